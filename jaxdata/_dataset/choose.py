@@ -1,0 +1,72 @@
+"""Seeded choices of rows, as positions in ascending order."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxdata._errors import check_int, suggest
+from jaxdata._hash import Use, key_of, permute
+
+
+def label_of(wanted: Any, names: Sequence[str]) -> int:
+    """A class, given by name or by number."""
+    if not isinstance(wanted, str):
+        return check_int("A class", wanted, 0, len(names) - 1)
+    labels = [label for label, name in enumerate(names) if name == wanted]
+    labels = labels or [label for label, name in enumerate(names) if name.lower() == wanted.lower()]
+    if not labels:
+        raise ValueError(f"No class is called {wanted!r}.{suggest(wanted, names)} See class_names.")
+    if len(labels) > 1:
+        raise ValueError(f"The classes {labels} are all called {wanted!r}. Give the one you mean by number.")
+    return labels[0]
+
+
+def members(labels: np.ndarray, count: int) -> list[np.ndarray]:
+    """The positions of each class's rows."""
+    ends = np.cumsum(np.bincount(labels, minlength=count))
+    return np.split(np.argsort(labels, kind="stable"), ends[:-1])
+
+
+def _ranks(labels: np.ndarray, use: Use, seed: int) -> np.ndarray:
+    """Each row's place in a random order of its class."""
+    sizes, order = np.bincount(labels), np.argsort(labels, kind="stable")
+    ranks = np.empty(len(labels), np.int64)
+    ranks[order] = np.arange(len(labels)) - (np.cumsum(sizes) - sizes)[labels[order]]
+    for start in range(0, len(labels), 16384):  # `permute` takes 256 bytes for each distinct key.
+        at = slice(start, start + 16384)
+        ranks[at] = permute(key_of(use, seed, labels[at]), ranks[at], sizes[labels[at]])
+    return ranks
+
+
+def per_class(labels: np.ndarray, names: Sequence[str], wanted: Any, seed: int) -> np.ndarray:
+    sizes = np.bincount(labels, minlength=len(names))
+    if isinstance(wanted, Mapping):
+        counts = np.zeros_like(sizes)
+        for name, count in wanted.items():
+            counts[label_of(name, names)] = check_int("A count", count)
+    elif np.ndim(wanted) == 0:
+        counts = check_int("The count per class", wanted) * (sizes > 0)
+    else:
+        counts = np.array([check_int("A count", count) for count in wanted])
+        if len(counts) != len(names):
+            raise ValueError(f"per_class needs one count for each of {len(names)} classes; got {len(counts)}.")
+    for label in np.flatnonzero(counts > sizes):
+        raise ValueError(
+            f"per_class asks for {counts[label]} rows of class {label} ({names[label]}), which has "
+            f"only {sizes[label]}. Ask for fewer."
+        )
+    return np.flatnonzero(_ranks(labels, Use.PER_CLASS, seed) < counts[labels])
+
+
+def partition(labels: np.ndarray, fractions: Sequence[float], seed: int) -> list[np.ndarray]:
+    shares = np.asarray(fractions, np.float64)
+    if shares.ndim != 1 or not (shares >= 0).all() or not math.isclose(shares.sum(), 1, abs_tol=1e-6):
+        raise ValueError(f"fractions must be a list that sums to 1, such as [0.9, 0.1]; got {fractions}.")
+    # Each class is spread evenly along one line, so any cut of it takes its share of every class.
+    sizes = np.bincount(labels, minlength=1)
+    along = (_ranks(labels, Use.PARTITION, seed) + 0.5) / sizes[labels]
+    ties = permute(key_of(Use.PARTITION, seed), np.arange(len(sizes)), len(sizes))[labels]
+    cuts = np.rint(np.cumsum(shares)[:-1] * len(labels)).astype(int)
+    return [np.sort(part) for part in np.split(np.lexsort((ties, along)), cuts)]

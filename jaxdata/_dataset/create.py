@@ -1,0 +1,183 @@
+"""`create`: stores a user's own data under a name that `load` accepts."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from jaxdata._dataset.convert import counted
+from jaxdata._dataset.dataset import Dataset, open_split
+from jaxdata._dataset.fields import as_field
+from jaxdata._dataset.finder import CreatedFinder, check_name
+from jaxdata._dataset.splits import in_order
+from jaxdata._errors import DataError, check_bool, some
+from jaxdata._readers.arrays import Block, block_rows
+from jaxdata._sources import catalog
+from jaxdata._sources.rows import Rows
+from jaxdata._sources.source import Source, SourceArgument, describe, source_paths
+from jaxdata._store.manifest import FIELD, NAME, Origin
+from jaxdata._store.store import Created, Store
+from jaxdata._store.writer import write_arrays
+
+Arrays = Mapping[str, Any]
+
+
+@dataclasses.dataclass
+class _Content:
+    """The splits to store. Their classes are known only once every block has gone by."""
+
+    name: str
+    splits: dict[str, tuple[Iterable[Block], Origin]]
+    names: dict[str, tuple[str, ...]]
+    counts: dict[str, int] = dataclasses.field(default_factory=dict)
+    image_shape: tuple[int, ...] | None = None
+
+    def blocks(self, split: str) -> Iterator[Block]:
+        blocks = self.splits[split][0]
+        for block in counted(blocks, f"Reading {self.name} {split}", None, delay=1):
+            if isinstance(blocks, Rows):
+                self.names = blocks.class_names | self.names
+            self._note(block, split)
+            yield block
+
+    def _note(self, block: Block, split: str) -> None:
+        self.image_shape = self.image_shape or block["image"].shape[1:]
+        if block["image"].shape[1:] != self.image_shape:
+            raise ValueError(
+                f"The split {split} has images of shape {block['image'].shape[1:]}, after others of "
+                f"{self.image_shape}. All images of a dataset must have one shape."
+            )
+        for field in {"label", *self.names} & set(block):
+            count, names = int(block[field].max(initial=0)) + 1, self.names.get(field, ())
+            if names and count > len(names):
+                raise ValueError(
+                    f"The split {split} has the {field} {count - 1}, which is out of range for "
+                    f"{len(names)} class names. Give class_names one name for each class."
+                )
+            self.counts[field] = max(self.counts.get(field, 0), count, len(names))
+
+    @property
+    def class_names(self) -> dict[str, tuple[str, ...]]:
+        return {field: names for field, names in self.names.items() if field in self.counts}
+
+    def matches(self, fingerprints: Mapping[str, str], created: Created) -> bool:
+        theirs = {split: copy.manifest.fingerprint for split, copy in created.copies.items()}
+        return (fingerprints, self.class_names) == (theirs, created.class_names)
+
+
+def create(
+    name: str,
+    splits: Mapping[str, Arrays | Iterable[Arrays]] | None = None,
+    *,
+    source: SourceArgument = None,
+    class_names: Sequence[str] | None = None,
+    data_dir: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+) -> Dataset:
+    """Stores your own data under `name`, and returns its `train` split, or else its first.
+
+    Args:
+        name: Up to 60 letters, digits, `_`, `-` or `.`, and not a catalog dataset's.
+        splits: For each split's name, a dict of arrays or an iterable of such dicts. `image` is
+            uint8 [N, H, W, C] or [N, H, W], and `label` is optional. Other fields are numeric,
+            and are narrowed to 32 bits.
+        source: In place of `splits`, files in any supported format.
+        class_names: One for each label.
+        data_dir: The store, as for `load`.
+        overwrite: Allows different content to replace what is stored. The same content never
+            needs it, so a script can be rerun.
+
+    >>> import numpy as np
+    >>> digits = {"image": np.zeros((4, 8, 8), np.uint8), "label": [0, 1, 1, 2]}
+    >>> create("blank", {"train": digits}).num_classes
+    3
+    """
+    if not NAME.fullmatch(check_name(name)):
+        raise ValueError(f"The name {name!r} must be up to 60 letters, digits, '_', '-' or '.', and start with a letter or digit.")
+    if spec := catalog.lookup(name):
+        raise ValueError(f"The name {name!r} is reserved for the catalog's {spec.name}. Choose another.")
+    if (splits is None) == (source is None):
+        raise ValueError("create needs either splits= or source=, and not both.")
+    if isinstance(class_names, str):
+        raise TypeError(f"class_names must be a list of names; got {class_names!r}.")
+    names = {} if class_names is None else {"label": tuple(map(str, class_names))}
+    store, overwrite = Store(data_dir), check_bool("overwrite", overwrite)
+    with contextlib.ExitStack() as stack:
+        if splits is None:
+            content = _from_files(name, stack.enter_context(Source(source_paths(source), None)), names)
+        else:
+            content = _Content(name, _from_arrays(splits), names)
+        with store.lock(name):
+            created = _store(store, content, overwrite)
+    return open_split(CreatedFinder(name, created), in_order(list(created.copies))[0])
+
+
+def _from_files(name: str, source: Source, names: dict[str, tuple[str, ...]]) -> _Content:
+    splits: dict[str, tuple[Iterable[Block], Origin]] = {}
+    for split in source.splits():
+        found = source.find(split)[1]
+        splits[split] = Rows(found), Origin(found.edition.name, source.paths, tuple(describe(found.entries)))
+    return _Content(name, splits, source.class_names() | names)
+
+
+def _from_arrays(splits: Any) -> dict[str, tuple[Iterable[Block], Origin]]:
+    if not isinstance(splits, Mapping) or not splits or "image" in splits:
+        raise TypeError("splits must map names to dicts of arrays: {'train': {'image': ..., 'label': ...}}.")
+    for split in splits:
+        if not isinstance(split, str) or not FIELD.fullmatch(split) or split.lower() == "all":
+            raise ValueError(f"The split name {split!r} must be up to 60 letters, digits, '_' or '-', and not 'all'.")
+    return {split: (_blocks(split, parts), Origin("arrays")) for split, parts in splits.items()}
+
+
+def _blocks(split: str, parts: Any) -> Iterator[Block]:
+    for part in parts if isinstance(parts, Iterable) and not isinstance(parts, Mapping) else [parts]:
+        if not isinstance(part, Mapping):
+            raise TypeError(f"The split {split} must be a dict of arrays, or an iterable of them; got {type(part).__name__}.")
+        if "image" not in part:
+            raise ValueError(f"The split {split} needs an 'image' field; it has {some(part) or 'none'}.")
+        arrays = {name: as_field(name, values) for name, values in part.items()}
+        lengths = {name: len(array) for name, array in arrays.items()}
+        if len(set(lengths.values())) > 1:
+            raise ValueError(f"The fields of the split {split} must have as many rows each; got {lengths}.")
+        for start in range(0, lengths["image"], step := block_rows(arrays["image"][:1].nbytes)):
+            yield {name: array[start : start + step] for name, array in arrays.items()}
+
+
+def _store(store: Store, content: _Content, overwrite: bool) -> Created:
+    name = content.name
+    if not overwrite and (created := store.created(name)):
+        digests = {s: write_arrays(None, "", content.blocks(s), f"the {s} split of {name}") for s in content.splits}
+        fingerprints = {split: written.fingerprint for split, written in digests.items()}
+        with contextlib.suppress(DataError):  # The store may be read-only.
+            store.sweep_created(name)
+    else:
+        generation = store.generation(name) + 1
+        key = store.key_for(generation)
+        try:
+            copies = {
+                split: store.add(name, split, key, content.blocks(split), origin, content.class_names)
+                for split, (_, origin) in content.splits.items()
+            }
+            fingerprints = {split: copy.manifest.fingerprint for split, copy in copies.items()}
+            if not _sound_twin(store, content, fingerprints):
+                store.commit(name, Created(generation, copies, content.counts, content.class_names))
+        finally:
+            store.sweep_created(name, abandoned=key)
+        created = store.created(name)
+    if created is None or not content.matches(fingerprints, created):
+        raise DataError(
+            f"{store.backend.url(name)} already holds different content, stored before or at the "
+            "same time. Pass overwrite=True to replace it, or choose another name."
+        )
+    return created
+
+
+def _sound_twin(store: Store, content: _Content, fingerprints: Mapping[str, str]) -> bool:
+    """Whether the same content is there, undamaged. Keeping it spares those who are reading it."""
+    with contextlib.suppress(DataError):
+        if (created := store.created(content.name)) and content.matches(fingerprints, created):
+            for copy in created.copies.values():
+                copy.verify()
+            return True
+    return False

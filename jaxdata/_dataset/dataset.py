@@ -1,0 +1,262 @@
+"""`Dataset`, an immutable view of stored rows, and `dataset`, which opens one."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, overload
+
+import numpy as np
+import numpy.typing as npt
+
+from jaxdata._dataset import choose, html, splits
+from jaxdata._dataset.fields import as_field, as_labels
+from jaxdata._dataset.finder import Classes, Finder, finder_for
+from jaxdata._dataset.rows import Rows, frozen
+from jaxdata._errors import DataError, MissingError, check_bool, check_choice, check_int, some
+from jaxdata._sources.source import SourceArgument, source_paths
+from jaxdata._store.stats import Stats
+from jaxdata._store.store import Store
+
+MOST_SEED = 2**32 - 1
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """An immutable view of stored rows, from `jaxdata.dataset` or `jaxdata.create`.
+
+    Making a view reads no pixels. Subscripts count positions in the view, and `index` maps them
+    to stored rows. It pickles by location, so it can feed Grain's or PyTorch's workers.
+
+    >>> import jaxdata
+    >>> shoes = jaxdata.dataset("fashion_sample").select_classes(["Sandal", "Sneaker"])
+    >>> len(shoes), shoes[0]["image"].shape, len(shoes.per_class(5))
+    (400, (28, 28, 1), 10)
+    """
+
+    _finder: Finder
+    _split: str
+    _rows: Rows
+    _classes: Mapping[str, Classes]  # By label field.
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    @property
+    def name(self) -> str:
+        return self._finder.name
+
+    @property
+    def image_shape(self) -> tuple[int, ...]:
+        """[H, W, C]."""
+        return self._rows.fields["image"].shape
+
+    @property
+    def num_classes(self) -> int | None:
+        """None if there is no `label`."""
+        return self._classes["label"].count if self._labelled else None
+
+    @property
+    def class_names(self) -> tuple[str, ...] | None:
+        return self._classes["label"].names if self._labelled else None
+
+    @functools.cached_property
+    def labels(self) -> np.ndarray | None:
+        """The int32 label at each position."""
+        return frozen(self._rows.read("label")) if self._labelled else None
+
+    @property
+    def index(self) -> np.ndarray:
+        """The stored row at each position, as in a batch's `index`."""
+        return self._rows.index
+
+    @property
+    def fingerprint(self) -> str:
+        """A SHA-256 of the rows, whatever format they came in; a view's covers its selection."""
+        return self._rows.fingerprint
+
+    @property
+    def official(self) -> bool:
+        """Whether the splits behind it match all that the catalog knows of them."""
+        return all(map(self._finder.official, self._rows.copies))
+
+    @functools.cached_property
+    def stats(self) -> Stats:
+        """`mean`, `std` and `mean_image` of the whole `train` split, in units of pixel / 255."""
+        first = self._rows.copies[0]
+        try:
+            return (first if first.split == "train" else self._finder.train_for(first)).manifest.stats
+        except MissingError as error:
+            raise DataError(
+                f"Statistics come from the train split of {self.name}, and there is none to be "
+                "had. normalize='channel' and 'pixel_mean' need them; 'unit', 'symmetric', "
+                f"'nonzero', 'dequantize', (mean, std) and None do not.\n{error}"
+            ) from error
+
+    def class_indices(self) -> dict[int, np.ndarray]:
+        """For each label, the positions of its rows."""
+        labels, classes = self._need_labels("class_indices")
+        return dict(enumerate(choose.members(labels, classes.count)))
+
+    def read(self) -> dict[str, np.ndarray]:
+        """Every field of every row, as NumPy arrays."""
+        return {field: self._rows.read(field) for field in self._rows.fields}
+
+    @overload
+    def __getitem__(self, at: int | np.integer) -> dict[str, Any]: ...
+    @overload
+    def __getitem__(self, at: slice | Sequence[int] | np.ndarray) -> "Dataset": ...
+    def __getitem__(self, at: Any) -> Any:
+        """A row for an integer; a view for a slice, or for an array of integers or booleans."""
+        if isinstance(at, slice):
+            return self._select(at)
+        array = np.asarray(at)
+        if array.dtype == bool and array.ndim == 1:
+            if len(array) != len(self):
+                raise IndexError(f"A mask needs one value for each of {len(self)} rows; got {len(array)}.")
+            return self._select(np.flatnonzero(array))
+        if array.ndim > 1 or (array.size and array.dtype.kind not in "iu"):
+            raise TypeError(
+                f"Index a Dataset with an integer, a slice, or a 1-D array of integers or booleans; "
+                f"got {at!r:.80}. For whole fields, use read()."
+            )
+        for position in array[(array < -len(self)) | (array >= len(self))]:
+            raise IndexError(f"Position {position} is out of range for a dataset of {len(self)} rows.")
+        positions = array.astype(np.int64).reshape(-1)
+        if array.ndim:
+            return self._select(positions)
+        return {field: self._rows.take(field, positions)()[0] for field in self._rows.fields}
+
+    def select_classes(self, classes: Iterable[int | str], relabel: bool = False) -> "Dataset":
+        """The rows of some classes, by number or name. `relabel` numbers them 0, 1, … as given."""
+        labels, names = self._need_labels("select_classes")[0], self._classes["label"].names
+        if isinstance(classes, str) or not isinstance(classes, Iterable):
+            raise TypeError(f"classes must be a list, such as [{classes!r}].")
+        chosen = [choose.label_of(each, names) for each in classes]
+        if not chosen or len(set(chosen)) < len(chosen):
+            raise ValueError(f"classes must name one or more classes, each once; got {chosen}.")
+        renumbered = np.full(len(names), -1, np.int32)
+        renumbered[chosen] = range(len(chosen))
+        view = self
+        if check_bool("relabel", relabel):
+            kept = Classes(len(chosen), tuple(names[label] for label in chosen))
+            view = self._with({"label": renumbered[labels]}, {"label": kept})
+        return view._select(np.flatnonzero(renumbered[labels] >= 0))
+
+    def per_class(self, n_or_counts: int | Sequence[int] | Mapping[Any, int], seed: int = 0) -> "Dataset":
+        """A random n rows of each class, or a count for each. One seed's smaller sets nest."""
+        labels, classes = self._need_labels("per_class")
+        seed = check_int("seed", seed, 0, MOST_SEED)
+        return self._select(choose.per_class(labels, classes.names, n_or_counts, seed))
+
+    def partition(self, fractions: Sequence[float], seed: int = 0, stratify: bool = True) -> tuple["Dataset", ...]:
+        """Disjoint random views that cover this one. `stratify` keeps each class's share in each."""
+        seed = check_int("seed", seed, 0, MOST_SEED)
+        labels = self.labels if check_bool("stratify", stratify) else None
+        labels = np.zeros(len(self), np.int32) if labels is None else labels
+        return tuple(map(self._select, choose.partition(labels, fractions, seed)))
+
+    def with_label(self, field: str) -> "Dataset":
+        """A view whose `label`, `class_names` and `num_classes` are those of another field."""
+        check_choice("field", field, (name for name in self._rows.fields if name != "image"))
+        labels = as_labels(field, self._rows.read(field))
+        classes = self._classes.get(field) or Classes(int(labels.max(initial=0)) + 1)
+        return self._with({"label": labels}, {"label": classes})
+
+    def with_fields(self, /, **arrays: npt.ArrayLike) -> "Dataset":
+        """A view with fields added or replaced, `label` too. Each has one value per row."""
+        if "image" in arrays:
+            raise ValueError("with_fields cannot replace image. Store new pixels with jaxdata.create.")
+        fields = {name: as_field(name, values).copy() for name, values in arrays.items()}
+        classes: dict[str, Classes | None] = {name: None for name in fields if name != "label"}
+        for name, values in fields.items():
+            if len(values) != len(self):
+                raise ValueError(f"{name} needs one value for each of {len(self)} rows; got {len(values)}.")
+        if "label" in fields:
+            count = int(fields["label"].max(initial=0)) + 1
+            classes["label"] = known = self._classes.get("label") or Classes(count)
+            if count > known.count:
+                raise ValueError(
+                    f"label holds {count - 1}, but {self.name} has {known.count} classes. For "
+                    "other classes, use with_fields(cluster=...).with_label('cluster')."
+                )
+        return self._with(fields, classes)
+
+    @property
+    def _labelled(self) -> bool:
+        return "label" in self._rows.fields
+
+    def _need_labels(self, user: str) -> tuple[np.ndarray, Classes]:
+        if self.labels is None:
+            raise ValueError(f"{user} needs labels, and {self.name} has none. Add them with with_fields(label=...).")
+        return self.labels, self._classes["label"]
+
+    def _select(self, positions: np.ndarray | slice) -> "Dataset":
+        return dataclasses.replace(self, _rows=self._rows.select(positions))
+
+    def _with(self, fields: Mapping[str, np.ndarray], classes: Mapping[str, Classes | None]) -> "Dataset":
+        known = {field: each for field, each in {**self._classes, **classes}.items() if each}
+        return dataclasses.replace(self, _rows=self._rows.holding(fields), _classes=known)
+
+    def __repr__(self) -> str:
+        # Grain compares this text when it restores a checkpoint, so it holds no address or path.
+        return (
+            f"<Dataset {self.name} {self._split}: {len(self):,} rows of {self.image_shape}, "
+            f"{self.num_classes or 'no'} classes, fingerprint {self.fingerprint[:12]}>"
+        )
+
+    def _repr_html_(self) -> str:
+        head, names = self[:10].read(), self.class_names
+        facts = {
+            "Dataset": f"{self.name} {self._split}",
+            "Rows": f"{len(self):,}",
+            "Image": self.image_shape,
+            "Fields": ", ".join(self._rows.fields),
+            "Classes": f"{len(names)}: {some(names, 10)}" if names else "none",
+            "Official": "yes" if self.official else "no",
+        }
+        captions = [names[label] for label in head["label"]] if names else [""] * len(head["image"])
+        return html.summary(facts, head["image"], captions)
+
+
+def dataset(
+    name: str,
+    split: str = "train",
+    *,
+    source: SourceArgument = None,
+    data_dir: str | os.PathLike[str] | None = None,
+    download: bool = True,
+) -> Dataset:
+    """Opens a split, converting or downloading it first if the store lacks it.
+
+    Args:
+        name: A catalog dataset, or one stored by `create`.
+        split: `train`, `test`, `all`, or slices and sums such as `train[:90%]+test`.
+        source: A file, folder or archive, or a list of them, that holds the dataset.
+        data_dir: The store: a path, `gs://…` or `s3://…`. By default `$JAXDATA_DIR`, else
+            `jaxdata` in the user's cache folder.
+        download: False, like `JAXDATA_OFFLINE=1`, never opens a connection to fetch a dataset.
+    """
+    splits.parse(split)
+    finder = finder_for(name, Store(data_dir), source_paths(source), check_bool("download", download))
+    return open_split(finder, split)
+
+
+def open_split(finder: Finder, expression: str) -> Dataset:
+    terms = splits.parse(expression)
+    meanings = {
+        name: [splits.resolve(name, finder.name, finder.splits, finder.val_is_test)]
+        for name in dict.fromkeys(term.split for term in terms if term.split.lower() != "all")
+    }
+    meanings |= {t.split: splits.in_order(finder.all_splits()) for t in terms if t.split not in meanings}
+    copies = [finder.copy(name) for name in splits.in_order([n for each in meanings.values() for n in each])]
+    if len({str(Rows((copy,), np.empty(0)).fields) for copy in copies}) > 1:
+        raise ValueError(f"split {expression!r} joins splits with different fields. Load them one by one.")
+    ranges, start = {}, 0
+    for copy in copies:
+        ranges[copy.split] = np.arange(start, start := start + copy.manifest.rows, dtype=np.int32)
+    parts = []
+    for term in terms:
+        rows = np.concatenate([ranges[name] for name in meanings[term.split]])
+        parts.append(rows[term.rows(len(rows))])
+    return Dataset(finder, expression, Rows(tuple(copies), frozen(np.concatenate(parts))), finder.classes)

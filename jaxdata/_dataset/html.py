@@ -1,0 +1,31 @@
+"""A dataset's summary for notebooks."""
+
+import base64
+import html
+import io
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from PIL import Image
+
+
+def picture(image: np.ndarray) -> Image.Image:
+    """[H, W, C] as RGB. With fewer than three channels it shows the first; with more, three."""
+    return Image.fromarray(image[..., :3] if image.shape[-1] >= 3 else image[..., 0]).convert("RGB")
+
+
+def _thumbnail(image: np.ndarray) -> str:
+    png, small = io.BytesIO(), picture(image)
+    small.thumbnail((128, 128))
+    small.save(png, "PNG")
+    source = "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+    return f'<img width="64" style="image-rendering:pixelated" src="{source}">'
+
+
+def summary(facts: Mapping[str, object], images: np.ndarray, captions: Sequence[str]) -> str:
+    rows = "".join(f"<tr><th>{name}</th><td>{html.escape(str(fact))}</td></tr>" for name, fact in facts.items())
+    cells = "".join(
+        f'<td style="text-align:center">{_thumbnail(image)}<br>{html.escape(caption)}</td>'
+        for image, caption in zip(images, captions, strict=True)
+    )
+    return f"<table>{rows}</table><table><tr>{cells}</tr></table>"

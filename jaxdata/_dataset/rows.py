@@ -1,0 +1,102 @@
+"""The rows behind a dataset: a selection from stored splits, and fields held in memory."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxdata._store.arrays import digest_of
+from jaxdata._store.copy import Copy
+from jaxdata._store.manifest import digest
+
+
+class FieldSpec(NamedTuple):
+    dtype: np.dtype
+    shape: tuple[int, ...]  # Of one row.
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    array.flags.writeable = False
+    return array
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Rows:
+    copies: tuple[Copy, ...]
+    index: np.ndarray  # For each position, its row among the copies laid end to end.
+    held: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)  # By position.
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    @functools.cached_property
+    def fields(self) -> dict[str, FieldSpec]:
+        layouts = {name: field.layout for name, field in self.copies[0].manifest.fields.items()}
+        stored = {name: FieldSpec(np.dtype(each.dtype), each.shape[1:]) for name, each in layouts.items()}
+        held = {name: FieldSpec(array.dtype, array.shape[1:]) for name, array in self.held.items()}
+        return dict(sorted((stored | held).items()))
+
+    def select(self, positions: np.ndarray | slice) -> "Rows":
+        held = {name: frozen(array[positions]) for name, array in self.held.items()}
+        return Rows(self.copies, frozen(self.index[positions]), held)
+
+    def holding(self, arrays: Mapping[str, np.ndarray]) -> "Rows":
+        return Rows(self.copies, self.index, {**self.held, **{n: frozen(a) for n, a in arrays.items()}})
+
+    def by_copy(self, index: np.ndarray) -> Iterator[tuple[Copy, np.ndarray, np.ndarray]]:
+        """Each copy that holds some of `index`, where in `index` they are, and its own rows."""
+        start = 0
+        for copy in self.copies:
+            stop = start + copy.manifest.rows
+            if len(places := np.flatnonzero((start <= index) & (index < stop))):
+                yield copy, places, index[places] - start
+            start = stop
+
+    def take(self, field: str, positions: np.ndarray) -> Callable[[], np.ndarray]:
+        """Starts reading a field at some positions, and returns the function that waits for it."""
+        if field in self.held:
+            return self.held[field][positions].copy
+        parts = [
+            (places, copy.column(field)[rows].view if copy.is_small(field) else copy.take(field, rows))
+            for copy, places, rows in self.by_copy(self.index[positions])
+        ]
+
+        def wait() -> np.ndarray:
+            if len(parts) == 1:
+                return parts[0][1]()
+            values = np.empty((len(positions), *self.fields[field].shape), self.fields[field].dtype)
+            for places, part in parts:
+                values[places] = part()
+            return values
+
+        return wait
+
+    def read(self, field: str, out: np.ndarray | None = None) -> np.ndarray:
+        """A field at every position, with little memory beyond the result."""
+        spec = self.fields[field]
+        out = np.empty((len(self), *spec.shape), spec.dtype) if out is None else out
+        if field in self.held or self.copies[0].is_small(field):
+            out[...] = self.take(field, np.arange(len(self)))()
+            return out
+        for copy, places, rows in self.by_copy(self.index):
+            order, done = np.argsort(rows, kind="stable"), 0  # So that each chunk is read once.
+            for piece in copy.scan(field, rows[order]):
+                out[places[order[done : done + len(piece)]]] = piece
+                done += len(piece)
+        return out
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        stored = [copy.manifest.fingerprint for copy in self.copies]
+        whole = len(stored) == 1 and np.array_equal(self.index, np.arange(self.copies[0].manifest.rows))
+        if whole and not self.held:
+            return stored[0]
+        held = {name: (a.dtype.name, a.shape, digest_of([a])) for name, a in self.held.items()}
+        return digest([stored, digest_of([self.index]), held])

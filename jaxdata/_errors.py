@@ -1,0 +1,72 @@
+"""Errors, warnings and the argument checks that every layer shares."""
+
+import difflib
+import inspect
+import numbers
+import warnings
+from collections.abc import Iterable
+
+
+class DataError(Exception):
+    """A fault in data: a file, a download or the store. The message gives cause and remedy."""
+
+    __module__ = "jaxdata"
+
+
+class MissingError(DataError):
+    """The data is nowhere to be had, as opposed to present and faulty."""
+
+
+def warn(message: str) -> None:
+    """Warns at the user's own line, however deep in the package the cause was met."""
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").startswith("jaxdata._"):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, UserWarning, stacklevel=level)
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that names the nearest choice, or nothing.
+
+    >>> suggest("mnsit", ["cifar10", "mnist"])
+    " Did you mean 'mnist'?"
+    """
+    nearest = difflib.get_close_matches(word.lower(), list(choices), n=1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def some(items: Iterable[object], most: int = 6) -> str:
+    """A list short enough for a message.
+
+    >>> some(range(9), most=2)
+    '0, 1 and 7 more'
+    """
+    words = [str(item) for item in items]
+    return ", ".join(words[:most]) + (f" and {len(words) - most} more" if words[most:] else "")
+
+
+def check_choice(name: str, value: object, choices: Iterable[str]) -> str:
+    choices = list(choices)
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(
+            f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}."
+            + suggest(str(value), choices)
+        )
+    return value
+
+
+def check_int(name: str, value: object, low: int = 0, high: int = 2**31 - 1) -> int:
+    """`value` as an int from `low` to `high`. NumPy and JAX integer scalars count."""
+    if getattr(value, "shape", None) == ():
+        value = value.item()  # type: ignore[attr-defined]
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be an integer; got {value!r}.")
+    if not low <= int(value) <= high:
+        raise ValueError(f"{name} must be from {low} to {high}; got {value}.")
+    return int(value)
+
+
+def check_bool(name: str, value: object) -> bool:
+    if value not in (True, False):
+        raise TypeError(f"{name} must be True or False; got {value!r}.")
+    return bool(value)

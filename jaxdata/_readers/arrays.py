@@ -1,0 +1,156 @@
+"""Arrays that are read a few rows at a time, and tables made of them."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from jaxdata._errors import DataError
+from jaxdata._readers import limits
+from jaxdata._readers.files import Stream, damaged, read_exactly
+
+Block = dict[str, np.ndarray]
+Shape = tuple[int, ...]
+
+_BLOCK_BYTES = 4 << 20
+
+
+def block_rows(row_bytes: int) -> int:
+    return max(1, _BLOCK_BYTES // max(1, row_bytes))
+
+
+@dataclasses.dataclass(frozen=True)
+class Array:
+    """An array whose shape is known and whose rows can be read once, in order."""
+
+    name: str
+    shape: Shape
+    dtype: np.dtype
+    pieces: Iterator[np.ndarray]
+
+    @classmethod
+    def held(cls, name: str, array: np.ndarray) -> Self:
+        array = np.atleast_1d(array)
+        step = block_rows(array[:1].nbytes)
+        pieces = (array[start : start + step] for start in range(0, len(array), step))
+        return cls(name, array.shape, array.dtype, pieces)
+
+    @classmethod
+    def streamed(cls, name: str, stream: Stream, shape: Shape, dtype: np.dtype) -> Self:
+        """The rest of `stream`, which must hold exactly this array in C order."""
+        limits.check(name, "axes", len(shape), limits.RANK)
+        rows, row_bytes = (shape or (1,))[0], math.prod(shape[1:]) * dtype.itemsize
+        limits.check(name, "rows", rows, limits.ROWS)
+        spanned = math.prod(size or 1 for size in shape[1:]) * dtype.itemsize
+        limits.check(name, "bytes in a row", spanned, limits.WHOLE_BYTES)
+
+        def pieces() -> Iterator[np.ndarray]:
+            for start in range(0, rows, step := block_rows(row_bytes)):
+                count = min(step, rows - start)
+                raw = read_exactly(stream, count * row_bytes, f"{name}, of declared shape {shape},")
+                yield np.frombuffer(raw, dtype).reshape(count, *shape[1:])
+            # Reading to the end is also what makes gzip and zip verify their checksums.
+            if stream.read(1):
+                raise damaged(name, f"has more bytes than its declared shape {shape} needs")
+
+        return cls(name, shape, dtype, pieces())
+
+    def read(self) -> np.ndarray:
+        """All of it, in native byte order."""
+        size = math.prod(size or 1 for size in self.shape) * self.dtype.itemsize
+        limits.check(self.name, "bytes loaded at once", size, limits.WHOLE_BYTES)
+        dtype, data = self.dtype.newbyteorder("="), bytearray()
+        for piece in self.pieces:
+            data += piece.astype(dtype, copy=False).tobytes()
+        return np.frombuffer(data, dtype).reshape(self.shape)
+
+    def map(self, function: Callable[[np.ndarray], np.ndarray], row_shape: Shape) -> "Array":
+        shape = (self.shape[0], *row_shape)
+        return Array(self.name, shape, self.dtype, map(function, self.pieces))
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """The rows of one file, or of one pair. Labels are as the file counts them."""
+
+    name: str
+    rows: int | None  # None where only reading it all would tell.
+    image_shape: Shape
+    blocks: Iterator[Block]
+    class_names: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        limits.check(self.name, "bytes in an image", math.prod(self.image_shape), limits.ROW_BYTES)
+        if 0 in self.image_shape:
+            raise damaged(self.name, f"holds empty images of shape {self.image_shape}")
+
+
+def table_of(images: Array, labels: Mapping[str, Array]) -> Table:
+    """Joins [N, H, W] or [N, H, W, C] images with N labels for each field."""
+    if len(images.shape) not in (3, 4):
+        raise DataError(
+            f"{images.name} has shape {images.shape}, but images are [N, H, W] or [N, H, W, C]. "
+            "Check that it is the image file."
+        )
+    rows, shape = images.shape[0], (*images.shape[1:], 1)[:3]
+    for array in labels.values():
+        if sum(size != 1 for size in array.shape) > 1:
+            raise DataError(
+                f"{array.name} has shape {array.shape}, not one label per image. "
+                "Check that it is the label file."
+            )
+        if (count := math.prod(array.shape)) != rows:
+            raise DataError(
+                f"{images.name} holds {rows:,} images but {array.name} holds {count:,} labels. "
+                "Use files that belong together."
+            )
+
+    def blocks() -> Iterator[Block]:
+        columns = {field: array.read().reshape(-1) for field, array in labels.items()}
+        start = 0
+        for piece in images.pieces:
+            image, stop = as_pixels(piece, images.name).reshape(-1, *shape), start + len(piece)
+            yield {"image": image} | {field: each[start:stop] for field, each in columns.items()}
+            start = stop
+
+    return Table(" and ".join({a.name: 0 for a in (images, *labels.values())}), rows, shape, blocks())
+
+
+def as_pixels(values: np.ndarray, name: str) -> np.ndarray:
+    """`values` as uint8, if that changes none of them."""
+    if values.dtype == np.uint8:
+        return values
+    with np.errstate(invalid="ignore"):
+        pixels = values.astype(np.uint8)
+    if (wrong := values[pixels != values]).size:
+        raise DataError(
+            f"{name} holds the pixel value {wrong[0]}, but pixels are whole numbers from 0 to 255. "
+            "Use a copy that has not been scaled or normalized."
+        )
+    return pixels
+
+
+def channels_last(planes: np.ndarray) -> np.ndarray:
+    """[N, C, H, W] to a contiguous [N, H, W, C]."""
+    count, channels, height, width = planes.shape
+    images = np.empty((count, height, width, channels), planes.dtype)
+    # A channel at a time, in blocks that stay in cache: several times faster than one transpose.
+    for start in range(0, count, 64):
+        for channel in range(channels):
+            images[start : start + 64, :, :, channel] = planes[start : start + 64, channel]
+    return images
+
+
+def from_planar(array: Array) -> Array:
+    """Rows of [C, H, W], or of a flat [3 × S × S] (all red, all green, all blue), as [H, W, C]."""
+    planes: Any = array.shape[1:]
+    if len(planes) == 1 and 3 * (side := math.isqrt(planes[0] // 3)) ** 2 == planes[0]:
+        planes = (3, side, side)
+    if len(planes) != 3:
+        raise DataError(
+            f"{array.name} has shape {array.shape}, but rows of 3 × S × S pixels were expected. "
+            "Check that it is this dataset's file."
+        )
+    return array.map(lambda rows: channels_last(rows.reshape(-1, *planes)), (*planes[1:], planes[0]))

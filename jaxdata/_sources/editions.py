@@ -1,0 +1,229 @@
+"""The editions in which datasets circulate: a format, plus what the format leaves unsaid."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager as Opened
+
+import numpy as np
+
+from jaxdata._errors import DataError, some
+from jaxdata._readers import cifar, csv_table, idx, matlab, npz, parquet, pickles, t7
+from jaxdata._readers.arrays import Array, Shape, Table, from_planar, table_of
+from jaxdata._readers.files import File, damaged
+
+_IMAGE_KEYS = ("data", "X", "image", "images", "x")
+_LABEL_KEYS = {
+    "label": ("labels", "fine_labels", "label", "y"),
+    "coarse_label": ("coarse_labels", "coarse_label"),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Piece:
+    """One file, or an image file and its label file, and what is wanted from it."""
+
+    files: Sequence[File]
+    split: str
+    image_shape: Shape | None  # The catalog's, if it is a catalog dataset.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Edition:
+    name: str
+    format: str
+    example: str
+    open: Callable[[Piece], Opened[Table]] | None = None  # Class folders are read as a whole.
+    paired: bool = False  # Images and labels are in separate files.
+    bundled: bool = False  # One file holds both splits.
+    first_label: int = 0  # Fixed by the edition: the smallest label seen would be a guess.
+    files_in_train: int = 1
+    val_is_test: bool = False
+    sign: str = ""  # For `create`, which has no catalog entry: what a path must match.
+
+
+def _table(name: str, keys: Collection[str], get: Callable[[str], Array]) -> Table:
+    """The table in a container of named arrays."""
+    image = next((key for key in _IMAGE_KEYS if key in keys), None)
+    if image is None:
+        raise DataError(
+            f"{name} holds {some(keys) or 'nothing'}, but no images under the key `data`, `X` or "
+            "`images`. Check that it is a dataset's file."
+        )
+    present = {field: [key for key in options if key in keys] for field, options in _LABEL_KEYS.items()}
+    labels = {field: get(found[0]) for field, found in present.items() if found}
+    images = get(image)
+    return table_of(from_planar(images) if len(images.shape) == 2 else images, labels)
+
+
+@contextlib.contextmanager
+def _single(file: File) -> Iterator[Array]:
+    """The one array in a .npy file, or in a .npz saved without keys."""
+    with file.open() as stream:
+        zipped = stream.read(2) == b"PK"
+    with contextlib.ExitStack() as stack:
+        if not zipped:
+            yield stack.enter_context(npz.open_npy(file))
+        elif len(arrays := stack.enter_context(npz.open_npz(file))) == 1:
+            yield arrays.popitem()[1]()
+        else:
+            raise DataError(f"{file.name} holds {some(arrays)}. Name them `images` and `labels`.")
+
+
+@contextlib.contextmanager
+def _pair(piece: Piece, read: Callable[[File], Opened[Array]], swap: bool = False) -> Iterator[Table]:
+    with contextlib.ExitStack() as stack:
+        images, *labels = (stack.enter_context(read(file)) for file in piece.files)
+        if swap and len(images.shape) == 3:
+            images = images.map(lambda rows: rows.swapaxes(1, 2), images.shape[:0:-1])
+        yield table_of(images, {"label": array for array in labels})
+
+
+@contextlib.contextmanager
+def _npz(piece: Piece, planar: bool = True) -> Iterator[Table]:
+    (file,) = piece.files
+    with npz.open_npz(file) as arrays:
+        if not planar and "data" in arrays and len(arrays["data"]().shape) == 2:
+            raise ambiguous_labels(file)
+        yield _table(file.name, arrays, lambda key: arrays[key]())
+
+
+@contextlib.contextmanager
+def _keras(piece: Piece) -> Iterator[Table]:
+    (file,) = piece.files
+    with npz.open_npz(file) as arrays:
+        if not {f"x_{piece.split}", f"y_{piece.split}"} <= set(arrays):
+            raise damaged(file.name, f"holds {some(arrays)}, not x_{piece.split} and its labels")
+        yield table_of(arrays[f"x_{piece.split}"](), {"label": arrays[f"y_{piece.split}"]()})
+
+
+@contextlib.contextmanager
+def _pickle(piece: Piece) -> Iterator[Table]:
+    (file,) = piece.files
+    content = pickles.read_pickle(file)
+    yield _table(file.name, content, lambda key: pickles.as_array(f"{file.name}[{key!r}]", content[key]))
+
+
+@contextlib.contextmanager
+def _matlab(piece: Piece) -> Iterator[Table]:
+    (file,) = piece.files
+    with matlab.open_mat(file) as variables:
+        if len(shape := variables.shapes.get("X", (32, 32, 3, 1))) != 4 or shape[2] != 3:
+            raise damaged(file.name, f"holds X of shape {shape}, not (height, width, 3, images)")
+
+        def get(key: str) -> Array:
+            array = variables.array(key, rows_last=key == "X")
+            if key != "y":
+                return array
+            return array.map(lambda y: np.where(y == 10, 0, y), array.shape[1:])  # SVHN's zero.
+
+        yield _table(file.name, variables.shapes, get)
+
+
+@contextlib.contextmanager
+def _torch(piece: Piece, bundled: bool = False) -> Iterator[Table]:
+    (file,) = piece.files
+    with t7.open_t7(file) as content:
+        if bundled and isinstance(content, dict):
+            keys = ("train",) if piece.split == "train" else ("test", "val")
+            content = next((content[key] for key in keys if key in content), None)
+        if not isinstance(content, dict):
+            raise DataError(
+                f"{file.name} is not a dataset: it holds no table of `data` and `labels` for the "
+                f"{piece.split} split. Check that it is the right file."
+            )
+        tensors = {str(key): each for key, each in content.items() if isinstance(each, t7.Tensor)}
+
+        def get(key: str) -> Array:
+            name, tensor = f"{file.name}[{key!r}]", tensors[key]
+            if key not in _IMAGE_KEYS or len(tensor.shape) == 3:
+                return tensor.array(name)
+            if len(tensor.shape) == 4 and not bundled:  # Not the published layout.
+                raise ambiguous_labels(file)
+            return from_planar((tensor.transposed() if len(tensor.shape) == 2 else tensor).array(name))
+
+        yield _table(file.name, tensors, get)
+
+
+def ambiguous_labels(file: File) -> DataError:
+    return DataError(
+        f"{file.name} does not show whether its labels count from 0, as CIFAR's do, or from 1, as "
+        "ImageNet's and Torch's do. Use the published layout and name, such as data_batch_1 or "
+        "train_data_batch_1."
+    )
+
+
+def class_names(file: File, format: str | None) -> Mapping[str, tuple[str, ...]]:
+    """The names in one of CIFAR's meta files, by label field."""
+    fields = {"label_names": "label", "fine_label_names": "label", "coarse_label_names": "coarse_label"}
+    if format == "mat":
+        with matlab.open_mat(file) as variables:
+            return {fields[key]: variables.names(key) for key in fields if key in variables.shapes}
+    if format == "pickle":
+        content = pickles.read_pickle(file)
+        return {fields[key]: pickles.as_names(file.name, content[key]) for key in fields if key in content}
+    with file.open() as stream:
+        lines = stream.read(1 << 20).decode("utf-8-sig", "replace").splitlines()
+    field = "coarse_label" if "coarse_label" in file.name.lower() else "label"
+    return {field: tuple(line.strip() for line in lines if line.strip())}
+
+
+_idx = functools.partial(_pair, read=idx.open_idx)
+_imagenet = functools.partial(
+    Edition, first_label=1, files_in_train=10, val_is_test=True,
+    sign=r"image ?net|train data batch|val data",
+)  # fmt: skip
+_CIFAR = r"cifar|data batch \d|test batch"
+
+IDX = Edition(name="IDX", format="idx", example="train-images-idx3-ubyte.gz", open=_idx, paired=True)
+EMNIST = dataclasses.replace(
+    IDX, name="EMNIST IDX", example="emnist-*-train-images-idx3-ubyte.gz", sign="emnist",
+    open=functools.partial(_idx, swap=True),
+)  # fmt: skip
+EMNIST_LETTERS = dataclasses.replace(EMNIST, first_label=1, sign="emnist letters")
+KERAS = Edition(name="Keras npz", format="keras", example="mnist.npz", open=_keras, bundled=True)
+NPZ_PAIRS = Edition(
+    name="npz pairs", format="npy", example="*-train-imgs.npz", paired=True,
+    open=functools.partial(_pair, read=_single),
+)  # fmt: skip
+NPZ = Edition(name="npz", format="npz", example="train.npz", open=functools.partial(_npz, planar=False))
+CSV = Edition(
+    name="CSV", format="csv", example="*train.csv", open=lambda piece: csv_table.open_csv(piece.files[0])
+)
+PARQUET = Edition(
+    name="parquet", format="parquet", example="train-00000-of-00001.parquet",
+    open=lambda piece: parquet.open_parquet(piece.files[0], piece.image_shape),
+)  # fmt: skip
+FOLDERS = Edition(name="class folders", format="image", example="train/<class>/*.png")
+CIFAR10_BINARY = Edition(
+    name="CIFAR-10 binary", format="bin", example="data_batch_1.bin", files_in_train=5,
+    open=lambda piece: cifar.open_records(piece.files[0], ("label",)),
+    sign=r"cifar 10\b|data batch \d|test batch",
+)  # fmt: skip
+CIFAR100_BINARY = Edition(
+    name="CIFAR-100 binary", format="bin", example="train.bin", sign=r"cifar 100|(train|test) bin$",
+    open=lambda piece: cifar.open_records(piece.files[0], ("coarse_label", "label")),
+)  # fmt: skip
+CIFAR_PICKLE = Edition(
+    name="CIFAR pickle", format="pickle", example="cifar-*-python.tar.gz", open=_pickle,
+    sign=_CIFAR + r"|\b(train|test)$",
+)  # fmt: skip
+MATLAB = Edition(name="MATLAB", format="mat", example="*.mat", open=_matlab)
+CIFAR_T7 = Edition(name="CIFAR Torch7", format="t7", example="data_batch_1.t7", open=_torch, sign=_CIFAR)
+TORCH_CACHE = Edition(
+    name="Torch7 cache", format="t7 cache", example="<name>.t7", bundled=True, first_label=1,
+    open=functools.partial(_torch, bundled=True),
+)  # fmt: skip
+IMAGENET_NPZ = _imagenet(name="ImageNet npz", format="npz", example="train_data_batch_1.npz", open=_npz)
+IMAGENET_PICKLE = _imagenet(
+    name="ImageNet pickle", format="pickle", example="train_data_batch_1", open=_pickle
+)
+IMAGENET_T7 = _imagenet(name="ImageNet Torch7", format="t7", example="train_data_batch_1.t7", open=_torch)
+
+# What `create` tries, in order: an edition with a narrower sign comes before its plainer twin.
+ALL = (
+    EMNIST_LETTERS, EMNIST, IDX, IMAGENET_NPZ, IMAGENET_PICKLE, IMAGENET_T7, CIFAR10_BINARY,
+    CIFAR100_BINARY, CIFAR_PICKLE, CIFAR_T7, MATLAB, KERAS, NPZ_PAIRS, NPZ, TORCH_CACHE, PARQUET,
+    CSV, FOLDERS,
+)  # fmt: skip

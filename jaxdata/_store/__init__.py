@@ -1,0 +1,1 @@
+"""Splits as sharded zarr arrays. No other package uses tensorstore."""

@@ -1,0 +1,215 @@
+"""The two kinds of place that hold a store: a folder on disk and a prefix in a bucket."""
+
+import contextlib
+import dataclasses
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import tensorstore as ts
+
+from jaxdata._errors import DataError
+from jaxdata._fork import refuse_after_fork
+
+BUCKET_SECONDS = 45.0  # For listing and for small files; shards may take as long as they need.
+# tensorstore's defaults keep an unreachable bucket silent for about 15 minutes.
+_RETRIES = {"max_retries": 7, "initial_delay": "0.1s", "max_delay": "4s"}
+
+
+def cache_folder() -> Path:
+    if sys.platform == "win32":
+        return Path(os.environ.get("LOCALAPPDATA", "~")).expanduser() / "jaxdata"
+    default = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+    return Path(os.environ.get("XDG_CACHE_HOME") or default).expanduser() / "jaxdata"
+
+
+@dataclasses.dataclass(frozen=True)
+class Disk:
+    root: str
+
+    @property
+    def local(self) -> Path:
+        """Where downloads and locks go."""
+        return Path(self.root)
+
+    def url(self, path: str) -> str:
+        return os.path.join(self.root, path)
+
+    def spec(self, path: str) -> dict[str, Any]:
+        refuse_after_fork()
+        return {"driver": "file", "path": self.url(path) + "/"}
+
+    def context(self) -> dict[str, Any]:
+        # Each writer has a folder of its own, and some file systems have no locks.
+        return {"file_io_locking": {"mode": "none"}}
+
+    @contextlib.contextmanager
+    def _faults(self, verb: str, path: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise DataError(
+                f"Could not {verb} {self.url(path)}: {error.strerror or error}. Check the space "
+                "and the permissions there, or pass another data_dir."
+            ) from error
+
+    def children(self, folder: str) -> list[str]:
+        with self._faults("list", folder), contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            return sorted(os.listdir(self.url(folder)))
+        return []
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        """The size of each file below `folder`."""
+        top, sizes = Path(self.url(folder)), {}
+        for parent, _, files in os.walk(top):
+            for path in (Path(parent, file) for file in files):
+                with contextlib.suppress(FileNotFoundError):
+                    sizes[path.relative_to(top).as_posix()] = path.stat().st_size
+        return sizes
+
+    def read(self, path: str) -> bytes | None:
+        with self._faults("read", path), contextlib.suppress(FileNotFoundError):
+            return Path(self.url(path)).read_bytes()
+        return None
+
+    def write(self, path: str, data: bytes) -> None:
+        with self._faults("write", path):
+            os.makedirs(os.path.dirname(self.url(path)), exist_ok=True)
+            with open(self.url(path), "wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+
+    def publish(self, draft: str, path: str, data: bytes) -> None:
+        """Creates `path` whole, only if it is absent. `draft` is a place to prepare it."""
+        self.write(draft, data)
+        with self._faults("write", path), contextlib.suppress(FileExistsError, FileNotFoundError):
+            try:
+                os.link(self.url(draft), self.url(path))
+            except OSError:
+                # Drive and FAT have no links. `Store.sweep` settles the race that this leaves.
+                if not os.path.exists(self.url(path)):
+                    os.rename(self.url(draft), self.url(path))
+        self.delete(draft)
+
+    def delete(self, path: str) -> None:
+        with self._faults("delete", path), contextlib.suppress(FileNotFoundError):
+            os.unlink(self.url(path))
+
+    def delete_folder(self, folder: str) -> None:
+        shutil.rmtree(self.url(folder), ignore_errors=True)
+
+    def prune(self, *folders: str) -> None:
+        """Removes those that are empty."""
+        for folder in folders:
+            with contextlib.suppress(OSError):
+                os.rmdir(self.url(folder))
+
+
+@dataclasses.dataclass(frozen=True)
+class Bucket:
+    scheme: str
+    bucket: str
+    prefix: str
+
+    @property
+    def local(self) -> Path:
+        return cache_folder()
+
+    def url(self, path: str) -> str:
+        return f"{self.scheme}://{self.bucket}/{self.prefix}{path}"
+
+    def spec(self, path: str) -> dict[str, Any]:
+        refuse_after_fork()
+        spec = {"bucket": self.bucket, "path": f"{self.prefix}{path}/" if path else self.prefix}
+        if self.scheme == "gs":
+            return spec | {"driver": "gcs"}
+        settings = {
+            "endpoint": os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL"),
+            "aws_region": os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION"),
+            "use_conditional_write": True,
+        }
+        return spec | {"driver": "s3"} | {name: value for name, value in settings.items() if value}
+
+    def context(self) -> dict[str, Any]:
+        return {"gcs_request_retries" if self.scheme == "gs" else "s3_request_retries": _RETRIES}
+
+    def _call(self, method: str, *arguments: Any, **options: Any) -> Any:
+        try:
+            store = ts.KvStore.open(self.spec(""), context=ts.Context(self.context())).result()
+            return getattr(store, method)(*arguments, **options).result(BUCKET_SECONDS)
+        except (ValueError, TimeoutError) as error:
+            raise DataError(f"The bucket of {self.url('')} {bucket_fault(error)}") from error
+
+    def _range(self, folder: str) -> Any:
+        return ts.KvStore.KeyRange(f"{folder}/", f"{folder}0") if folder else ts.KvStore.KeyRange()
+
+    def _files(self, folder: str) -> list[str]:
+        keys = self._call("list", self._range(folder))
+        return [key.decode().removeprefix(f"{folder}/") for key in keys]
+
+    def children(self, folder: str) -> list[str]:
+        return sorted({path.split("/")[0] for path in self._files(folder)})
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        """tensorstore lists names alone, so each size is given as 0."""
+        return dict.fromkeys(self._files(folder), 0)
+
+    def read(self, path: str) -> bytes | None:
+        result = self._call("read", path)
+        return result.value if result.state == "value" else None
+
+    def write(self, path: str, data: bytes) -> None:
+        self._call("write", path, data)
+
+    def publish(self, draft: str, path: str, data: bytes) -> None:
+        if (current := self._call("read", path)).state != "value":
+            self._call("write", path, data, if_equal=current.stamp.generation)
+
+    def delete(self, path: str) -> None:
+        self._call("write", path, None)
+
+    def delete_folder(self, folder: str) -> None:
+        self._call("delete_range", self._range(folder))
+
+    def prune(self, *folders: str) -> None:
+        """A bucket has no empty folders."""
+
+
+Backend = Disk | Bucket
+
+
+def brief(error: Exception) -> str:
+    """A tensorstore error without the dump of its specs and source lines."""
+    return re.split(r" \[(?:source locations|tensorstore_spec)", str(error))[0][:500]
+
+
+def bucket_fault(error: Exception) -> str:
+    status = str(error).split(":")[0]
+    if status == "NOT_FOUND" or "NoSuchBucket" in str(error):
+        cause = "is missing: it does not exist. Create it, or check data_dir"
+    elif status in ("PERMISSION_DENIED", "UNAUTHENTICATED") or "AccessDenied" in str(error):
+        cause = "is forbidden: access was denied. Check your credentials and its permissions"
+    elif status == "INVALID_ARGUMENT" or "Error parsing" in str(error):
+        cause = "was refused as invalid. Check data_dir and the endpoint"
+    else:
+        cause = "is unreachable. Check the network and the endpoint, then try again"
+    return f"{cause}. ({brief(error) or 'No answer in time.'})"
+
+
+def backend_at(data_dir: str | os.PathLike[str] | None) -> Backend:
+    if data_dir is None:
+        data_dir = os.environ.get("JAXDATA_DIR") or cache_folder()
+    if not isinstance(data_dir, str | os.PathLike):
+        raise TypeError(f"data_dir must be a path or a gs:// or s3:// URL; got {data_dir!r}.")
+    text = os.fspath(data_dir)
+    # pathlib turns "gs://" into "gs:/".
+    if url := re.fullmatch(r"(gs|s3)://?([^/]+)/*(.*?)/*", text, re.IGNORECASE):
+        return Bucket(url[1].lower(), url[2], url[3] and url[3] + "/")
+    if not text or re.match(r"\w\w+://", text):
+        raise ValueError(f"data_dir must be a path, gs://bucket/… or s3://bucket/…; got {text!r}.")
+    return Disk(os.path.realpath(os.path.expanduser(text)))

@@ -1,0 +1,182 @@
+"""The JSON documents that describe a store. `docs/store.md` is their specification."""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import math
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from jaxdata._errors import DataError
+from jaxdata._readers import limits
+from jaxdata._store.stats import Stats, stats_from_json
+
+FORMAT_VERSION = 1
+# These become folder names, so they can hold no separator and cannot start with a dot.
+NAME = re.compile(r"[^\W_][\w.-]{0,59}")
+FIELD = re.compile(r"[^\W_][\w-]{0,59}")
+KEY = re.compile(r"[0-9a-f]{24}")
+FOLDER = re.compile(rf"({KEY.pattern})\.[0-9a-f]{{12}}")
+DTYPES = ("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "float16", "float32")
+
+
+def digest(document: object) -> str:
+    return hashlib.sha256(json.dumps(document, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+
+
+def fingerprint(fields: Mapping[str, tuple[str, tuple[int, ...], str]]) -> str:
+    """From each field's dtype, shape and the SHA-256 of its bytes in row order."""
+    return digest(dict(fields))
+
+
+def seal(body: Mapping[str, Any]) -> bytes:
+    body = {"format_version": FORMAT_VERSION, **body}
+    return json.dumps(body | {"checksum": digest(body)}, indent=1).encode()
+
+
+@contextlib.contextmanager
+def unseal(data: bytes, url: str, repair: str) -> Iterator[dict[str, Any]]:
+    """The checked document. A key or value that the block finds wrong counts as damage too."""
+    try:
+        body = json.loads(data)
+        if body["format_version"] > FORMAT_VERSION:
+            raise DataError(
+                f"{url} has the store format version {body['format_version']}, from a newer "
+                f"jaxdata; this one reads up to {FORMAT_VERSION}. Upgrade jaxdata. Otherwise: {repair}"
+            )
+        if body.pop("checksum") != digest(body):
+            raise ValueError("its checksum does not match")
+        yield body
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:
+        raise DataError(f"{url} is damaged ({str(error)[:200]}). {repair}") from error
+
+
+def require(condition: object, what: str) -> None:
+    if not condition:
+        raise ValueError(f"its {what} is not valid")
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """How one field's rows lie in shards and chunks."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    shard_rows: int
+    chunk_rows: int
+
+    @property
+    def row_bytes(self) -> int:
+        return math.prod(self.shape[1:]) * np.dtype(self.dtype).itemsize
+
+    @property
+    def shards(self) -> int:
+        return -(-self.shape[0] // self.shard_rows)
+
+    def shard_file(self, shard: int) -> str:
+        return f"c/{shard}" + "/0" * (len(self.shape) - 1)
+
+    def probes(self, shard: int) -> tuple[slice, slice]:
+        """The rows of a shard's first and last chunk, whose digest tells it from any other."""
+        start = shard * self.shard_rows
+        stop = min(start + self.shard_rows, self.shape[0])
+        last = (stop - 1) // self.chunk_rows * self.chunk_rows
+        return slice(start, min(start + self.chunk_rows, stop)), slice(last, stop)
+
+    def zarr(self) -> dict[str, Any]:
+        codecs = [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}]
+        sharding = {
+            "chunk_shape": [self.chunk_rows, *self.shape[1:]],
+            "codecs": codecs,
+            "index_codecs": codecs,
+            "index_location": "end",
+        }
+        grid = {"chunk_shape": [self.shard_rows, *self.shape[1:]]}
+        return {
+            "zarr_format": 3,
+            "node_type": "array",
+            "shape": list(self.shape),
+            "data_type": self.dtype,
+            "fill_value": False if self.dtype == "bool" else 0,
+            "chunk_grid": {"name": "regular", "configuration": grid},
+            "chunk_key_encoding": {"name": "default"},
+            "codecs": [{"name": "sharding_indexed", "configuration": sharding}],
+        }
+
+    @classmethod
+    def from_zarr(cls, metadata: dict[str, Any]) -> Self:
+        shard = metadata["chunk_grid"]["configuration"]["chunk_shape"][0]
+        chunk = metadata["codecs"][0]["configuration"]["chunk_shape"][0]
+        layout = cls(metadata["data_type"], tuple(metadata["shape"]), shard, chunk)
+        sizes = (*layout.shape, shard, chunk)
+        require(all(type(size) is int and 0 < size <= limits.ROWS for size in sizes), "shape")
+        require(layout.dtype in DTYPES and layout.zarr() == metadata, "array metadata")
+        require(chunk * layout.row_bytes <= limits.ROW_BYTES and shard % chunk == 0, "chunk shape")
+        require(0 < len(layout.shape) <= limits.RANK and shard // chunk <= 1 << 20, "shard shape")
+        return layout
+
+
+@dataclasses.dataclass(frozen=True)
+class Field:
+    layout: Layout
+    sha256: str  # Of all its bytes, little-endian, in row order.
+    shard_digests: tuple[str, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"zarr": self.layout.zarr(), "sha256": self.sha256, "shard_digests": self.shard_digests}
+
+
+def fingerprint_of(fields: Mapping[str, Field]) -> str:
+    return fingerprint({name: (f.layout.dtype, f.layout.shape, f.sha256) for name, f in fields.items()})
+
+
+def class_names_from_json(body: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
+    return {field: tuple(map(str, names)) for field, names in body["class_names"].items()}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Origin:
+    """Where a copy came from."""
+
+    edition: str
+    paths: tuple[str, ...] = ()  # `source=`, as it was given.
+    files: tuple[Mapping[str, Any], ...] = ()  # The path, size and time of each file read.
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Manifest:
+    folder: str
+    fields: Mapping[str, Field]
+    fingerprint: str
+    stats: Stats
+    class_names: Mapping[str, tuple[str, ...]]
+    origin: Origin
+    written_ns: int
+
+    @property
+    def rows(self) -> int:
+        return self.fields["image"].layout.shape[0]
+
+    @classmethod
+    def from_json(cls, body: dict[str, Any], key: str) -> Self:
+        folder = FOLDER.fullmatch(body["folder"])
+        require(folder and folder[1] == key, "folder")
+        fields = {
+            name: Field(Layout.from_zarr(each["zarr"]), each["sha256"], tuple(each["shard_digests"]))
+            for name, each in body["fields"].items()
+        }
+        image = fields["image"].layout
+        require(image.dtype == "uint8" and len(image.shape) == 4, "image field")
+        for name, field in fields.items():
+            require(FIELD.fullmatch(name) and field.layout.shape[0] == image.shape[0], "field")
+            require(len(field.shard_digests) == field.layout.shards, "list of shards")
+        require(body["fingerprint"] == fingerprint_of(fields), "fingerprint")
+        source = body["source"]
+        files = tuple(file | {"path": str(file["path"])} for file in source["files"])
+        origin = Origin(str(source["edition"]), tuple(map(str, source["paths"])), files)
+        stats, names = stats_from_json(body["statistics"], image.shape), class_names_from_json(body)
+        return cls(body["folder"], fields, body["fingerprint"], stats, names, origin, int(body["written_ns"]))

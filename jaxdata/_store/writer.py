@@ -1,0 +1,137 @@
+"""Streams blocks of rows into whole shards, hashing and summing them on the way."""
+
+import collections
+import contextlib
+import dataclasses
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from jaxdata._errors import DataError
+from jaxdata._readers import limits
+from jaxdata._readers.arrays import Block
+from jaxdata._store.arrays import digest_of, little_endian, open_array
+from jaxdata._store.backends import Backend, brief
+from jaxdata._store.manifest import Field, Layout, fingerprint_of
+from jaxdata._store.stats import Sums
+
+SHARD_BYTES = 64 << 20
+CHUNK_BYTES = 32 << 10  # At most; a power of two of rows makes it at least half of this.
+_SHARDS_IN_FLIGHT = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Written:
+    """Arrays that no manifest names yet."""
+
+    fields: Mapping[str, Field]
+    statistics: dict[str, Any]
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint_of(self.fields)
+
+
+class _FieldWriter:
+    def __init__(self, backend: Backend | None, path: str, first: np.ndarray, sums: Sums | None) -> None:
+        self._backend, self._path, self._sums = backend, path, sums
+        row_bytes = first[:1].nbytes
+        chunk = 1 << max(0, (CHUNK_BYTES // row_bytes).bit_length() - 1)
+        shard = max(1, SHARD_BYTES // (chunk * row_bytes)) * chunk
+        self._layout = Layout(first.dtype.name, (0, *first.shape[1:]), shard, chunk)
+        self._buffer, self._filled = self._new_buffer(), 0
+        self._sha256 = hashlib.sha256()
+        self._digests: list[str] = []
+        self._hasher = ThreadPoolExecutor(1, "jaxdata-hash")
+        self._in_flight: collections.deque[tuple[np.ndarray, list[Any]]] = collections.deque()
+
+    def _new_buffer(self) -> np.ndarray:
+        return np.empty((self._layout.shard_rows, *self._layout.shape[1:]), self._layout.dtype)
+
+    def add(self, rows: np.ndarray) -> None:
+        while len(rows):
+            if self._filled == len(self._buffer):
+                self._flush()
+                full = len(self._in_flight) > _SHARDS_IN_FLIGHT - 1
+                self._buffer = self._wait() if full else self._new_buffer()
+            room = self._buffer[self._filled : self._filled + len(rows)]
+            room[...] = rows[: len(room)]
+            if self._sums:
+                self._sums.add(room)
+            self._filled, rows = self._filled + len(room), rows[len(room) :]
+
+    def _flush(self) -> None:
+        rows, start = self._buffer[: self._filled], self._layout.shape[0]
+        limits.check("The split", "rows", start + len(rows), limits.ROWS)
+        layout = dataclasses.replace(self._layout, shape=(start + len(rows), *rows.shape[1:]))
+        if start == 0 and len(rows) < layout.shard_rows:  # A small field needs no large index.
+            chunk = min(layout.chunk_rows, len(rows))
+            layout = dataclasses.replace(layout, chunk_rows=chunk, shard_rows=-(-len(rows) // chunk) * chunk)
+        probes = layout.probes(layout.shards - 1)
+        self._digests.append(digest_of(rows[at.start - start : at.stop - start] for at in probes))
+        futures: list[Any] = [self._hasher.submit(self._sha256.update, little_endian(rows).data)]
+        if self._backend:
+            shard = open_array(self._backend, self._path, layout)[start:]
+            futures.append(shard.write(rows, can_reference_source_data_indefinitely=True).commit)
+        self._in_flight.append((self._buffer, futures))
+        self._layout, self._filled = layout, 0
+
+    def _wait(self) -> np.ndarray:
+        """Waits for the oldest shard in flight, and returns its buffer."""
+        buffer, futures = self._in_flight[0]
+        try:
+            for future in futures:
+                future.result()
+        except ValueError as error:
+            raise DataError(
+                f"Could not write {self._backend and self._backend.url(self._path)}: {brief(error)}. "
+                "Check the space and the permissions there, or pass another data_dir."
+            ) from error
+        self._in_flight.popleft()
+        return buffer
+
+    def finish(self) -> Field:
+        self._flush()
+        while self._in_flight:
+            self._wait()
+        if self._backend:
+            self._backend.write(f"{self._path}/zarr.json", json.dumps(self._layout.zarr()).encode())
+        return Field(self._layout, self._sha256.hexdigest(), tuple(self._digests))
+
+    def close(self) -> None:
+        """Lets writes in flight end, so that none lands after its folder has been deleted."""
+        self._hasher.shutdown()
+        for _, futures in self._in_flight:
+            for future in futures:
+                future.exception()
+
+
+def write_arrays(backend: Backend | None, folder: str, blocks: Iterable[Block], what: str) -> Written:
+    """Writes each field under `folder`. With no backend it only works out the digests."""
+    writers: dict[str, _FieldWriter] = {}
+    with contextlib.ExitStack() as stack:
+        for block in (block for block in blocks if len(block["image"])):
+            kinds = {name: (rows.dtype.name, rows.shape[1:]) for name, rows in sorted(block.items())}
+            if not writers:
+                first, sums = kinds, Sums(block["image"].shape[1:])
+                for name in kinds:
+                    own = sums if name == "image" else None
+                    writers[name] = _FieldWriter(backend, f"{folder}/{name}", block[name], own)
+                    stack.callback(writers[name].close)
+            if kinds != first:
+                raise DataError(
+                    f"The rows of {what} start with the fields {first} and go on with {kinds}. "
+                    "Give every part the same fields, types and shapes."
+                )
+            for name, rows in block.items():
+                writers[name].add(rows)
+        if not writers:
+            raise DataError(f"There are no rows in {what}. Give it at least one.")
+        fields = {name: writer.finish() for name, writer in writers.items()}
+    if backend:
+        backend.write(f"{folder}/zarr.json", b'{"zarr_format": 3, "node_type": "group"}')
+    return Written(fields, sums.to_json())
