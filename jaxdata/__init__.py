@@ -1,5 +1,48 @@
+"""MNIST, CIFAR and ImageNet32 as sharded, normalized JAX batches.
+
+>>> import jaxdata
+>>> train = jaxdata.load("fashion_sample", batch_size=128, augment=[jaxdata.Flip()])
+>>> sum(int(batch["mask"].sum()) for batch in train)
+2000
+"""
+
+import importlib
+from typing import Any
+
+from jaxdata._batch.augment import Cutout, Flip, Translate
+from jaxdata._batch.mixing import CutMix, Mixup
+from jaxdata._batch.samplers import PK, Weighted
 from jaxdata._dataset.create import create
 from jaxdata._dataset.dataset import Dataset, dataset
 from jaxdata._dataset.info import info
 from jaxdata._errors import DataError
+from jaxdata._loader.load import load
+from jaxdata._loader.loader import Loader
 from jaxdata._readers.idx import read_idx
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "PK",
+    "CutMix",
+    "Cutout",
+    "DataError",
+    "Dataset",
+    "Flip",
+    "Loader",
+    "Mixup",
+    "Translate",
+    "Weighted",
+    "create",
+    "dataset",
+    "info",
+    "load",
+    "read_idx",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Importing absl.flags defines absl's own flags, so it waits until it is asked for.
+    if name == "flags":
+        return importlib.import_module("jaxdata.flags")
+    raise AttributeError(f"module 'jaxdata' has no attribute {name!r}")

@@ -1,0 +1,40 @@
+"""Everything that is shaped for XLA's CPU back end. None of it is lowered for a GPU or TPU."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+T = TypeVar("T")
+
+
+def apart(function: Callable[..., T], *arguments: Any) -> T:
+    """`function(*arguments)`, kept from fusing with what uses the result.
+
+    The CPU back end would otherwise merge hashing, gathering and flipping into one scalar loop
+    over the output. Only a branch on a value that it cannot see through stops that in every JAX
+    version; on a GPU, such a branch would make the device wait for the host.
+    """
+    function = jax.jit(function)  # So that it is traced once.
+
+    def behind_a_branch(*arguments: Any) -> T:
+        def never(*arguments: Any) -> T:
+            return jax.tree.map(jnp.zeros_like, jax.eval_shape(function, *arguments))
+
+        return lax.cond(lax.optimization_barrier(np.True_), function, never, *arguments)
+
+    return lax.platform_dependent(*arguments, cpu=behind_a_branch, default=function)
+
+
+def padded_crop(image: jax.Array, corner: jax.Array, pixels: int) -> jax.Array:
+    """An [H, W, C] crop of the zero-padded image, as one window of its flat bytes."""
+    height, width, channels = image.shape
+    zeros = jnp.zeros(pixels * (width + 1) * channels, image.dtype)
+    start = (corner[0] * width + corner[1]) * channels
+    window = lax.dynamic_slice(jnp.concatenate([zeros, image.ravel(), zeros]), [start], [image.size])
+    column = np.arange(width * channels, dtype=np.int32) // channels + corner[1] - pixels
+    inside = (column >= 0) & (column < width)  # The other columns came from a neighbouring row.
+    return jnp.where(inside, window.reshape(height, -1), 0).reshape(image.shape)

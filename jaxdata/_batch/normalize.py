@@ -1,0 +1,128 @@
+"""From uint8 pixels to floats, and back."""
+
+import dataclasses
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxdata._batch.order import Place, Tables
+from jaxdata._dataset.dataset import Dataset
+from jaxdata._errors import check_choice
+from jaxdata._hash import Use, draw, key_of
+from jaxdata._store.arrays import digest_of
+
+MODES = ("channel", "pixel_mean", "unit", "symmetric", "nonzero", "dequantize")
+DTYPES = ("float32", "bfloat16", "float16")
+
+Normalize = str | tuple[Any, Any] | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Normalizer:
+    """Most modes are (pixel − offset) × scale, with both in the tables."""
+
+    mode: str | None  # One of MODES, or "given" for the user's mean and std.
+    dtype: str
+
+    def __call__(self, tables: Tables, place: Place, pixels: jax.Array) -> jax.Array:
+        """`pixels` is uint8 [B, ..., H, W, C]."""
+        if self.mode is None:
+            return pixels
+        if self.mode == "nonzero":
+            return (pixels != 0).astype(self.dtype)
+        if self.mode == "dequantize":
+            return _dequantize(place, pixels)
+        # W and C are merged because a loop over three channels does not vectorize.
+        offset, scale = (self._as_rows(tables[name], pixels.shape[1:]) for name in ("offset", "scale"))
+        rows = pixels.reshape(*pixels.shape[:-2], -1).astype(jnp.float32)
+        return ((rows - offset) * scale).astype(self.dtype).reshape(pixels.shape)
+
+    def _as_rows(self, table: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+        if any(size not in (1, wanted) for size, wanted in zip(table.shape, shape[-3:], strict=True)):
+            raise ValueError(
+                f"normalize has values of shape {table.shape}, which do not broadcast to images of "
+                f"shape {shape} (after any augmentation). Use one value per channel."
+            )
+        return jnp.broadcast_to(table, (len(table), *shape[-2:])).reshape(len(table), -1)
+
+    def undo(self, tables: Tables, image: Any) -> np.ndarray:
+        values = np.asarray(image).astype(np.float32)
+        if self.mode == "nonzero":
+            values = values * 255
+        elif self.mode == "dequantize":
+            values = np.floor(values * 256)
+        elif self.mode is not None:
+            values = values / tables["scale"] + tables["offset"]
+        return np.clip(np.rint(values), 0, 255).astype(np.uint8)
+
+
+def _dequantize(place: Place, pixels: jax.Array) -> jax.Array:
+    left, right = key_of(Use.NOISE, place.seed, place.epoch, place.position)
+    counter = jnp.arange(math.prod(pixels.shape[1:]), dtype=jnp.uint32)
+    # 8 bits of pixel and 16 of noise fill a float32 exactly, so none rounds into the next bin.
+    noise = (draw((left[:, None], right[:, None]), counter) >> 16).reshape(pixels.shape)
+    return (pixels.astype(jnp.uint32) << 16 | noise).astype(jnp.float32) * np.float32(2**-24)
+
+
+def normalizer(normalize: Normalize, dtype: Any) -> Normalizer:
+    """Checks both arguments as far as that can be done without the data."""
+    try:
+        name = "float32" if dtype is None else jnp.dtype(dtype).name
+    except TypeError:
+        name = dtype
+    if normalize is None:
+        check_choice("dtype", name, (*DTYPES, "uint8"))
+        return Normalizer(None, "uint8")
+    check_choice("dtype", name, DTYPES)
+    if isinstance(normalize, tuple | list):
+        _mean_and_std(normalize)
+        return Normalizer("given", name)
+    if not isinstance(normalize, str):
+        raise TypeError(f"normalize must be one of {MODES}, (mean, std) or None; got {normalize!r}.")
+    if normalize == "dequantize" and name != "float32":
+        raise ValueError(f"normalize='dequantize' needs dtype=float32: {name} would round the noise away.")
+    return Normalizer(check_choice("normalize", normalize, MODES), name)
+
+
+def _mean_and_std(pair: Any) -> tuple[np.ndarray, np.ndarray]:
+    if len(pair) != 2:
+        raise ValueError(f"normalize must be a pair (mean, std); got {len(pair)} items.")
+    mean, std = (np.asarray(each, np.float64) for each in pair)
+    if not (np.isfinite(mean).all() and np.isfinite(std).all() and (std > 0).all()):
+        raise ValueError("normalize needs a finite mean, and a finite std above 0.")
+    if max(mean.ndim, std.ndim) > 3:
+        raise ValueError("normalize's mean and std must broadcast to one image, [H, W, C].")
+    if (mean > 1).any():
+        raise ValueError(
+            f"normalize has a mean of {mean.max():g}, but its units are pixel / 255, from 0 to 1. "
+            "Divide the mean and the std by 255."
+        )
+    return mean, std
+
+
+def constants(normalize: Normalize, data: Dataset) -> dict[str, np.ndarray]:
+    """The `offset` and `scale`, each of rank 3, for the modes that have them."""
+    mean: Any
+    std: Any
+    if isinstance(normalize, tuple | list):
+        mean, std = _mean_and_std(normalize)
+    elif normalize == "channel":
+        mean, std = data.stats.mean, np.where(data.stats.std == 0, 1, data.stats.std)
+    elif normalize == "pixel_mean":
+        mean, std = data.stats.mean_image, 1
+    elif normalize in ("unit", "symmetric"):
+        mean, std = (0, 1) if normalize == "unit" else (0.5, 0.5)
+    else:
+        return {}
+    values = {"offset": 255 * mean, "scale": 1 / (255 * std)}
+    return {name: np.array(value, np.float32, ndmin=3) for name, value in values.items()}
+
+
+def describe(mode: str | None, tables: Tables) -> str | None:
+    """For an iterator's state. Statistics count too: they may come from another split."""
+    if mode in ("channel", "pixel_mean", "given"):
+        return f"{mode} {digest_of([tables['offset'], tables['scale']])[:16]}"
+    return mode

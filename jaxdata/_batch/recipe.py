@@ -1,0 +1,113 @@
+"""The one pure function from uint8 rows to a batch, which every residency runs."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxdata._batch import cpu
+from jaxdata._batch.augment import jax_key
+from jaxdata._batch.mixing import Batch, classes_known
+from jaxdata._batch.normalize import Normalizer
+from jaxdata._batch.order import Order, Place, Tables
+from jaxdata._hash import Use, key_of
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Step:
+    """An augmentation or transform. It can key a cache even if the function cannot be hashed."""
+
+    function: Callable[..., Any]
+
+    @property
+    def _identity(self) -> object:
+        try:
+            hash(self.function)
+        except TypeError:
+            return id(self.function)
+        return self.function
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Step) and self._identity == other._identity
+
+    def __str__(self) -> str:
+        return _name(self.function)
+
+
+def _name(value: Any) -> str:
+    """The same text in every process, so never an address."""
+    if isinstance(value, functools.partial):
+        keywords = (f"{name}={_name(each)}" for name, each in sorted(value.keywords.items()))
+        return f"{_name(value.func)}({', '.join([*map(_name, value.args), *keywords])})"
+    if isinstance(value, int | float | str) or type(value).__module__.startswith("jaxdata."):
+        return repr(value)
+    return str(getattr(value, "__qualname__", type(value).__qualname__))
+
+
+def steps_of(argument: str, functions: Any) -> tuple[Step, ...]:
+    listed = isinstance(functions, Iterable) and not isinstance(functions, str)
+    functions = () if functions is None else tuple(functions) if listed else (functions,)
+    for function in functions:
+        if not callable(function) or isinstance(function, type):
+            example = "Flip()" if argument == "augment" else "Mixup(0.2)"
+            raise TypeError(f"{argument} must list functions, or instances such as jaxdata.{example}; got {function!r}.")
+    return tuple(map(Step, functions))
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """All that is fixed when a loader's program is compiled. Arrays come apart, as tables."""
+
+    order: Order
+    augment: tuple[Step, ...]
+    normalizer: Normalizer
+    transform: tuple[Step, ...]
+    num_classes: int | None
+
+    def prepare(self, tables: Tables, place: Place, images: jax.Array) -> jax.Array:
+        """Augments and normalizes some rows, each without regard to the others."""
+        for number, step in enumerate(self.augment):
+            keys = cpu.apart(_keys, place, number)
+            # The last step fuses well with normalizing; the others do not with each other.
+            last = number == len(self.augment) - 1
+            each = functools.partial(_augmented, step)
+            images = jax.vmap(each)(keys, images) if last else cpu.apart(jax.vmap(each), keys, images)
+        return self.normalizer(tables, place, images)
+
+    def finish(self, place: Place, batch: Batch) -> Batch:
+        """Runs the transforms on the whole batch."""
+        for number, step in enumerate(self.transform):
+            key = jax_key(key_of(Use.TRANSFORM, place.seed, place.epoch, place.step, number))[0]
+            with classes_known(self.num_classes):
+                batch = step.function(key, dict(batch))
+            if not isinstance(batch, dict):
+                raise TypeError(f"The transform {step} must return the batch as a dict; got {type(batch).__name__}.")
+            for path, value in jax.tree.leaves_with_path(batch):
+                if jnp.shape(value)[:1] != (self.order.batch,):
+                    raise ValueError(
+                        f"The transform {step} gives batch{jax.tree_util.keystr(path)} the shape "
+                        f"{jnp.shape(value)}. Every field must keep axis 0, of {self.order.batch} rows."
+                    )
+        return batch
+
+
+def _keys(place: Place, number: Any) -> jax.Array:
+    return jnp.stack(key_of(Use.AUGMENT, place.seed, place.epoch, place.position, number), -1)
+
+
+def _augmented(step: Step, key_data: jax.Array, image: jax.Array) -> jax.Array:
+    result = step.function(jax_key((key_data[0], key_data[1])), image)
+    if getattr(result, "dtype", None) != jnp.uint8:
+        raise TypeError(
+            f"The augment step {step} must return a uint8 image; got "
+            f"{getattr(result, 'dtype', type(result).__name__)}. Cast it, or use transform= for floats."
+        )
+    if result.ndim < 3:
+        raise ValueError(f"The augment step {step} must return [..., H, W, C]; got the shape {result.shape}.")
+    return result

@@ -1,0 +1,1 @@
+"""Puts batches on devices: shardings, hosts, residency, prefetching and state."""

@@ -1,0 +1,85 @@
+"""Keeps the processes of one sharding together while they load: all go on, or all raise.
+
+They talk through the key-value service of `jax.distributed`. A collective would time out while
+one host spends minutes converting.
+"""
+
+import collections
+import contextlib
+import dataclasses
+import hashlib
+import json
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import jax
+
+from jaxdata._errors import DataError, some
+from jaxdata._loader.compat import coordination_client
+
+_SAY_AFTER_SECONDS = 10
+_ERRORS = {kind.__name__: kind for kind in (DataError, ValueError, TypeError)}
+_rounds: collections.Counter[str] = collections.Counter()
+
+
+@dataclasses.dataclass
+class Notes:
+    mine: dict[str, Any] = dataclasses.field(default_factory=dict)  # To fill inside the block.
+    everyone: dict[int, dict[str, Any]] = dataclasses.field(default_factory=dict)  # After it.
+
+
+class Hosts:
+    def __init__(self, devices: Sequence[Any]) -> None:
+        self._me = jax.process_index()
+        processes = sorted({device.process_index for device in devices})
+        self._processes = processes if self._me in processes else [self._me]
+        self._group = hashlib.sha256(str(self._processes).encode()).hexdigest()[:16]
+        self.leading = self._me == self._processes[0]
+
+    @contextlib.contextmanager
+    def together(self) -> Iterator[Notes]:
+        """Ends when every process has run the block, and raises on all if it raised on any."""
+        notes = Notes()
+        try:
+            yield notes
+        except Exception as error:
+            # This process waits too: if it hosts the service, its exit would abort the others.
+            self._exchange({"error": [type(error).__name__, str(error)]})
+            raise
+        notes.everyone = self._exchange(notes.mine)
+        for process, note in notes.everyone.items():
+            if "error" in note:
+                kind, message = note["error"]
+                raise _ERRORS.get(kind, RuntimeError)(f"jaxdata.load failed on process {process}: {kind}: {message}")
+
+    def _exchange(self, note: Mapping[str, Any]) -> dict[int, dict[str, Any]]:
+        if len(self._processes) == 1:
+            return {self._me: dict(note)}
+        if (client := coordination_client()) is None:
+            raise RuntimeError("The sharding spans processes. Call jax.distributed.initialize() in each, first.")
+        _rounds[self._group] += 1
+        folder, last = (f"jaxdata/{self._group}/{_rounds[self._group] - back}/" for back in (0, 1))
+        client.key_value_set(f"{folder}{self._me}", json.dumps(note))
+        pause, say_at = 0.001, time.monotonic() + _SAY_AFTER_SECONDS
+        while True:
+            notes = {int(key.rsplit("/", 1)[1]): value for key, value in client.key_value_dir_get(folder)}
+            if not (late := set(self._processes) - set(notes)):
+                client.key_value_delete(f"{last}{self._me}")  # Everyone has moved on from it.
+                return {process: json.loads(notes[process]) for process in self._processes}
+            if time.monotonic() > say_at:
+                print(f"Waiting in jaxdata.load for process {some(sorted(late))}…", file=sys.stderr)
+                say_at = float("inf")
+            time.sleep(pause := min(2 * pause, 0.5))
+
+
+def check_alike(descriptions: Mapping[int, Mapping[str, Any]]) -> None:
+    (first, reference), *others = descriptions.items()
+    for process, description in others:
+        for name in (name for name in reference if description.get(name) != reference[name]):
+            kind, what = (DataError, "data") if name == "fingerprint" else (ValueError, "arguments")
+            raise kind(
+                f"The processes' {what} differ: {name} is {reference[name]!r} on process {first} and "
+                f"{description.get(name)!r} on process {process}. Give every process the same {what}."
+            )

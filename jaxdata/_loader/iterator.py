@@ -1,0 +1,113 @@
+"""The iterator over steps, and the state from which it resumes."""
+
+import copy
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Protocol, Self
+
+import jax
+
+from jaxdata._batch.mixing import Batch
+from jaxdata._errors import check_int
+from jaxdata._fork import refuse_after_fork
+from jaxdata._loader.compat import tracing
+from jaxdata._loader.feed import Feed
+from jaxdata._loader.on_device import MOST_STEP
+from jaxdata._loader.prefetch import Prefetcher
+
+STATE_VERSION = 1
+
+
+class _Loader(Protocol):
+    next_epoch: int
+    _identity: Mapping[str, Any]
+    _feed: Feed | None
+    _prefetch: int
+
+    def __len__(self) -> int: ...
+    def _make(self, step: int, shards: Callable[[], jax.Array] | None = None) -> Batch: ...
+
+
+def refuse_if_unsafe(what: str) -> None:
+    refuse_after_fork()
+    if tracing():
+        raise RuntimeError(
+            f"{what} inside a JAX trace (jit, scan, vmap or grad), where one batch would be compiled "
+            "in for good. Pass loader.on_device() in as an argument and call its batch(step)."
+        )
+
+
+class Steps(Iterator[Batch]):
+    """An iterator over a loader's batches. Dropping it, like `close`, ends its thread."""
+
+    def __init__(self, loader: _Loader, start: int, stop: int, one_epoch: bool) -> None:
+        self._loader, self._step, self._stop, self._one_epoch = loader, start, stop, one_epoch
+        self._prefetcher: Prefetcher | None = None
+        self._closed = False
+
+    def __next__(self) -> Batch:
+        refuse_if_unsafe("A loader's iterator was advanced")
+        loader = self._loader
+        if self._closed or self._step >= self._stop:
+            self._stop_prefetching()
+            raise StopIteration
+        if self._prefetcher is None and loader._feed and loader._prefetch:
+            self._prefetcher = Prefetcher(loader._feed, range(self._step, self._stop), loader._prefetch)
+        try:
+            batch = loader._make(self._step, self._prefetcher and self._prefetcher.get)
+        except BaseException:  # Ctrl-C too. The step is not counted, so it can be asked for again.
+            self._stop_prefetching()
+            raise
+        self._step += 1
+        return batch
+
+    def __length_hint__(self) -> int:
+        return self._stop - self._step if self._stop <= MOST_STEP else NotImplemented
+
+    def _stop_prefetching(self) -> None:
+        if self._prefetcher:
+            self._prefetcher.close()
+        self._prefetcher = None
+
+    def close(self) -> None:
+        self._closed = True
+        self._stop_prefetching()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.close()
+
+    def get_state(self) -> dict[str, Any]:
+        """A small JSON-able dict. `step` is the next batch that the caller has not had."""
+        return {"version": STATE_VERSION, "step": self._step, **copy.deepcopy(dict(self._loader._identity))}
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        """Continues from `state`: a stream to its own stop, an epoch to the end of the state's."""
+        step, steps = _checked_step(state, self._loader._identity), len(self._loader)
+        self._stop_prefetching()
+        self._step, self._closed = step, False
+        if self._one_epoch:
+            self._stop = min((step // steps + 1) * steps, MOST_STEP + 1)
+        self._loader.next_epoch = -(-(self._stop if self._one_epoch else step) // steps)
+
+
+def _checked_step(state: Any, identity: Mapping[str, Any]) -> int:
+    if not isinstance(state, Mapping):
+        raise TypeError(f"state must be the dict from get_state(); got {type(state).__name__}.")
+    if state.get("version") != STATE_VERSION:
+        raise ValueError(
+            f"The state has the version {state.get('version')!r}, and this jaxdata reads version "
+            f"{STATE_VERSION}. Pass a dict from get_state(); if a newer jaxdata wrote it, upgrade."
+        )
+    differences = [
+        f"{name} is {state.get(name)!r} in the state and {own!r} here"
+        for name, own in identity.items()
+        if name not in state or state[name] != own
+    ]
+    if differences:
+        raise ValueError(
+            f"The state belongs to a different stream: {'; '.join(differences)}. Load the same data "
+            "with the same arguments, or start anew with loader.stream(start=state['step'])."
+        )
+    return check_int("The state's step", state.get("step"), 0, MOST_STEP + 1)

@@ -1,0 +1,144 @@
+"""`load`: checks the arguments, opens the data, agrees with other hosts and builds a `Loader`."""
+
+import functools
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxdata._batch import normalize as normalizing
+from jaxdata._batch.recipe import Recipe, steps_of
+from jaxdata._batch.samplers import PK, Sampler, Weighted, schedule
+from jaxdata._dataset.dataset import MOST_SEED, Dataset, dataset
+from jaxdata._errors import check_bool, check_choice, check_int
+from jaxdata._loader import residency as residencies
+from jaxdata._loader.hosts import Hosts, check_alike
+from jaxdata._loader.iterator import refuse_if_unsafe
+from jaxdata._loader.loader import Loader
+from jaxdata._loader.placement import ShardingArgument, devices_of, place
+from jaxdata._loader.program import Program
+from jaxdata._loader.records import Records
+from jaxdata._sources.source import SourceArgument
+from jaxdata._store.backends import Bucket, backend_at
+
+
+def load(
+    data: str | Dataset,
+    split: str = "train",
+    *,
+    batch_size: int | tuple[int, ...] = 128,
+    seed: int = 0,
+    shuffle: bool | None = None,
+    sampler: Sampler = None,
+    drop_remainder: bool = False,
+    normalize: normalizing.Normalize = "channel",
+    dtype: jax.typing.DTypeLike = np.float32,
+    augment: Sequence[Callable[..., Any]] = (),
+    transform: Sequence[Callable[..., Any]] = (),
+    sharding: ShardingArgument = None,
+    residency: str = "auto",
+    prefetch: int = 2,
+    source: SourceArgument = None,
+    data_dir: str | os.PathLike[str] | None = None,
+    download: bool = True,
+) -> Loader:
+    """A stream of normalized batches, sharded over devices. Every process of a sharding calls it.
+
+    Args:
+        data: A dataset's name, or a `Dataset`.
+        split: `train`, `test`, `all`, or slices and sums such as `train[:90%]`. For a name only.
+        batch_size: Rows per step over all devices and hosts. A tuple gives leading axes.
+        seed: Drives order and augmentation. Below 2³².
+        shuffle: By default, true if any row comes from the split named `train`.
+        sampler: `Weighted(...)`, `PK(...)`, or positions as an integer array [steps, B] in which
+            −1 is a filler row.
+        drop_remainder: If false, the last batch is filled with real rows whose `mask` is false.
+        normalize: "channel", "pixel_mean", "unit", "symmetric", "nonzero", "dequantize",
+            (mean, std) in units of pixel / 255, or None for uint8.
+        dtype: Of normalized images: float32, bfloat16 or float16.
+        augment: Traceable steps `fn(key, image)` on one uint8 image, before normalizing.
+        transform: Traceable steps `fn(key, batch)` on the normalized global batch.
+        sharding: A `NamedSharding` of the batch axes, a `Mesh`, one device or "pmap". By default
+            the mesh set by `jax.set_mesh`, else all devices.
+        residency: Where rows wait: "device", "host", "store", or "auto" to choose by size.
+        prefetch: Steps put on the devices ahead of use; 0 uses no thread.
+        source: A file, folder or archive, or a list of them, that holds the dataset.
+        data_dir: The store: a path, `gs://…` or `s3://…`. By default `$JAXDATA_DIR`, else
+            `jaxdata` in the user's cache folder.
+        download: False, like `JAXDATA_OFFLINE=1`, never opens a connection to fetch a dataset.
+
+    >>> train = load("fashion_sample", batch_size=64)
+    >>> len(train), train.batch(0)["image"].shape
+    (32, (64, 28, 28, 1))
+    """
+    refuse_if_unsafe("jaxdata.load was called")
+    hosts = Hosts(devices_of(sharding))
+
+    @functools.cache
+    def opened() -> tuple[Dataset, dict[str, np.ndarray]]:
+        rows = _dataset(data, split, source, data_dir, download)
+        return rows, normalizing.constants(normalize, rows)
+
+    with hosts.together():  # Whatever can be refused before a download is.
+        placement = place(batch_size, sharding)
+        seed, prefetch = check_int("seed", seed, 0, MOST_SEED), check_int("prefetch", prefetch, 0, 1024)
+        drop_remainder = check_bool("drop_remainder", drop_remainder)
+        check_choice("residency", residency, residencies.RESIDENCIES)
+        _check_shuffle(shuffle, sampler)
+        normalizer = normalizing.normalizer(normalize, dtype)
+        augments, transforms = steps_of("augment", augment), steps_of("transform", transform)
+        if hosts.leading and isinstance(backend_at(data_dir), Bucket):
+            opened()  # A bucket has no locks, so one host converts before the others look.
+
+    with hosts.together() as notes:
+        rows, constants = opened()
+        shuffle = sampler is None and bool(_from_train(rows) if shuffle is None else shuffle)
+        order, order_tables, sampled = schedule(rows, placement.rows, sampler, shuffle, drop_remainder)
+        identity = {
+            "fingerprint": rows.fingerprint,
+            "batch_size": placement.rows,
+            "seed": seed,
+            "shuffle": shuffle,
+            "sampler": sampled,
+            "drop_remainder": drop_remainder,
+            "normalize": normalizing.describe(normalizer.mode, constants),
+            "dtype": normalizer.dtype,
+            "augment": [str(step) for step in augments],
+            "transform": [str(step) for step in transforms],
+        }
+        records = Records(tuple(rows._rows.fields.items()))
+        choice = residencies.choose(len(rows) * records.dtype.itemsize, placement.mesh.local_devices)
+        alike = identity | {"sharding": placement.describe(), "residency": residency, "num_classes": rows.num_classes}
+        notes.mine = {"alike": alike, "choice": choice}
+    check_alike({process: note["alike"] for process, note in notes.everyone.items()})
+    if residency == "auto":
+        resident = all(note["choice"] == "device" for note in notes.everyone.values())
+        residency = "host" if choice == "device" and not resident else choice
+
+    with hosts.together():
+        program = Program(Recipe(order, augments, normalizer, transforms, rows.num_classes), placement, records)
+        tables = {"seed": np.array(seed, np.uint32), "order": order_tables, "normalize": constants}
+        return Loader(rows, program, tables, identity, residency, prefetch)
+
+
+def _dataset(data: Any, split: str, source: SourceArgument, data_dir: Any, download: bool) -> Dataset:
+    if not isinstance(data, Dataset):
+        return dataset(data, split, source=source, data_dir=data_dir, download=download)
+    if split not in ("train", data._split) or source is not None:
+        raise ValueError(
+            "split and source go with a dataset's name, and a Dataset has its rows already. Pass "
+            "them to jaxdata.dataset(...) instead."
+        )
+    return data
+
+
+def _from_train(data: Dataset) -> bool:
+    return any(copy.split == "train" for copy, _, _ in data._rows.by_copy(data.index))
+
+
+def _check_shuffle(shuffle: bool | None, sampler: Sampler) -> None:
+    given = sampler is not None and not isinstance(sampler, Weighted | PK)
+    if shuffle is not None and check_bool("shuffle", shuffle) and given:
+        raise ValueError("A sampler array is used as given, so shuffle=True cannot apply. Leave shuffle out.")

@@ -1,0 +1,71 @@
+"""`Loader.on_device()`: the whole loader as a pytree, for use inside `jit`, `scan` and `vmap`."""
+
+import contextlib
+import dataclasses
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxdata._batch.mixing import Batch
+from jaxdata._batch.order import Tables
+from jaxdata._dataset.dataset import MOST_SEED
+from jaxdata._dataset.rows import Rows
+from jaxdata._errors import check_int
+from jaxdata._loader.compat import tracing
+from jaxdata._loader.program import Program
+from jaxdata._loader.records import aligned
+
+MOST_STEP = 2**31 - 1
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class OnDevice:
+    """A loader with its rows on every device of its mesh.
+
+    Pass it into `jit` as an argument: an array that a function closes over is compiled into it.
+    """
+
+    _program: Program = dataclasses.field(metadata={"static": True})
+    _tables: Tables
+
+    def __len__(self) -> int:
+        """Steps per epoch."""
+        return self._program.recipe.order.steps
+
+    def batch(self, step: Any, seed: Any = None) -> Batch:
+        """The loader's batch at `step`, or what it would be with another `seed`. Both may be traced."""
+        tables = self._tables if seed is None else {**self._tables, "seed": _scalar("seed", seed, MOST_SEED)}
+        with contextlib.nullcontext() if tracing() else jax.set_mesh(self._program.placement.mesh):
+            return _from_columns(self._program, tables, _scalar("step", step, MOST_STEP))
+
+
+_from_columns = jax.jit(Program.from_columns, static_argnums=0)
+
+
+def _scalar(name: str, value: Any, most: int) -> Any:
+    if not isinstance(value, jax.core.Tracer):
+        return np.uint32(check_int(name, value, 0, most))
+    if value.shape or not jnp.issubdtype(value.dtype, jnp.integer):
+        raise TypeError(f"{name} must be one integer; got {value.dtype} of shape {value.shape}. For several, use vmap.")
+    return value.astype(jnp.uint32)
+
+
+def column_specs(rows: Rows) -> dict[str, jax.ShapeDtypeStruct]:
+    """Each row is flat, because a TPU pads the last two axes of an array to tiles of 8 × 128."""
+    specs = {
+        name: jax.ShapeDtypeStruct((len(rows), math.prod(spec.shape)) if spec.shape else (len(rows),), spec.dtype)
+        for name, spec in rows.fields.items()
+    }
+    return specs | {"index": jax.ShapeDtypeStruct((len(rows),), np.int32)}
+
+
+def read_columns(rows: Rows) -> dict[str, np.ndarray]:
+    columns = {name: aligned(spec.shape, spec.dtype) for name, spec in column_specs(rows).items()}
+    columns["index"][...] = rows.index
+    for name, spec in rows.fields.items():
+        rows.read(name, out=columns[name].reshape(len(rows), *spec.shape))
+    return columns

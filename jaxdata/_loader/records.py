@@ -1,0 +1,55 @@
+"""All of a row's fields as one run of bytes, so that a step needs one transfer per device."""
+
+import dataclasses
+import itertools
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxdata._dataset.rows import FieldSpec
+
+STEP = "/step"  # No field can have this name.
+
+
+def aligned(shape: tuple[int, ...], dtype: np.dtype | type = np.uint8) -> np.ndarray:
+    """An empty array at a multiple of 64 bytes, which a CPU device takes over without a copy."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(size + 64, np.uint8)
+    start = -raw.__array_interface__["data"][0] % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+@dataclasses.dataclass(frozen=True)
+class Records:
+    fields: tuple[tuple[str, FieldSpec], ...]  # The dataset's.
+
+    @property
+    def _spans(self) -> dict[str, tuple[FieldSpec, int]]:
+        extras = {"index": np.int32, STEP: np.uint32, "mask": np.bool_}
+        specs = dict(self.fields) | {name: FieldSpec(np.dtype(kind), ()) for name, kind in extras.items()}
+        ends = itertools.accumulate(-(-spec.nbytes // 4) * 4 for spec in specs.values())
+        return {name: (spec, start) for (name, spec), start in zip(specs.items(), [0, *ends], strict=False)}
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The NumPy record type. Each field starts at a multiple of 4 bytes."""
+        spans = self._spans
+        return np.dtype({
+            "names": list(spans),
+            "formats": [(spec.dtype, spec.shape) for spec, _ in spans.values()],
+            "offsets": [start for _, start in spans.values()],
+            "itemsize": spans["mask"][1] + 4,
+        })  # fmt: skip
+
+    def unpack(self, records: jax.Array) -> dict[str, jax.Array]:
+        """From uint8 [B, bytes] to each field, [B, ...]."""
+        fields = {}
+        for name, (spec, start) in self._spans.items():
+            raw = records[:, start : start + spec.nbytes]
+            if spec.dtype.itemsize > 1:
+                raw = raw.reshape(len(raw), -1, spec.dtype.itemsize)
+            values = raw.astype(jnp.bool_) if spec.dtype == bool else jax.lax.bitcast_convert_type(raw, spec.dtype)
+            fields[name] = values.reshape(len(raw), *spec.shape)
+        return fields

@@ -1,0 +1,49 @@
+"""What `residency="auto"` chooses."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+RESIDENCIES = ("auto", "device", "host", "store")
+
+_DEVICE_SHARE = 0.05
+_FREE_MEMORY_SHARE = 0.5
+_OWN_GROUPS = Path("/proc/self/cgroup")
+_GROUPS = Path("/sys/fs/cgroup")
+_GROUP_FILES = {  # For cgroup v2 and v1: limit, use, and the part of the use that can be reclaimed.
+    "": ("memory.max", "memory.current", "inactive_file"),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+}
+
+
+def _container_limits() -> Iterator[tuple[int, int]]:
+    """The total and free bytes of each control group that this process is in."""
+    for line in _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else ():
+        _, controller, group = line.split(":", 2)
+        for each in (Path(group), *Path(group).parents) if controller in _GROUP_FILES else ():
+            folder = _GROUPS / controller / each.relative_to("/")
+            limit_file, use_file, reclaimable = _GROUP_FILES[controller]
+            with contextlib.suppress(OSError, ValueError):  # No such group, or the limit "max".
+                limit, used = (int((folder / name).read_text()) for name in (limit_file, use_file))
+                counts = dict(row.split() for row in (folder / "memory.stat").read_text().splitlines())
+                yield limit, limit - used + int(counts.get(reclaimable, 0))
+
+
+def host_memory() -> tuple[int, int]:
+    """Total and free bytes, container limits counted."""
+    machine = psutil.virtual_memory()
+    total, free = map(min, zip((machine.total, machine.available), *_container_limits(), strict=True))
+    return total, free
+
+
+def choose(nbytes: int, devices: Sequence[Any]) -> str:
+    """The residency for this host alone, whose `devices` these are."""
+    total, free = host_memory()
+    shared = total // len(devices)  # CPU devices report no memory of their own.
+    memory = min((device.memory_stats() or {}).get("bytes_limit", shared) for device in devices)
+    if nbytes <= _DEVICE_SHARE * memory:
+        return "device"
+    return "host" if nbytes <= _FREE_MEMORY_SHARE * free else "store"
