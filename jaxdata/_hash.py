@@ -71,9 +71,9 @@ def draw(key: Key, counter: Any = 0) -> Words:
     return mix(mix(key[0] + words(counter) * _U32(0x9E3779B9)) ^ key[1])
 
 
-def below(key: Key, bound: int, counter: int = 0) -> Any:
+def below(key: Key, bound: Any, counter: Any = 0) -> Any:
     """A uniform int32 in [0, bound), with a relative bias of at most bound / 2³²."""
-    return (draw(key, counter) % _U32(bound)).astype(np.int32)
+    return (draw(key, counter) % words(bound)).astype(np.int32)
 
 
 def permute(key: Key, position: Any, size: Any) -> Any:

@@ -31,7 +31,9 @@ def box(shape: tuple[int, ...], centre: jax.Array, height: Any, width: Any) -> j
     """A mask, [H, W, 1], of a box around `centre`, cut off at the edges."""
     rows = np.arange(shape[-3], dtype=np.int32) - centre[0] + height // 2
     columns = np.arange(shape[-2], dtype=np.int32) - centre[1] + width // 2
-    return ((rows >= 0) & (rows < height))[:, None, None] & ((columns >= 0) & (columns < width))[:, None]
+    return ((rows >= 0) & (rows < height))[:, None, None] & ((columns >= 0) & (columns < width))[
+        :, None
+    ]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,8 +67,10 @@ class Translate:
         margins = [(0, 0)] * len(leading) + [(self.pixels, self.pixels)] * 2 + [(0, 0)]
         padded = jnp.pad(image, margins, "reflect" if self.mode == "reflect" else "constant")
         rows = padded.reshape(*padded.shape[:-2], -1)
-        start = [*[np.int32(0)] * len(leading), corner[0], corner[1] * channels]
-        return jax.lax.dynamic_slice(rows, start, (*leading, height, width * channels)).reshape(image.shape)
+        start: list[Any] = [*[np.int32(0)] * len(leading), corner[0], corner[1] * channels]
+        return jax.lax.dynamic_slice(rows, start, (*leading, height, width * channels)).reshape(
+            image.shape
+        )
 
 
 @dataclasses.dataclass(frozen=True)

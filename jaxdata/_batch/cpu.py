@@ -34,7 +34,9 @@ def padded_crop(image: jax.Array, corner: jax.Array, pixels: int) -> jax.Array:
     height, width, channels = image.shape
     zeros = jnp.zeros(pixels * (width + 1) * channels, image.dtype)
     start = (corner[0] * width + corner[1]) * channels
-    window = lax.dynamic_slice(jnp.concatenate([zeros, image.ravel(), zeros]), [start], [image.size])
+    window = lax.dynamic_slice(
+        jnp.concatenate([zeros, image.ravel(), zeros]), [start], [image.size]
+    )
     column = np.arange(width * channels, dtype=np.int32) // channels + corner[1] - pixels
     inside = (column >= 0) & (column < width)  # The other columns came from a neighbouring row.
     return jnp.where(inside, window.reshape(height, -1), 0).reshape(image.shape)

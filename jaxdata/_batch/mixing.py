@@ -41,7 +41,9 @@ class _Mixing:
         if isinstance(self.alpha, bool) or not isinstance(self.alpha, numbers.Real):
             raise TypeError(f"alpha must be a number; got {self.alpha!r}.")
         if not 0 < self.alpha < math.inf:
-            raise ValueError(f"alpha must be above 0; got {self.alpha}. For no mixing, leave the transform out.")
+            raise ValueError(
+                f"alpha must be above 0; got {self.alpha}. For no mixing, leave the transform out."
+            )
         object.__setattr__(self, "alpha", float(self.alpha))
         if self.num_classes is not None:
             check_int("num_classes", self.num_classes, 1)
@@ -52,7 +54,9 @@ class _Mixing:
         `jax.random.beta` would add seconds to compiling, and may change with JAX's version.
         """
         levels = np.linspace(0, 1, _QUANTILES + 1)
-        quantiles = jnp.asarray(scipy.special.betaincinv(self.alpha, self.alpha, levels), jnp.float32)
+        quantiles = jnp.asarray(
+            scipy.special.betaincinv(self.alpha, self.alpha, levels), jnp.float32
+        )
         cell, within = draw_below(key, _QUANTILES, _QUANTILES)
         low, high = quantiles[cell], quantiles[cell + 1]
         return low + (high - low) * (within.astype(jnp.float32) + 0.5) / _QUANTILES
@@ -65,7 +69,10 @@ class _Mixing:
             if (count := self.num_classes or _NUM_CLASSES.get()) is None:
                 raise ValueError(f"Outside a loader, {type(self).__name__} needs num_classes=.")
             label = jax.nn.one_hot(label, count, dtype=jnp.float32)
-        return batch | {"image": image, "label": share * label + (1 - share) * jnp.roll(label, 1, 0)}
+        return batch | {
+            "image": image,
+            "label": share * label + (1 - share) * jnp.roll(label, 1, 0),
+        }
 
 
 class Mixup(_Mixing):

@@ -36,12 +36,16 @@ class Normalizer:
         if self.mode == "dequantize":
             return _dequantize(place, pixels)
         # W and C are merged because a loop over three channels does not vectorize.
-        offset, scale = (self._as_rows(tables[name], pixels.shape[1:]) for name in ("offset", "scale"))
+        offset, scale = (
+            self._as_rows(tables[name], pixels.shape[1:]) for name in ("offset", "scale")
+        )
         rows = pixels.reshape(*pixels.shape[:-2], -1).astype(jnp.float32)
         return ((rows - offset) * scale).astype(self.dtype).reshape(pixels.shape)
 
     def _as_rows(self, table: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-        if any(size not in (1, wanted) for size, wanted in zip(table.shape, shape[-3:], strict=True)):
+        if any(
+            size not in (1, wanted) for size, wanted in zip(table.shape, shape[-3:], strict=True)
+        ):
             raise ValueError(
                 f"normalize has values of shape {table.shape}, which do not broadcast to images of "
                 f"shape {shape} (after any augmentation). Use one value per channel."
@@ -81,9 +85,13 @@ def normalizer(normalize: Normalize, dtype: Any) -> Normalizer:
         _mean_and_std(normalize)
         return Normalizer("given", name)
     if not isinstance(normalize, str):
-        raise TypeError(f"normalize must be one of {MODES}, (mean, std) or None; got {normalize!r}.")
+        raise TypeError(
+            f"normalize must be one of {MODES}, (mean, std) or None; got {normalize!r}."
+        )
     if normalize == "dequantize" and name != "float32":
-        raise ValueError(f"normalize='dequantize' needs dtype=float32: {name} would round the noise away.")
+        raise ValueError(
+            f"normalize='dequantize' needs dtype=float32: {name} would round the noise away."
+        )
     return Normalizer(check_choice("normalize", normalize, MODES), name)
 
 

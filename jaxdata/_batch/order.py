@@ -31,7 +31,9 @@ class Order(abc.ABC):
     def place(self, seed: Any, step: Any, slot: Any) -> Place:
         # Dividing first keeps every product below 2³², however long the run.
         epoch, step = divmod(words(step), np.uint32(self.steps))
-        return Place(words(seed), epoch, step, words(slot), step * np.uint32(self.batch) + words(slot))
+        return Place(
+            words(seed), epoch, step, words(slot), step * np.uint32(self.batch) + words(slot)
+        )
 
     @abc.abstractmethod
     def at(self, tables: Tables, place: Place) -> tuple[Any, Any]:

@@ -56,7 +56,10 @@ def steps_of(argument: str, functions: Any) -> tuple[Step, ...]:
     for function in functions:
         if not callable(function) or isinstance(function, type):
             example = "Flip()" if argument == "augment" else "Mixup(0.2)"
-            raise TypeError(f"{argument} must list functions, or instances such as jaxdata.{example}; got {function!r}.")
+            raise TypeError(
+                f"{argument} must list functions, or instances such as jaxdata.{example}; got "
+                f"{function!r}."
+            )
     return tuple(map(Step, functions))
 
 
@@ -77,7 +80,9 @@ class Recipe:
             # The last step fuses well with normalizing; the others do not with each other.
             last = number == len(self.augment) - 1
             each = functools.partial(_augmented, step)
-            images = jax.vmap(each)(keys, images) if last else cpu.apart(jax.vmap(each), keys, images)
+            images = (
+                jax.vmap(each)(keys, images) if last else cpu.apart(jax.vmap(each), keys, images)
+            )
         return self.normalizer(tables, place, images)
 
     def finish(self, place: Place, batch: Batch) -> Batch:
@@ -87,12 +92,16 @@ class Recipe:
             with classes_known(self.num_classes):
                 batch = step.function(key, dict(batch))
             if not isinstance(batch, dict):
-                raise TypeError(f"The transform {step} must return the batch as a dict; got {type(batch).__name__}.")
+                raise TypeError(
+                    f"The transform {step} must return the batch as a dict; got "
+                    f"{type(batch).__name__}."
+                )
             for path, value in jax.tree.leaves_with_path(batch):
                 if jnp.shape(value)[:1] != (self.order.batch,):
                     raise ValueError(
                         f"The transform {step} gives batch{jax.tree_util.keystr(path)} the shape "
-                        f"{jnp.shape(value)}. Every field must keep axis 0, of {self.order.batch} rows."
+                        f"{jnp.shape(value)}. Every field must keep axis 0, of {self.order.batch} "
+                        "rows."
                     )
         return batch
 
@@ -106,8 +115,11 @@ def _augmented(step: Step, key_data: jax.Array, image: jax.Array) -> jax.Array:
     if getattr(result, "dtype", None) != jnp.uint8:
         raise TypeError(
             f"The augment step {step} must return a uint8 image; got "
-            f"{getattr(result, 'dtype', type(result).__name__)}. Cast it, or use transform= for floats."
+            f"{getattr(result, 'dtype', type(result).__name__)}. Cast it, or use transform= for "
+            "floats."
         )
     if result.ndim < 3:
-        raise ValueError(f"The augment step {step} must return [..., H, W, C]; got the shape {result.shape}.")
+        raise ValueError(
+            f"The augment step {step} must return [..., H, W, C]; got the shape {result.shape}."
+        )
     return result

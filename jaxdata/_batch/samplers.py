@@ -27,8 +27,15 @@ class Weighted:
             self.weights = check_choice("weights", weights, ["balanced"])
             return
         self.weights = values = np.array(weights, np.float64)
-        if values.ndim != 1 or not np.isfinite(values).all() or (values < 0).any() or not values.any():
-            raise ValueError("weights must be one finite number per row, none negative and not all zero.")
+        if (
+            values.ndim != 1
+            or not np.isfinite(values).all()
+            or (values < 0).any()
+            or not values.any()
+        ):
+            raise ValueError(
+                "weights must be one finite number per row, none negative and not all zero."
+            )
 
     def __repr__(self) -> str:
         weights = self.weights if isinstance(self.weights, str) else digest_of([self.weights])[:16]
@@ -59,7 +66,9 @@ class Schedule(NamedTuple):
     description: str | None  # Of the sampler, for an iterator's state.
 
 
-def schedule(data: Dataset, batch: int, sampler: Sampler, shuffle: bool, drop_remainder: bool) -> Schedule:
+def schedule(
+    data: Dataset, batch: int, sampler: Sampler, shuffle: bool, drop_remainder: bool
+) -> Schedule:
     rows = len(data)
     count = (sampler.num_samples if isinstance(sampler, Weighted) else None) or rows
     steps = count // batch if drop_remainder else -(-count // batch)
@@ -74,7 +83,11 @@ def schedule(data: Dataset, batch: int, sampler: Sampler, shuffle: bool, drop_re
     if isinstance(sampler, Weighted):
         return Schedule(Draws(rows, batch, steps, count), _thresholds(sampler, data), repr(sampler))
     if isinstance(sampler, PK):
-        return Schedule(Groups(rows, batch, steps, sampler.per_class), _groups(sampler, data, batch), repr(sampler))
+        return Schedule(
+            Groups(rows, batch, steps, sampler.per_class),
+            _groups(sampler, data, batch),
+            repr(sampler),
+        )
     return Schedule(OnePass(rows, batch, steps, shuffle), {}, None)
 
 
@@ -84,7 +97,9 @@ def _thresholds(sampler: Weighted, data: Dataset) -> Tables:
         labels, _ = data._need_labels("Weighted('balanced')")
         weights = np.reciprocal(np.bincount(labels)[labels], dtype=np.float64)
     if len(weights) != len(data):
-        raise ValueError(f"The sampler has {len(weights)} weights for {len(data)} rows. Give one for each row.")
+        raise ValueError(
+            f"The sampler has {len(weights)} weights for {len(data)} rows. Give one for each row."
+        )
     candidates = np.flatnonzero(weights)
     totals = np.cumsum(weights[candidates] / weights.max())
     thresholds = np.minimum(np.floor(totals[:-1] / totals[-1] * 2**32), 2**32 - 1)
@@ -99,17 +114,28 @@ def _groups(sampler: PK, data: Dataset, batch: int) -> Tables:
     labels, _ = data._need_labels("PK")
     sizes = np.unique(labels, return_counts=True)[1]
     if (product := sampler.classes * sampler.per_class) != batch:
-        raise ValueError(f"{sampler} makes batches of {product} rows, not {batch}. Pass batch_size={product}.")
+        raise ValueError(
+            f"{sampler} makes batches of {product} rows, not {batch}. Pass batch_size={product}."
+        )
     if sampler.classes > len(sizes):
-        raise ValueError(f"{sampler} needs more classes than the {len(sizes)} that have rows. Ask for fewer.")
-    tables = {"members": np.argsort(labels, kind="stable"), "sizes": sizes, "starts": np.cumsum(sizes) - sizes}
+        raise ValueError(
+            f"{sampler} needs more classes than the {len(sizes)} that have rows. Ask for fewer."
+        )
+    tables = {
+        "members": np.argsort(labels, kind="stable"),
+        "sizes": sizes,
+        "starts": np.cumsum(sizes) - sizes,
+    }
     return {name: table.astype(np.int32) for name, table in tables.items()}
 
 
 def _given(sampler: Any, rows: int, batch: int) -> Schedule:
     positions = np.asarray(sampler)
     if positions.dtype.kind not in "iu":
-        raise TypeError(f"sampler must be Weighted(...), PK(...) or an integer array [steps, B]; got {sampler!r:.80}.")
+        raise TypeError(
+            "sampler must be Weighted(...), PK(...) or an integer array [steps, B]; got "
+            f"{sampler!r:.80}."
+        )
     if positions.ndim != 2 or positions.shape[1] != batch or not 0 < positions.size < 2**31:
         raise ValueError(
             f"A sampler array must have the shape [steps, {batch}], for batch_size={batch}, and at "
@@ -117,8 +143,10 @@ def _given(sampler: Any, rows: int, batch: int) -> Schedule:
         )
     if int(positions.min()) < -1 or int(positions.max()) >= rows:
         raise ValueError(
-            f"The sampler's positions run from {positions.min()} to {positions.max()}, which is out "
-            f"of range for {rows} rows. Use 0 to {rows - 1}, or -1 for a filler row."
+            f"The sampler's positions run from {positions.min()} to {positions.max()}, which is "
+            f"out of range for {rows} rows. Use 0 to {rows - 1}, or -1 for a filler row."
         )
     flat = positions.astype(np.int32).reshape(-1)
-    return Schedule(Given(rows, batch, len(positions)), {"positions": flat}, f"array {digest_of([flat])[:16]}")
+    return Schedule(
+        Given(rows, batch, len(positions)), {"positions": flat}, f"array {digest_of([flat])[:16]}"
+    )

@@ -19,7 +19,9 @@ def label_of(wanted: Any, names: Sequence[str]) -> int:
     if not labels:
         raise ValueError(f"No class is called {wanted!r}.{suggest(wanted, names)} See class_names.")
     if len(labels) > 1:
-        raise ValueError(f"The classes {labels} are all called {wanted!r}. Give the one you mean by number.")
+        raise ValueError(
+            f"The classes {labels} are all called {wanted!r}. Give the one you mean by number."
+        )
     return labels[0]
 
 
@@ -51,8 +53,10 @@ def per_class(labels: np.ndarray, names: Sequence[str], wanted: Any, seed: int) 
     else:
         counts = np.array([check_int("A count", count) for count in wanted])
         if len(counts) != len(names):
-            raise ValueError(f"per_class needs one count for each of {len(names)} classes; got {len(counts)}.")
-    for label in np.flatnonzero(counts > sizes):
+            raise ValueError(
+                f"per_class needs one count for each of {len(names)} classes; got {len(counts)}."
+            )
+    for label in np.flatnonzero(counts > sizes).tolist():
         raise ValueError(
             f"per_class asks for {counts[label]} rows of class {label} ({names[label]}), which has "
             f"only {sizes[label]}. Ask for fewer."
@@ -62,8 +66,14 @@ def per_class(labels: np.ndarray, names: Sequence[str], wanted: Any, seed: int) 
 
 def partition(labels: np.ndarray, fractions: Sequence[float], seed: int) -> list[np.ndarray]:
     shares = np.asarray(fractions, np.float64)
-    if shares.ndim != 1 or not (shares >= 0).all() or not math.isclose(shares.sum(), 1, abs_tol=1e-6):
-        raise ValueError(f"fractions must be a list that sums to 1, such as [0.9, 0.1]; got {fractions}.")
+    if (
+        shares.ndim != 1
+        or not (shares >= 0).all()
+        or not math.isclose(shares.sum(), 1, abs_tol=1e-6)
+    ):
+        raise ValueError(
+            f"fractions must be a list that sums to 1, such as [0.9, 0.1]; got {fractions}."
+        )
     # Each class is spread evenly along one line, so any cut of it takes its share of every class.
     sizes = np.bincount(labels, minlength=1)
     along = (_ranks(labels, Use.PARTITION, seed) + 0.5) / sizes[labels]

@@ -14,7 +14,9 @@ from jaxdata._store.manifest import Origin
 from jaxdata._store.store import Store
 
 
-def counted(blocks: Iterable[Block], description: str, total: int | None, delay: float = 0) -> Iterator[Block]:
+def counted(
+    blocks: Iterable[Block], description: str, total: int | None, delay: float = 0
+) -> Iterator[Block]:
     with progress(description, total, " rows", delay=delay) as bar:
         for block in blocks:
             yield block
@@ -27,7 +29,9 @@ def convert(store: Store, source: Source, split: str, published_key: str | None 
     spec = source.spec
     assert spec
     key, found = source.find(split)
-    origin = Origin(found.edition.name, () if published_key else source.paths, tuple(describe(found.entries)))
+    origin = Origin(
+        found.edition.name, () if published_key else source.paths, tuple(describe(found.entries))
+    )
 
     def blocks() -> Iterator[Block]:
         for number, block in enumerate(Rows(found)):
@@ -35,11 +39,15 @@ def convert(store: Store, source: Source, split: str, published_key: str | None 
                 _refuse_lookalike(spec, source, split, block, found.entries[0].file.name)
             yield block
 
-    with contextlib.closing(counted(blocks(), f"Converting {spec.name} {split}", spec.splits[split].rows)) as rows:  # type: ignore[type-var]
+    with contextlib.closing(
+        counted(blocks(), f"Converting {spec.name} {split}", spec.splits[split].rows)
+    ) as rows:  # type: ignore[type-var]
         return store.add(spec.name, split, published_key or key, rows, origin, spec.classes().names)
 
 
-def _refuse_lookalike(spec: DatasetSpec, source: Source, split: str, first: Block, name: str) -> None:
+def _refuse_lookalike(
+    spec: DatasetSpec, source: Source, split: str, first: Block, name: str
+) -> None:
     other = lookalike(spec, first["label"])
     if other is None and split != "test":  # KMNIST is known only by its test split.
         with contextlib.suppress(DataError, StopIteration):
@@ -59,5 +67,5 @@ def difference(spec: DatasetSpec, copy: Copy) -> str | None:
         return f"it has {manifest.rows:,} rows, not {known.rows:,}"
     pairs = zip(("image", "label"), known.digests or (), strict=False)
     if differing := [f"{field}s" for field, sha in pairs if manifest.fields[field].sha256 != sha]:
-        return f"it has as many rows, but other {' and '.join(differing)}, or the same in another order"
+        return f"it has as many rows, but its {' and '.join(differing)} or their order differ"
     return None

@@ -45,8 +45,8 @@ class _Content:
         self.image_shape = self.image_shape or block["image"].shape[1:]
         if block["image"].shape[1:] != self.image_shape:
             raise ValueError(
-                f"The split {split} has images of shape {block['image'].shape[1:]}, after others of "
-                f"{self.image_shape}. All images of a dataset must have one shape."
+                f"The split {split} has images of shape {block['image'].shape[1:]}, after others "
+                f"of {self.image_shape}. All images of a dataset must have one shape."
             )
         for field in {"label", *self.names} & set(block):
             count, names = int(block[field].max(initial=0)) + 1, self.names.get(field, ())
@@ -94,9 +94,14 @@ def create(
     3
     """
     if not NAME.fullmatch(check_name(name)):
-        raise ValueError(f"The name {name!r} must be up to 60 letters, digits, '_', '-' or '.', and start with a letter or digit.")
+        raise ValueError(
+            f"The name {name!r} must be up to 60 letters, digits, '_', '-' or '.', and start with "
+            "a letter or digit."
+        )
     if spec := catalog.lookup(name):
-        raise ValueError(f"The name {name!r} is reserved for the catalog's {spec.name}. Choose another.")
+        raise ValueError(
+            f"The name {name!r} is reserved for the catalog's {spec.name}. Choose another."
+        )
     if (splits is None) == (source is None):
         raise ValueError("create needs either splits= or source=, and not both.")
     if isinstance(class_names, str):
@@ -105,7 +110,9 @@ def create(
     store, overwrite = Store(data_dir), check_bool("overwrite", overwrite)
     with contextlib.ExitStack() as stack:
         if splits is None:
-            content = _from_files(name, stack.enter_context(Source(source_paths(source), None)), names)
+            content = _from_files(
+                name, stack.enter_context(Source(source_paths(source), None)), names
+            )
         else:
             content = _Content(name, _from_arrays(splits), names)
         with store.lock(name):
@@ -117,29 +124,46 @@ def _from_files(name: str, source: Source, names: dict[str, tuple[str, ...]]) ->
     splits: dict[str, tuple[Iterable[Block], Origin]] = {}
     for split in source.splits():
         found = source.find(split)[1]
-        splits[split] = Rows(found), Origin(found.edition.name, source.paths, tuple(describe(found.entries)))
+        splits[split] = (
+            Rows(found),
+            Origin(found.edition.name, source.paths, tuple(describe(found.entries))),
+        )
     return _Content(name, splits, source.class_names() | names)
 
 
 def _from_arrays(splits: Any) -> dict[str, tuple[Iterable[Block], Origin]]:
     if not isinstance(splits, Mapping) or not splits or "image" in splits:
-        raise TypeError("splits must map names to dicts of arrays: {'train': {'image': ..., 'label': ...}}.")
+        raise TypeError(
+            "splits must map names to dicts of arrays: {'train': {'image': ..., 'label': ...}}."
+        )
     for split in splits:
         if not isinstance(split, str) or not FIELD.fullmatch(split) or split.lower() == "all":
-            raise ValueError(f"The split name {split!r} must be up to 60 letters, digits, '_' or '-', and not 'all'.")
+            raise ValueError(
+                f"The split name {split!r} must be up to 60 letters, digits, '_' or '-', and not "
+                "'all'."
+            )
     return {split: (_blocks(split, parts), Origin("arrays")) for split, parts in splits.items()}
 
 
 def _blocks(split: str, parts: Any) -> Iterator[Block]:
-    for part in parts if isinstance(parts, Iterable) and not isinstance(parts, Mapping) else [parts]:
+    for part in (
+        parts if isinstance(parts, Iterable) and not isinstance(parts, Mapping) else [parts]
+    ):
         if not isinstance(part, Mapping):
-            raise TypeError(f"The split {split} must be a dict of arrays, or an iterable of them; got {type(part).__name__}.")
+            raise TypeError(
+                f"The split {split} must be a dict of arrays, or an iterable of them; got "
+                f"{type(part).__name__}."
+            )
         if "image" not in part:
-            raise ValueError(f"The split {split} needs an 'image' field; it has {some(part) or 'none'}.")
+            raise ValueError(
+                f"The split {split} needs an 'image' field; it has {some(part) or 'none'}."
+            )
         arrays = {name: as_field(name, values) for name, values in part.items()}
         lengths = {name: len(array) for name, array in arrays.items()}
         if len(set(lengths.values())) > 1:
-            raise ValueError(f"The fields of the split {split} must have as many rows each; got {lengths}.")
+            raise ValueError(
+                f"The fields of the split {split} must have as many rows each; got {lengths}."
+            )
         for start in range(0, lengths["image"], step := block_rows(arrays["image"][:1].nbytes)):
             yield {name: array[start : start + step] for name, array in arrays.items()}
 
@@ -147,7 +171,10 @@ def _blocks(split: str, parts: Any) -> Iterator[Block]:
 def _store(store: Store, content: _Content, overwrite: bool) -> Created:
     name = content.name
     if not overwrite and (created := store.created(name)):
-        digests = {s: write_arrays(None, "", content.blocks(s), f"the {s} split of {name}") for s in content.splits}
+        digests = {
+            s: write_arrays(None, "", content.blocks(s), f"the {s} split of {name}")
+            for s in content.splits
+        }
         fingerprints = {split: written.fingerprint for split, written in digests.items()}
         with contextlib.suppress(DataError):  # The store may be read-only.
             store.sweep_created(name)
@@ -156,7 +183,9 @@ def _store(store: Store, content: _Content, overwrite: bool) -> Created:
         key = store.key_for(generation)
         try:
             copies = {
-                split: store.add(name, split, key, content.blocks(split), origin, content.class_names)
+                split: store.add(
+                    name, split, key, content.blocks(split), origin, content.class_names
+                )
                 for split, (_, origin) in content.splits.items()
             }
             fingerprints = {split: copy.manifest.fingerprint for split, copy in copies.items()}

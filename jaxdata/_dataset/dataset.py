@@ -85,7 +85,9 @@ class Dataset:
         """`mean`, `std` and `mean_image` of the whole `train` split, in units of pixel / 255."""
         first = self._rows.copies[0]
         try:
-            return (first if first.split == "train" else self._finder.train_for(first)).manifest.stats
+            return (
+                first if first.split == "train" else self._finder.train_for(first)
+            ).manifest.stats
         except MissingError as error:
             raise DataError(
                 f"Statistics come from the train split of {self.name}, and there is none to be "
@@ -113,15 +115,19 @@ class Dataset:
         array = np.asarray(at)
         if array.dtype == bool and array.ndim == 1:
             if len(array) != len(self):
-                raise IndexError(f"A mask needs one value for each of {len(self)} rows; got {len(array)}.")
+                raise IndexError(
+                    f"A mask needs one value for each of {len(self)} rows; got {len(array)}."
+                )
             return self._select(np.flatnonzero(array))
         if array.ndim > 1 or (array.size and array.dtype.kind not in "iu"):
             raise TypeError(
-                f"Index a Dataset with an integer, a slice, or a 1-D array of integers or booleans; "
-                f"got {at!r:.80}. For whole fields, use read()."
+                "Index a Dataset with an integer, a slice, or a 1-D array of integers or "
+                f"booleans; got {at!r:.80}. For whole fields, use read()."
             )
         for position in array[(array < -len(self)) | (array >= len(self))]:
-            raise IndexError(f"Position {position} is out of range for a dataset of {len(self)} rows.")
+            raise IndexError(
+                f"Position {position} is out of range for a dataset of {len(self)} rows."
+            )
         positions = array.astype(np.int64).reshape(-1)
         if array.ndim:
             return self._select(positions)
@@ -143,14 +149,18 @@ class Dataset:
             view = self._with({"label": renumbered[labels]}, {"label": kept})
         return view._select(np.flatnonzero(renumbered[labels] >= 0))
 
-    def per_class(self, n_or_counts: int | Sequence[int] | Mapping[Any, int], seed: int = 0) -> "Dataset":
+    def per_class(
+        self, n_or_counts: int | Sequence[int] | Mapping[Any, int], seed: int = 0
+    ) -> "Dataset":
         """A random n rows of each class, or a count for each. One seed's smaller sets nest."""
         labels, classes = self._need_labels("per_class")
         seed = check_int("seed", seed, 0, MOST_SEED)
         return self._select(choose.per_class(labels, classes.names, n_or_counts, seed))
 
-    def partition(self, fractions: Sequence[float], seed: int = 0, stratify: bool = True) -> tuple["Dataset", ...]:
-        """Disjoint random views that cover this one. `stratify` keeps each class's share in each."""
+    def partition(
+        self, fractions: Sequence[float], seed: int = 0, stratify: bool = True
+    ) -> tuple["Dataset", ...]:
+        """Disjoint random views that cover this one. `stratify` keeps each class's share."""
         seed = check_int("seed", seed, 0, MOST_SEED)
         labels = self.labels if check_bool("stratify", stratify) else None
         labels = np.zeros(len(self), np.int32) if labels is None else labels
@@ -166,12 +176,16 @@ class Dataset:
     def with_fields(self, /, **arrays: npt.ArrayLike) -> "Dataset":
         """A view with fields added or replaced, `label` too. Each has one value per row."""
         if "image" in arrays:
-            raise ValueError("with_fields cannot replace image. Store new pixels with jaxdata.create.")
+            raise ValueError(
+                "with_fields cannot replace image. Store new pixels with jaxdata.create."
+            )
         fields = {name: as_field(name, values).copy() for name, values in arrays.items()}
         classes: dict[str, Classes | None] = {name: None for name in fields if name != "label"}
         for name, values in fields.items():
             if len(values) != len(self):
-                raise ValueError(f"{name} needs one value for each of {len(self)} rows; got {len(values)}.")
+                raise ValueError(
+                    f"{name} needs one value for each of {len(self)} rows; got {len(values)}."
+                )
         if "label" in fields:
             count = int(fields["label"].max(initial=0)) + 1
             classes["label"] = known = self._classes.get("label") or Classes(count)
@@ -188,13 +202,18 @@ class Dataset:
 
     def _need_labels(self, user: str) -> tuple[np.ndarray, Classes]:
         if self.labels is None:
-            raise ValueError(f"{user} needs labels, and {self.name} has none. Add them with with_fields(label=...).")
+            raise ValueError(
+                f"{user} needs labels, and {self.name} has none. Add them with "
+                "with_fields(label=...)."
+            )
         return self.labels, self._classes["label"]
 
     def _select(self, positions: np.ndarray | slice) -> "Dataset":
         return dataclasses.replace(self, _rows=self._rows.select(positions))
 
-    def _with(self, fields: Mapping[str, np.ndarray], classes: Mapping[str, Classes | None]) -> "Dataset":
+    def _with(
+        self, fields: Mapping[str, np.ndarray], classes: Mapping[str, Classes | None]
+    ) -> "Dataset":
         known = {field: each for field, each in {**self._classes, **classes}.items() if each}
         return dataclasses.replace(self, _rows=self._rows.holding(fields), _classes=known)
 
@@ -238,7 +257,9 @@ def dataset(
         download: False, like `JAXDATA_OFFLINE=1`, never opens a connection to fetch a dataset.
     """
     splits.parse(split)
-    finder = finder_for(name, Store(data_dir), source_paths(source), check_bool("download", download))
+    finder = finder_for(
+        name, Store(data_dir), source_paths(source), check_bool("download", download)
+    )
     return open_split(finder, split)
 
 
@@ -248,10 +269,17 @@ def open_split(finder: Finder, expression: str) -> Dataset:
         name: [splits.resolve(name, finder.name, finder.splits, finder.val_is_test)]
         for name in dict.fromkeys(term.split for term in terms if term.split.lower() != "all")
     }
-    meanings |= {t.split: splits.in_order(finder.all_splits()) for t in terms if t.split not in meanings}
-    copies = [finder.copy(name) for name in splits.in_order([n for each in meanings.values() for n in each])]
+    meanings |= {
+        t.split: splits.in_order(finder.all_splits()) for t in terms if t.split not in meanings
+    }
+    copies = [
+        finder.copy(name)
+        for name in splits.in_order([n for each in meanings.values() for n in each])
+    ]
     if len({str(Rows((copy,), np.empty(0)).fields) for copy in copies}) > 1:
-        raise ValueError(f"split {expression!r} joins splits with different fields. Load them one by one.")
+        raise ValueError(
+            f"split {expression!r} joins splits with different fields. Load them one by one."
+        )
     ranges, start = {}, 0
     for copy in copies:
         ranges[copy.split] = np.arange(start, start := start + copy.manifest.rows, dtype=np.int32)
@@ -259,4 +287,6 @@ def open_split(finder: Finder, expression: str) -> Dataset:
     for term in terms:
         rows = np.concatenate([ranges[name] for name in meanings[term.split]])
         parts.append(rows[term.rows(len(rows))])
-    return Dataset(finder, expression, Rows(tuple(copies), frozen(np.concatenate(parts))), finder.classes)
+    return Dataset(
+        finder, expression, Rows(tuple(copies), frozen(np.concatenate(parts))), finder.classes
+    )

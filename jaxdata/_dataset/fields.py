@@ -15,13 +15,21 @@ def as_field(name: Any, values: Any) -> np.ndarray:
     if not isinstance(name, str) or not FIELD.fullmatch(name):
         raise ValueError(f"The field name {name!r} must be up to 60 letters, digits, '_' or '-'.")
     if name in ("index", "mask"):
-        raise ValueError(f"The field name {name!r} is reserved: every batch has it. Rename the field.")
+        raise ValueError(
+            f"The field name {name!r} is reserved: every batch has it. Rename the field."
+        )
     array = np.asarray(values)
     if array.dtype.name == "bfloat16":
         array = array.astype(np.float32)
     if array.dtype.kind not in "biuf":
-        raise TypeError(f"The field {name!r} must be numeric; got {array.dtype}. Encode it as numbers.")
-    if not 0 < array.ndim <= limits.RANK or 0 in array.shape[1:] or array[:1].nbytes > limits.ROW_BYTES:
+        raise TypeError(
+            f"The field {name!r} must be numeric; got {array.dtype}. Encode it as numbers."
+        )
+    if (
+        not 0 < array.ndim <= limits.RANK
+        or 0 in array.shape[1:]
+        or array[:1].nbytes > limits.ROW_BYTES
+    ):
         raise ValueError(
             f"The field {name!r} must have one row per image, of 1 to {limits.ROW_BYTES:,} bytes; "
             f"got the shape {array.shape}."
@@ -43,7 +51,9 @@ def as_labels(name: str, array: np.ndarray) -> np.ndarray:
     if array.dtype.kind == "f" and array.size:
         raise TypeError(f"{name} must hold integers to be a label; got {array.dtype}. Cast it.")
     if array.shape[1:] not in ((), (1,)):
-        raise ValueError(f"{name} must be one integer per row to be a label; got the shape {array.shape}.")
+        raise ValueError(
+            f"{name} must be one integer per row to be a label; got the shape {array.shape}."
+        )
     if array.size and not 0 <= int(array.min()) <= int(array.max()) < limits.CLASSES:
         raise ValueError(
             f"{name} runs from {array.min()} to {array.max()}, but labels count from 0 and stay "

@@ -42,13 +42,17 @@ class CreatedFinder:
     @property
     def classes(self) -> Mapping[str, Classes]:
         names = self.created.class_names
-        return {f: Classes(count, names.get(f, ())) for f, count in self.created.class_counts.items()}
+        return {
+            f: Classes(count, names.get(f, ())) for f, count in self.created.class_counts.items()
+        }
 
     def copy(self, split: str) -> Copy:
         return self.created.copies[split]
 
     def all_splits(self) -> list[str]:
         return self.splits
+
+    usual_splits = all_splits
 
     def official(self, copy: Copy) -> bool:
         return False
@@ -80,7 +84,9 @@ class CatalogFinder:
 
     @property
     def classes(self) -> Mapping[str, Classes]:
-        return {field: Classes(len(names), names) for field, names in self.spec.classes().names.items()}
+        return {
+            field: Classes(len(names), names) for field, names in self.spec.classes().names.items()
+        }
 
     def official(self, copy: Copy) -> bool:
         return difference(self.spec, copy) is None
@@ -108,6 +114,16 @@ class CatalogFinder:
                     self._find(split)
                 splits.append(split)
         return splits
+
+    def usual_splits(self) -> list[str]:
+        """Those that the source holds; without one, all but the optional."""
+        if not self.paths:
+            return [split for split, known in self.spec.splits.items() if not known.optional]
+        held = []
+        for split in self.splits:
+            with contextlib.suppress(MissingError):
+                held.append(self._find(split).split)
+        return held or self.splits  # If it holds none, opening the first says why.
 
     def train_for(self, copy: Copy) -> Copy:
         """The training split whose statistics go with `copy`: its own source's, if it has one."""
@@ -150,7 +166,9 @@ class CatalogFinder:
             origin = copy.manifest.origin
             files = [file["path"] for file in origin.files]
             under = all(os.path.join(file, "").startswith(roots) for file in files)
-            if (origin.paths == tuple(paths) or under) and not all(map(os.path.exists, (*paths, *files))):
+            if (origin.paths == tuple(paths) or under) and not all(
+                map(os.path.exists, (*paths, *files))
+            ):
                 return copy
         return None
 
@@ -171,27 +189,38 @@ class CatalogFinder:
         if copy := self.official_copy(split):
             return copy
         remotes, folder = self.spec.splits[split].remotes, self.store.downloads(self.name)
-        if self.spec.part_of or (remotes and (self._may_download or all(download.cached(r, folder) for r in remotes))):
+        if self.spec.part_of or (
+            remotes and (self._may_download or all(download.cached(r, folder) for r in remotes))
+        ):
             with self.store.lock(self.name):
                 return self.official_copy(split) or self._fetch(split)
         if copy := self._only(split, self.store.copies(self.name, split)):
             return copy
         raise MissingError(
-            f"The {split} split of {self.name} is not in the store at {self.store.backend.url('')}. "
-            + (self.spec.by_hand or "Downloading is off (download=False or JAXDATA_OFFLINE). Turn it "
-               f"on, or pass source= with the path of {some(remote.file for remote in remotes)} or "
-               "of any other edition.")
-        )  # fmt: skip
+            f"The {split} split of {self.name} is not in the store at "
+            f"{self.store.backend.url('')}. "
+            + (
+                self.spec.by_hand
+                or "Downloading is off (download=False or JAXDATA_OFFLINE). Turn it "
+                f"on, or pass source= with the path of {some(remote.file for remote in remotes)} "
+                "or of any other edition."
+            )
+        )
 
     def _fetch(self, split: str) -> Copy:
         folder = self.store.downloads(self.name)
-        paths = [str(download.fetch(remote, folder, self.name)) for remote in self.spec.splits[split].remotes]
+        paths = [
+            str(download.fetch(remote, folder, self.name))
+            for remote in self.spec.splits[split].remotes
+        ]
         with Source(tuple(paths or [packaged(self.name)]), self.spec) as source:
             return convert(self.store, source, split, self._published_key(split))
 
     def _only(self, split: str, copies: Sequence[Copy]) -> Copy | None:
         if len({copy.manifest.fingerprint for copy in copies}) > 1:
-            origins = (f"{c.manifest.rows:,} rows from {some(c.manifest.origin.paths)}" for c in copies)
+            origins = (
+                f"{c.manifest.rows:,} rows from {some(c.manifest.origin.paths)}" for c in copies
+            )
             raise DataError(
                 f"The store holds several copies of the {split} split of {self.name} that differ: "
                 f"{'; '.join(origins)}. Pass source= to choose one."
@@ -215,8 +244,8 @@ def finder_for(name: str, store: Store, paths: tuple[str, ...], download: bool) 
     if created is None:
         known = list(dict.fromkeys([*catalog.CATALOG, *store.names()]))
         raise ValueError(
-            f"Unknown dataset {name!r}.{suggest(name, known)} The names are {some(known, 30)}. Files "
-            "go in source=, and jaxdata.create(name, ...) stores data of your own."
+            f"Unknown dataset {name!r}.{suggest(name, known)} The names are {some(known, 30)}. "
+            "Files go in source=, and jaxdata.create(name, ...) stores data of your own."
         )
     if paths:
         raise ValueError(

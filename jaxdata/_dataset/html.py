@@ -23,7 +23,9 @@ def _thumbnail(image: np.ndarray) -> str:
 
 
 def summary(facts: Mapping[str, object], images: np.ndarray, captions: Sequence[str]) -> str:
-    rows = "".join(f"<tr><th>{name}</th><td>{html.escape(str(fact))}</td></tr>" for name, fact in facts.items())
+    rows = "".join(
+        f"<tr><th>{name}</th><td>{html.escape(str(fact))}</td></tr>" for name, fact in facts.items()
+    )
     cells = "".join(
         f'<td style="text-align:center">{_thumbnail(image)}<br>{html.escape(caption)}</td>'
         for image, caption in zip(images, captions, strict=True)

@@ -24,7 +24,9 @@ class Info:
     citation: str | None
 
 
-def info(name: str, *, source: SourceArgument = None, data_dir: str | os.PathLike[str] | None = None) -> Info:
+def info(
+    name: str, *, source: SourceArgument = None, data_dir: str | os.PathLike[str] | None = None
+) -> Info:
     """Describes a dataset from the catalog and the store, or from the headers in `source`.
 
     Pickles and CSV files have no header that gives their rows, so those are read through.

@@ -39,7 +39,9 @@ class Rows:
     @functools.cached_property
     def fields(self) -> dict[str, FieldSpec]:
         layouts = {name: field.layout for name, field in self.copies[0].manifest.fields.items()}
-        stored = {name: FieldSpec(np.dtype(each.dtype), each.shape[1:]) for name, each in layouts.items()}
+        stored = {
+            name: FieldSpec(np.dtype(each.dtype), each.shape[1:]) for name, each in layouts.items()
+        }
         held = {name: FieldSpec(array.dtype, array.shape[1:]) for name, array in self.held.items()}
         return dict(sorted((stored | held).items()))
 
@@ -48,7 +50,9 @@ class Rows:
         return Rows(self.copies, frozen(self.index[positions]), held)
 
     def holding(self, arrays: Mapping[str, np.ndarray]) -> "Rows":
-        return Rows(self.copies, self.index, {**self.held, **{n: frozen(a) for n, a in arrays.items()}})
+        return Rows(
+            self.copies, self.index, {**self.held, **{n: frozen(a) for n, a in arrays.items()}}
+        )
 
     def by_copy(self, index: np.ndarray) -> Iterator[tuple[Copy, np.ndarray, np.ndarray]]:
         """Each copy that holds some of `index`, where in `index` they are, and its own rows."""
@@ -64,7 +68,10 @@ class Rows:
         if field in self.held:
             return self.held[field][positions].copy
         parts = [
-            (places, copy.column(field)[rows].view if copy.is_small(field) else copy.take(field, rows))
+            (
+                places,
+                copy.column(field)[rows].view if copy.is_small(field) else copy.take(field, rows),
+            )
             for copy, places, rows in self.by_copy(self.index[positions])
         ]
 
@@ -95,7 +102,9 @@ class Rows:
     @functools.cached_property
     def fingerprint(self) -> str:
         stored = [copy.manifest.fingerprint for copy in self.copies]
-        whole = len(stored) == 1 and np.array_equal(self.index, np.arange(self.copies[0].manifest.rows))
+        whole = len(stored) == 1 and np.array_equal(
+            self.index, np.arange(self.copies[0].manifest.rows)
+        )
         if whole and not self.held:
             return stored[0]
         held = {name: (a.dtype.name, a.shape, digest_of([a])) for name, a in self.held.items()}

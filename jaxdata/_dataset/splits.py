@@ -39,7 +39,9 @@ def parse(expression: str) -> list[Term]:
     if not isinstance(expression, str):
         raise TypeError(f"split must be a string such as 'train' or 'a+b'; got {expression!r}.")
     if len(expression) > _MOST_CHARACTERS:
-        raise ValueError(f"split is longer than {_MOST_CHARACTERS:,} characters. Index the dataset instead.")
+        raise ValueError(
+            f"split is longer than {_MOST_CHARACTERS:,} characters. Index the dataset instead."
+        )
     terms = []
     for text in expression.split("+"):
         match = _TERM.fullmatch("".join(map(str.strip, re.split(r"([\[\]:%])", text))))
@@ -47,8 +49,8 @@ def parse(expression: str) -> list[Term]:
         percents = [float(bound[:-1]) for bound in bounds if bound and bound.endswith("%")]
         if not match or any(abs(percent) > 100 for percent in percents):
             raise ValueError(
-                f"split {expression[:200]!r} is not valid at {text[:80]!r}. Write a name with an optional "
-                "slice in rows or in percent up to 100, such as 'train', 'train[:90%]', "
+                f"split {expression[:200]!r} is not valid at {text[:80]!r}. Write a name with an "
+                "optional slice in rows or in percent up to 100, such as 'train', 'train[:90%]', "
                 "'train[-5000:]' or 'train[:1000]+test'."
             )
         if percents and len(percents) < sum(map(bool, bounds)):
@@ -76,5 +78,6 @@ def resolve(split: str, dataset: str, splits: Sequence[str], val_is_test: bool) 
             )
         return "test"
     raise ValueError(
-        f"{dataset} has no split {split!r}.{suggest(split, splits)} It has {some(splits, 20)} and all."
+        f"{dataset} has no split {split!r}.{suggest(split, splits)} It has {some(splits, 20)} and "
+        "all."
     )

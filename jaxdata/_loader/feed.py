@@ -33,7 +33,9 @@ class Feed:
         if step not in steps:
             # Steps that come in order are worked out many at a time, and a lone one alone.
             steps = range(step, step + (self._steps_at_once if step == steps.stop else 1))
-            place = self._order.place(self._tables["seed"], np.array(steps)[:, None], self._shards.slots)
+            place = self._order.place(
+                self._tables["seed"], np.array(steps)[:, None], self._shards.slots
+            )
             positions, masks = self._order.at(self._tables["order"], place)
             self._window = steps, positions, masks
         return positions[step - steps.start], masks[step - steps.start]
@@ -48,7 +50,9 @@ class Feed:
             self._table.take(positions, axis=0, out=raw, mode="clip")  # "raise" would buffer.
         else:
             records["index"] = self._rows.index[positions]
-            for name, read in [(name, self._rows.take(name, positions)) for name in self._rows.fields]:
+            for name, read in [
+                (name, self._rows.take(name, positions)) for name in self._rows.fields
+            ]:
                 records[name] = read()
         records[STEP], records["mask"] = step, mask
         return self._shards.put(raw)

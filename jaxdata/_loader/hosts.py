@@ -52,19 +52,25 @@ class Hosts:
         for process, note in notes.everyone.items():
             if "error" in note:
                 kind, message = note["error"]
-                raise _ERRORS.get(kind, RuntimeError)(f"jaxdata.load failed on process {process}: {kind}: {message}")
+                raise _ERRORS.get(kind, RuntimeError)(
+                    f"jaxdata.load failed on process {process}: {kind}: {message}"
+                )
 
     def _exchange(self, note: Mapping[str, Any]) -> dict[int, dict[str, Any]]:
         if len(self._processes) == 1:
             return {self._me: dict(note)}
         if (client := coordination_client()) is None:
-            raise RuntimeError("The sharding spans processes. Call jax.distributed.initialize() in each, first.")
+            raise RuntimeError(
+                "The sharding spans processes. Call jax.distributed.initialize() in each, first."
+            )
         _rounds[self._group] += 1
         folder, last = (f"jaxdata/{self._group}/{_rounds[self._group] - back}/" for back in (0, 1))
         client.key_value_set(f"{folder}{self._me}", json.dumps(note))
         pause, say_at = 0.001, time.monotonic() + _SAY_AFTER_SECONDS
         while True:
-            notes = {int(key.rsplit("/", 1)[1]): value for key, value in client.key_value_dir_get(folder)}
+            notes = {
+                int(key.rsplit("/", 1)[1]): value for key, value in client.key_value_dir_get(folder)
+            }
             if not (late := set(self._processes) - set(notes)):
                 client.key_value_delete(f"{last}{self._me}")  # Everyone has moved on from it.
                 return {process: json.loads(notes[process]) for process in self._processes}
@@ -80,6 +86,7 @@ def check_alike(descriptions: Mapping[int, Mapping[str, Any]]) -> None:
         for name in (name for name in reference if description.get(name) != reference[name]):
             kind, what = (DataError, "data") if name == "fingerprint" else (ValueError, "arguments")
             raise kind(
-                f"The processes' {what} differ: {name} is {reference[name]!r} on process {first} and "
-                f"{description.get(name)!r} on process {process}. Give every process the same {what}."
+                f"The processes' {what} differ: {name} is {reference[name]!r} on process {first} "
+                f"and {description.get(name)!r} on process {process}. Give every process the same "
+                f"{what}."
             )

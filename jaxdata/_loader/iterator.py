@@ -31,8 +31,9 @@ def refuse_if_unsafe(what: str) -> None:
     refuse_after_fork()
     if tracing():
         raise RuntimeError(
-            f"{what} inside a JAX trace (jit, scan, vmap or grad), where one batch would be compiled "
-            "in for good. Pass loader.on_device() in as an argument and call its batch(step)."
+            f"{what} inside a JAX trace (jit, scan, vmap or grad), where one batch would be "
+            "compiled in for good. Pass loader.on_device() in as an argument and call its "
+            "batch(step)."
         )
 
 
@@ -51,9 +52,11 @@ class Steps(Iterator[Batch]):
             self._stop_prefetching()
             raise StopIteration
         if self._prefetcher is None and loader._feed and loader._prefetch:
-            self._prefetcher = Prefetcher(loader._feed, range(self._step, self._stop), loader._prefetch)
+            self._prefetcher = Prefetcher(
+                loader._feed, range(self._step, self._stop), loader._prefetch
+            )
         try:
-            batch = loader._make(self._step, self._prefetcher and self._prefetcher.get)
+            batch = loader._make(self._step, self._prefetcher.get if self._prefetcher else None)
         except BaseException:  # Ctrl-C too. The step is not counted, so it can be asked for again.
             self._stop_prefetching()
             raise
@@ -80,7 +83,11 @@ class Steps(Iterator[Batch]):
 
     def get_state(self) -> dict[str, Any]:
         """A small JSON-able dict. `step` is the next batch that the caller has not had."""
-        return {"version": STATE_VERSION, "step": self._step, **copy.deepcopy(dict(self._loader._identity))}
+        return {
+            "version": STATE_VERSION,
+            "step": self._step,
+            **copy.deepcopy(dict(self._loader._identity)),
+        }
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         """Continues from `state`: a stream to its own stop, an epoch to the end of the state's."""
@@ -107,7 +114,7 @@ def _checked_step(state: Any, identity: Mapping[str, Any]) -> int:
     ]
     if differences:
         raise ValueError(
-            f"The state belongs to a different stream: {'; '.join(differences)}. Load the same data "
-            "with the same arguments, or start anew with loader.stream(start=state['step'])."
+            f"The state belongs to a different stream: {'; '.join(differences)}. Load the same "
+            "data with the same arguments, or start anew with loader.stream(start=state['step'])."
         )
     return check_int("The state's step", state.get("step"), 0, MOST_STEP + 1)

@@ -83,7 +83,10 @@ def load(
 
     with hosts.together():  # Whatever can be refused before a download is.
         placement = place(batch_size, sharding)
-        seed, prefetch = check_int("seed", seed, 0, MOST_SEED), check_int("prefetch", prefetch, 0, 1024)
+        seed, prefetch = (
+            check_int("seed", seed, 0, MOST_SEED),
+            check_int("prefetch", prefetch, 0, 1024),
+        )
         drop_remainder = check_bool("drop_remainder", drop_remainder)
         check_choice("residency", residency, residencies.RESIDENCIES)
         _check_shuffle(shuffle, sampler)
@@ -95,7 +98,9 @@ def load(
     with hosts.together() as notes:
         rows, constants = opened()
         shuffle = sampler is None and bool(_from_train(rows) if shuffle is None else shuffle)
-        order, order_tables, sampled = schedule(rows, placement.rows, sampler, shuffle, drop_remainder)
+        order, order_tables, sampled = schedule(
+            rows, placement.rows, sampler, shuffle, drop_remainder
+        )
         identity = {
             "fingerprint": rows.fingerprint,
             "batch_size": placement.rows,
@@ -109,8 +114,14 @@ def load(
             "transform": [str(step) for step in transforms],
         }
         records = Records(tuple(rows._rows.fields.items()))
-        choice = residencies.choose(len(rows) * records.dtype.itemsize, placement.mesh.local_devices)
-        alike = identity | {"sharding": placement.describe(), "residency": residency, "num_classes": rows.num_classes}
+        choice = residencies.choose(
+            len(rows) * records.dtype.itemsize, placement.mesh.local_devices
+        )
+        alike = identity | {
+            "sharding": placement.describe(),
+            "residency": residency,
+            "num_classes": rows.num_classes,
+        }
         notes.mine = {"alike": alike, "choice": choice}
     check_alike({process: note["alike"] for process, note in notes.everyone.items()})
     if residency == "auto":
@@ -118,12 +129,16 @@ def load(
         residency = "host" if choice == "device" and not resident else choice
 
     with hosts.together():
-        program = Program(Recipe(order, augments, normalizer, transforms, rows.num_classes), placement, records)
+        program = Program(
+            Recipe(order, augments, normalizer, transforms, rows.num_classes), placement, records
+        )
         tables = {"seed": np.array(seed, np.uint32), "order": order_tables, "normalize": constants}
         return Loader(rows, program, tables, identity, residency, prefetch)
 
 
-def _dataset(data: Any, split: str, source: SourceArgument, data_dir: Any, download: bool) -> Dataset:
+def _dataset(
+    data: Any, split: str, source: SourceArgument, data_dir: Any, download: bool
+) -> Dataset:
     if not isinstance(data, Dataset):
         return dataset(data, split, source=source, data_dir=data_dir, download=download)
     if split not in ("train", data._split) or source is not None:
@@ -141,4 +156,6 @@ def _from_train(data: Dataset) -> bool:
 def _check_shuffle(shuffle: bool | None, sampler: Sampler) -> None:
     given = sampler is not None and not isinstance(sampler, Weighted | PK)
     if shuffle is not None and check_bool("shuffle", shuffle) and given:
-        raise ValueError("A sampler array is used as given, so shuffle=True cannot apply. Leave shuffle out.")
+        raise ValueError(
+            "A sampler array is used as given, so shuffle=True cannot apply. Leave shuffle out."
+        )

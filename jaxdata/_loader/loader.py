@@ -29,19 +29,28 @@ class Loader:
     """
 
     def __init__(
-        self, dataset: Dataset, program: Program, tables: Tables, identity: Mapping[str, Any],
-        residency: str, prefetch: int,
-    ) -> None:  # fmt: skip
+        self,
+        dataset: Dataset,
+        program: Program,
+        tables: Tables,
+        identity: Mapping[str, Any],
+        residency: str,
+        prefetch: int,
+    ) -> None:
         self.dataset, self.residency, self.next_epoch = dataset, residency, 0
         self._program, self._host_tables, self._identity = program, tables, identity
         self._prefetch = prefetch
         self._on_device: OnDevice | None = None
         self._feed: Feed | None = None
         if residency == "device":
-            self._compiled = compiled(program, True, {**tables, "columns": column_specs(dataset._rows)})
+            self._compiled = compiled(
+                program, True, {**tables, "columns": column_specs(dataset._rows)}
+            )
             self._tables = self.on_device()._tables
         else:
-            self._tables = program.placement.replicate({name: tables[name] for name in ("seed", "normalize")})
+            self._tables = program.placement.replicate(
+                {name: tables[name] for name in ("seed", "normalize")}
+            )
             self._compiled = compiled(program, False, self._tables)
             self._feed = Feed(program, tables, dataset._rows, in_memory=residency == "host")
 
@@ -100,12 +109,18 @@ class Loader:
         return self._program.recipe.normalizer.undo(self._host_tables["normalize"], image)
 
     def __repr__(self) -> str:
+        data, mesh = self.dataset, self.sharding.mesh
         specs = jax.tree.map(lambda spec: f"{spec.dtype}{list(spec.shape)}", self.element_spec)
-        devices = self.sharding.mesh.size
-        settings = (f"{name}={value}" for name, value in self._identity.items() if value not in (None, []) and name not in ("fingerprint", "normalize", "dtype"))
-        return "\n  ".join([
-            f"Loader of {self.dataset.name} {self.dataset._split}: {len(self.dataset):,} rows, {len(self):,} steps per epoch",
+        settings = {**self._identity, "normalize": self._program.recipe.normalizer.mode}
+        for name in ("augment", "transform"):
+            settings[name] = f"[{', '.join(settings[name])}]" if settings[name] else None
+        del settings["fingerprint"], settings["dtype"]
+        platform = self._program.placement.mesh.devices.flat[0].platform
+        lines = [
+            f"Loader of {data.name} {data._split}: {len(data):,} rows, {len(self):,} steps an "
+            "epoch",
             ", ".join(f"{name}: {spec}" for name, spec in specs.items()),
-            ", ".join([*settings, f"normalize={self._program.recipe.normalizer.mode}"]),
-            f"residency={self.residency}, on {devices} {next(iter(self.sharding.device_set)).platform} device{'s' * (devices > 1)} as {self.sharding.spec}",
-        ])  # fmt: skip
+            ", ".join(f"{name}={value}" for name, value in settings.items() if value is not None),
+            f"residency={self.residency}, {self.sharding.spec} on {platform} {dict(mesh.shape)}",
+        ]
+        return "\n  ".join(lines)

@@ -37,8 +37,12 @@ class OnDevice:
         return self._program.recipe.order.steps
 
     def batch(self, step: Any, seed: Any = None) -> Batch:
-        """The loader's batch at `step`, or what it would be with another `seed`. Both may be traced."""
-        tables = self._tables if seed is None else {**self._tables, "seed": _scalar("seed", seed, MOST_SEED)}
+        """The loader's batch at `step`, perhaps under another `seed`. Both may be traced."""
+        tables = (
+            self._tables
+            if seed is None
+            else {**self._tables, "seed": _scalar("seed", seed, MOST_SEED)}
+        )
         with contextlib.nullcontext() if tracing() else jax.set_mesh(self._program.placement.mesh):
             return _from_columns(self._program, tables, _scalar("step", step, MOST_STEP))
 
@@ -50,14 +54,19 @@ def _scalar(name: str, value: Any, most: int) -> Any:
     if not isinstance(value, jax.core.Tracer):
         return np.uint32(check_int(name, value, 0, most))
     if value.shape or not jnp.issubdtype(value.dtype, jnp.integer):
-        raise TypeError(f"{name} must be one integer; got {value.dtype} of shape {value.shape}. For several, use vmap.")
+        raise TypeError(
+            f"{name} must be one integer; got {value.dtype} of shape {value.shape}. For several, "
+            "use vmap."
+        )
     return value.astype(jnp.uint32)
 
 
 def column_specs(rows: Rows) -> dict[str, jax.ShapeDtypeStruct]:
     """Each row is flat, because a TPU pads the last two axes of an array to tiles of 8 × 128."""
     specs = {
-        name: jax.ShapeDtypeStruct((len(rows), math.prod(spec.shape)) if spec.shape else (len(rows),), spec.dtype)
+        name: jax.ShapeDtypeStruct(
+            (len(rows), math.prod(spec.shape)) if spec.shape else (len(rows),), spec.dtype
+        )
         for name, spec in rows.fields.items()
     }
     return specs | {"index": jax.ShapeDtypeStruct((len(rows),), np.int32)}

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -13,7 +12,6 @@ from jaxdata._errors import check_choice, check_int
 from jaxdata._loader.compat import current_mesh
 
 ShardingArgument = Any  # NamedSharding | Mesh | jax.Device | "pmap" | None
-Index = tuple[slice, ...]
 
 _MOST_ROWS = 1 << 24
 
@@ -38,14 +36,17 @@ class Placement:
 
     def replicate(self, tree: Any) -> Any:
         """Puts NumPy arrays on every device. `device_put` would have hosts compare their values."""
-        return jax.tree.map(lambda a: jax.make_array_from_callback(a.shape, self.replicated, lambda _: a), tree)
+        return jax.tree.map(
+            lambda a: jax.make_array_from_callback(a.shape, self.replicated, lambda _: a), tree
+        )
 
     def describe(self) -> str:
-        return f"{self.shape} as {self.sharding.spec} on {dict(self.mesh.shape)}, {self.mesh.device_ids.ravel().tolist()}"
+        devices = self.mesh.device_ids.ravel().tolist()
+        return f"{self.shape} as {self.sharding.spec} on {dict(self.mesh.shape)}, {devices}"
 
 
 class LocalShards:
-    """The slots of a batch that this process's devices hold. Devices that hold the same share them."""
+    """The slots of a batch that this process's devices hold, each slot once."""
 
     def __init__(self, placement: Placement) -> None:
         self._placement = placement
@@ -56,14 +57,17 @@ class LocalShards:
         slots = np.arange(placement.rows, dtype=np.uint32).reshape(placement.shape)
         self.slots = np.concatenate([slots[index].ravel() for _, index in distinct])
 
-    def _corner(self, index: Index) -> tuple[int, ...]:
+    def _corner(self, index: Any) -> tuple[int, ...]:
         return tuple(each.start or 0 for each in index[: len(self._shape)])
 
     def put(self, rows: np.ndarray) -> jax.Array:
         """From one row for each of `slots` to the global array: one transfer per device."""
         shards = rows.reshape(-1, *self._shape, rows.shape[-1])
-        shard: Callable[[Any], np.ndarray] = lambda at: shards[self._numbers[self._corner(at)]]  # noqa: E731
-        return jax.make_array_from_callback((*self._placement.shape, rows.shape[-1]), self._placement.sharding, shard)
+        return jax.make_array_from_callback(
+            (*self._placement.shape, rows.shape[-1]),
+            self._placement.sharding,
+            lambda index: shards[self._numbers[self._corner(index)]],
+        )
 
 
 def devices_of(sharding: ShardingArgument) -> list[Any]:
@@ -74,7 +78,9 @@ def devices_of(sharding: ShardingArgument) -> list[Any]:
         return list(sharding.devices.flat)
     if isinstance(sharding, jax.Device):
         return [sharding]
-    return list(sharding.device_set if isinstance(sharding, jax.sharding.Sharding) else jax.devices())
+    return list(
+        sharding.device_set if isinstance(sharding, jax.sharding.Sharding) else jax.devices()
+    )
 
 
 def place(batch_size: Any, sharding: ShardingArgument) -> Placement:
@@ -83,19 +89,24 @@ def place(batch_size: Any, sharding: ShardingArgument) -> Placement:
     check_int("The product of batch_size", math.prod(shape), 1, _MOST_ROWS)
     named = _named(shape, current_mesh() if sharding is None else sharding)
     if not isinstance(named.mesh, Mesh) or not named.addressable_devices:
-        raise ValueError("sharding has none of this process's devices. Use a mesh that includes some.")
+        raise ValueError(
+            "sharding has none of this process's devices. Use a mesh that includes some."
+        )
     spec = tuple(named.spec)
     if any(spec[len(shape) :]):
         raise ValueError(
-            f"sharding has the spec {named.spec}, which reaches past the {len(shape)} batch axes of "
-            f"batch_size={batch_size}. Shard only those, or give batch_size as a tuple."
+            f"sharding has the spec {named.spec}, which reaches past the {len(shape)} batch axes "
+            f"of batch_size={batch_size}. Shard only those, or give batch_size as a tuple."
         )
     for size, axes in zip(shape, spec, strict=False):
-        parts = math.prod(named.mesh.shape[axis] for axis in (axes if isinstance(axes, tuple) else [axes]) if axis)
+        parts = math.prod(
+            named.mesh.shape[axis] for axis in (axes if isinstance(axes, tuple) else [axes]) if axis
+        )
         if size % parts:
             raise ValueError(
                 f"batch_size={batch_size} does not divide among the devices: {size} rows go to "
-                f"{parts} of them. Use a multiple of {parts}, such as {size + -size % parts}, or another sharding."
+                f"{parts} of them. Use a multiple of {parts}, such as {size + -size % parts}, or "
+                "another sharding."
             )
     return Placement(shape, NamedSharding(named.mesh, PartitionSpec(*spec[: len(shape)])))
 
@@ -106,12 +117,17 @@ def _named(shape: tuple[int, ...], sharding: ShardingArgument) -> NamedSharding:
     if isinstance(sharding, str):
         check_choice("sharding, as a string,", sharding, ["pmap"])
         return _for_pmap(shape)
-    one = isinstance(sharding, jax.Device | jax.sharding.Sharding) and len(devices_of(sharding)) == 1
+    one = (
+        isinstance(sharding, jax.Device | jax.sharding.Sharding) and len(devices_of(sharding)) == 1
+    )
     if sharding is None or one:
         # Auto axes, because ordinary code such as logits[arange, label] fails under Explicit ones.
         sharding = Mesh(np.array(devices_of(sharding)), ("data",))
     if not isinstance(sharding, Mesh):
-        raise TypeError(f"sharding must be a NamedSharding, a Mesh, one device, 'pmap' or None; got {sharding!r}.")
+        raise TypeError(
+            "sharding must be a NamedSharding, a Mesh, one device, 'pmap' or None; got "
+            f"{sharding!r}."
+        )
     names = sharding.axis_names
     axes = names if len(names) == 1 else [name for name in names if name in ("data", "batch")]
     if len(axes) != 1:
@@ -123,7 +139,9 @@ def _named(shape: tuple[int, ...], sharding: ShardingArgument) -> NamedSharding:
 
 
 def _for_pmap(shape: tuple[int, ...]) -> NamedSharding:
-    devices = [device for process in range(jax.process_count()) for device in jax.local_devices(process)]
+    devices = [
+        device for process in range(jax.process_count()) for device in jax.local_devices(process)
+    ]
     if shape[0] > len(devices) or (jax.process_count() > 1 and shape[0] != len(devices)):
         raise ValueError(
             f"sharding='pmap' puts one entry of the first batch axis on each device, and there are "

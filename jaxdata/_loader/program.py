@@ -38,17 +38,26 @@ class Program:
 
     def from_records(self, tables: Tables, records: jax.Array) -> Batch:
         """The batch in `records`, uint8 [*batch axes, bytes], which the hosts have gathered."""
-        return self._run(lambda tables, slots, records: self.records.unpack(records), tables, records)
+        return self._run(
+            lambda tables, slots, records: self.records.unpack(records), tables, records
+        )
 
     def _gather(self, tables: Tables, slots: jax.Array) -> Batch:
         order = self.recipe.order
         place = order.place(tables["seed"], tables[STEP], slots)
         rows, mask = cpu.apart(order.at, tables["order"], place)
-        fields = {name: each.at[rows].get(mode="promise_in_bounds") for name, each in tables["columns"].items()}
-        fields |= {name: fields[name].reshape(-1, *spec.shape) for name, spec in self.records.fields}
+        fields = {
+            name: each.at[rows].get(mode="promise_in_bounds")
+            for name, each in tables["columns"].items()
+        }
+        fields |= {
+            name: fields[name].reshape(-1, *spec.shape) for name, spec in self.records.fields
+        }
         return fields | {"mask": mask, STEP: jnp.broadcast_to(tables[STEP], slots.shape)}
 
-    def _on_each_device(self, fetch: Fetch, tables: Tables, slots: jax.Array, *sharded: jax.Array) -> Batch:
+    def _on_each_device(
+        self, fetch: Fetch, tables: Tables, slots: jax.Array, *sharded: jax.Array
+    ) -> Batch:
         flat = _reshaped((slots, *sharded), slots.ndim, (slots.size,))
         batch = fetch(tables, *flat)
         place = self.recipe.order.place(tables["seed"], batch[STEP][0], flat[0])
@@ -66,7 +75,9 @@ class Program:
         if not self.recipe.transform:
             return batch
         place = self.recipe.order.place(tables["seed"], step.ravel()[0], 0)
-        batch = _reshaped(self.recipe.finish(place, _reshaped(batch, len(shape), (rows,))), 1, shape)
+        batch = _reshaped(
+            self.recipe.finish(place, _reshaped(batch, len(shape), (rows,))), 1, shape
+        )
         return jax.lax.with_sharding_constraint(batch, spec) if split else batch
 
     def _run(self, fetch: Fetch, tables: Tables, *sharded: jax.Array) -> Batch:
@@ -74,14 +85,22 @@ class Program:
         if jax.sharding.get_abstract_mesh().manual_axes:  # The caller's own shard_map.
             return self._whole(fetch, False, tables, *sharded)
         whole = functools.partial(self._whole, fetch, mesh.size > 1 and any(spec))
-        explicit = {name for name, kind in zip(mesh.axis_names, mesh.axis_types, strict=True) if kind == AxisType.Explicit}
+        explicit = {
+            name
+            for name, kind in zip(mesh.axis_names, mesh.axis_types, strict=True)
+            if kind == AxisType.Explicit
+        }
         with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
             if not explicit:
                 return whole(tables, *sharded)
             # Users' functions and plain gathers cannot be asked to name their output shardings.
             groups = (axes if isinstance(axes, tuple) else (axes,) for axes in spec)
-            typed = PartitionSpec(*(tuple(axis for axis in axes if axis in explicit) or None for axes in groups))
-            return jax.sharding.auto_axes(whole, axes=tuple(explicit), out_sharding=typed)(tables, *sharded)
+            typed = PartitionSpec(
+                *(tuple(axis for axis in axes if axis in explicit) or None for axes in groups)
+            )
+            return jax.sharding.auto_axes(whole, axes=tuple(explicit), out_sharding=typed)(
+                tables, *sharded
+            )
 
 
 class Compiled:
@@ -99,7 +118,9 @@ class Compiled:
     @property
     def element_spec(self) -> dict[str, jax.ShapeDtypeStruct]:
         def spec(out: Any) -> jax.ShapeDtypeStruct:
-            return jax.ShapeDtypeStruct(out.shape, out.dtype, sharding=self._placement.sharding, weak_type=out.weak_type)
+            return jax.ShapeDtypeStruct(
+                out.shape, out.dtype, sharding=self._placement.sharding, weak_type=out.weak_type
+            )
 
         return jax.tree.map(spec, self._traced.out_info)
 
@@ -113,12 +134,16 @@ def compiled(program: Program, resident: bool, tables: Tables) -> Compiled:
     """Traces `program` for tables like these, which raises what is wrong with users' functions."""
     placement = program.placement
     leaves, structure = jax.tree.flatten(tables)
-    inputs = tuple(jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=placement.replicated) for a in leaves)
+    inputs = tuple(
+        jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=placement.replicated) for a in leaves
+    )
     return _compiled(program, resident, structure, inputs, jax.config.values["jax_enable_x64"])
 
 
 @functools.lru_cache(16)  # A sweep over seeds compiles once; a thousand loaders keep no more.
-def _compiled(program: Program, resident: bool, structure: Any, leaves: tuple[Any, ...], x64: bool) -> Compiled:
+def _compiled(
+    program: Program, resident: bool, structure: Any, leaves: tuple[Any, ...], x64: bool
+) -> Compiled:
     placement = program.placement
     if resident:
         second = jax.ShapeDtypeStruct((), jnp.uint32, sharding=placement.replicated)

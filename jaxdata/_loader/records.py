@@ -28,9 +28,14 @@ class Records:
     @property
     def _spans(self) -> dict[str, tuple[FieldSpec, int]]:
         extras = {"index": np.int32, STEP: np.uint32, "mask": np.bool_}
-        specs = dict(self.fields) | {name: FieldSpec(np.dtype(kind), ()) for name, kind in extras.items()}
+        specs = dict(self.fields) | {
+            name: FieldSpec(np.dtype(kind), ()) for name, kind in extras.items()
+        }
         ends = itertools.accumulate(-(-spec.nbytes // 4) * 4 for spec in specs.values())
-        return {name: (spec, start) for (name, spec), start in zip(specs.items(), [0, *ends], strict=False)}
+        return {
+            name: (spec, start)
+            for (name, spec), start in zip(specs.items(), [0, *ends], strict=False)
+        }
 
     @property
     def dtype(self) -> np.dtype:
@@ -50,6 +55,10 @@ class Records:
             raw = records[:, start : start + spec.nbytes]
             if spec.dtype.itemsize > 1:
                 raw = raw.reshape(len(raw), -1, spec.dtype.itemsize)
-            values = raw.astype(jnp.bool_) if spec.dtype == bool else jax.lax.bitcast_convert_type(raw, spec.dtype)
+            values = (
+                raw.astype(jnp.bool_)
+                if spec.dtype == bool
+                else jax.lax.bitcast_convert_type(raw, spec.dtype)
+            )
             fields[name] = values.reshape(len(raw), *spec.shape)
         return fields

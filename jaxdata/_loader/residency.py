@@ -28,14 +28,18 @@ def _container_limits() -> Iterator[tuple[int, int]]:
             limit_file, use_file, reclaimable = _GROUP_FILES[controller]
             with contextlib.suppress(OSError, ValueError):  # No such group, or the limit "max".
                 limit, used = (int((folder / name).read_text()) for name in (limit_file, use_file))
-                counts = dict(row.split() for row in (folder / "memory.stat").read_text().splitlines())
+                counts = dict(
+                    row.split() for row in (folder / "memory.stat").read_text().splitlines()
+                )
                 yield limit, limit - used + int(counts.get(reclaimable, 0))
 
 
 def host_memory() -> tuple[int, int]:
     """Total and free bytes, container limits counted."""
     machine = psutil.virtual_memory()
-    total, free = map(min, zip((machine.total, machine.available), *_container_limits(), strict=True))
+    total, free = map(
+        min, zip((machine.total, machine.available), *_container_limits(), strict=True)
+    )
     return total, free
 
 

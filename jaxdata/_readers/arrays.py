@@ -115,7 +115,9 @@ def table_of(images: Array, labels: Mapping[str, Array]) -> Table:
             yield {"image": image} | {field: each[start:stop] for field, each in columns.items()}
             start = stop
 
-    return Table(" and ".join({a.name: 0 for a in (images, *labels.values())}), rows, shape, blocks())
+    return Table(
+        " and ".join({a.name: 0 for a in (images, *labels.values())}), rows, shape, blocks()
+    )
 
 
 def as_pixels(values: np.ndarray, name: str) -> np.ndarray:
@@ -153,4 +155,6 @@ def from_planar(array: Array) -> Array:
             f"{array.name} has shape {array.shape}, but rows of 3 × S × S pixels were expected. "
             "Check that it is this dataset's file."
         )
-    return array.map(lambda rows: channels_last(rows.reshape(-1, *planes)), (*planes[1:], planes[0]))
+    return array.map(
+        lambda rows: channels_last(rows.reshape(-1, *planes)), (*planes[1:], planes[0])
+    )

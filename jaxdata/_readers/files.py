@@ -67,7 +67,9 @@ class File:
     @classmethod
     def in_zip(cls, name: str, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Self:
         name = f"{name}/{member.filename}"
-        limits.check(name, "unpacked bytes", member.file_size, limits.unpacked(member.compress_size))
+        limits.check(
+            name, "unpacked bytes", member.file_size, limits.unpacked(member.compress_size)
+        )
         return cls(name, member.file_size, lambda: archive.open(member))
 
     @contextlib.contextmanager

@@ -51,5 +51,7 @@ def decode(name: str, data: bytes, shape: Shape) -> np.ndarray:
         pixels = np.asarray(image if image.mode in ("L", "RGB") else image.convert("RGBA"))
     pixels = pixels.reshape(*shape[:2], -1)[..., :3]
     if shape[2] == 1 and (pixels != pixels[..., :1]).any():
-        raise DataError(f"{name} is in colour, but this dataset's images are grey. Check the source.")
+        raise DataError(
+            f"{name} is in colour, but this dataset's images are grey. Check the source."
+        )
     return np.broadcast_to(pixels[..., : shape[2]], shape)

@@ -45,7 +45,9 @@ class Variables:
             yield from Array.held(name, np.moveaxis(value, -1, 0) if rows_last else value).pieces
 
         # The header gives MATLAB's class, not the stored type; float64 holds any label exactly.
-        return Array(name, (shape[-1], *shape[:-1]) if rows_last else shape, np.dtype("f8"), pieces())
+        return Array(
+            name, (shape[-1], *shape[:-1]) if rows_last else shape, np.dtype("f8"), pieces()
+        )
 
     def names(self, key: str) -> tuple[str, ...]:
         """A cell array of strings."""

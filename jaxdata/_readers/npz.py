@@ -26,7 +26,9 @@ def open_npy(file: File) -> Iterator[Array]:
                 f"{file.name} holds {dtype} of shape {shape}. Save it as a plain numeric array."
             )
         if fortran:
-            yield Array.held(file.name, Array.streamed(file.name, stream, shape[::-1], dtype).read().T)
+            yield Array.held(
+                file.name, Array.streamed(file.name, stream, shape[::-1], dtype).read().T
+            )
         else:
             yield Array.streamed(file.name, stream, shape, dtype)
 

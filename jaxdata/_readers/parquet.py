@@ -13,7 +13,12 @@ from jaxdata._readers.arrays import Block, Shape, Table, block_rows
 from jaxdata._readers.files import File, damaged
 from jaxdata._readers.flat import Columns
 
-_LABELS = {"label": "label", "labels": "label", "fine_label": "label", "coarse_label": "coarse_label"}
+_LABELS = {
+    "label": "label",
+    "labels": "label",
+    "fine_label": "label",
+    "coarse_label": "coarse_label",
+}
 
 
 @contextlib.contextmanager
@@ -73,7 +78,9 @@ def _encoded(name: str, parquet: Any, column: str, image_shape: Shape | None) ->
     )
 
     def blocks() -> Iterator[Block]:
-        for batch in parquet.iter_batches(block_rows(int(np.prod(shape))), columns=[column, *labels]):
+        for batch in parquet.iter_batches(
+            block_rows(int(np.prod(shape))), columns=[column, *labels]
+        ):
             image = np.stack([images.decode(*each, shape) for each in encoded(batch)])
             yield {"image": image} | {f: _numbers(name, batch[t]) for t, f in labels.items()}
 

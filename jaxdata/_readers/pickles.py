@@ -52,7 +52,9 @@ def _dtype(code: Any, *flags: Any) -> _Pending:
 def _array(data: Any, dtype: _Pending, shape: Any, order: str = "C") -> np.ndarray:
     if not isinstance(dtype.value, np.dtype) or not all(type(size) is int for size in shape):
         raise TypeError("an array has no valid dtype or shape")
-    return np.frombuffer(_bytes(data), dtype.value).reshape(shape, order="F" if order == "F" else "C")
+    return np.frombuffer(_bytes(data), dtype.value).reshape(
+        shape, order="F" if order == "F" else "C"
+    )
 
 
 _GLOBALS: dict[str, Callable[..., Any]] = {

@@ -44,7 +44,9 @@ class _Storage:
             return self.values[start : start + count]
         stream, position = self.values
         stream.seek(position + start * self.dtype.itemsize)
-        return np.frombuffer(read_exactly(stream, count * self.dtype.itemsize, self.name), self.dtype)
+        return np.frombuffer(
+            read_exactly(stream, count * self.dtype.itemsize, self.name), self.dtype
+        )
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -61,8 +63,12 @@ class Tensor:
         # Only a stride of 0, or overlapping ones, can make a view larger than its storage.
         limits.check(name, "elements in a view", math.prod(self.shape), self.storage.count)
         rows, row_bytes = self.shape[0], math.prod(self.shape[1:]) * self.storage.dtype.itemsize
-        step = 4 * block_rows(row_bytes)  # Large, since one image per column takes a read per pixel.
-        pieces = (self._rows(start, min(step, rows - start)).read() for start in range(0, rows, step))
+        step = 4 * block_rows(
+            row_bytes
+        )  # Large, since one image per column takes a read per pixel.
+        pieces = (
+            self._rows(start, min(step, rows - start)).read() for start in range(0, rows, step)
+        )
         return Array(name, self.shape, self.storage.dtype, pieces)
 
     def _rows(self, start: int, count: int) -> "Tensor":
@@ -79,14 +85,16 @@ class Tensor:
         dtype = self.storage.dtype
         if self.span <= 2 * math.prod(self.shape) + 4096:
             flat = self.storage.read(self.offset, self.span)
-            strides = [stride * dtype.itemsize for stride in self.strides]
-            return np.lib.stride_tricks.as_strided(flat, self.shape, strides, writeable=False)
+            steps = [stride * dtype.itemsize for stride in self.strides]
+            return np.lib.stride_tricks.as_strided(flat, self.shape, steps, writeable=False)
         # The elements are scattered: go along the widest stride, to read only what is needed.
         axis = max(range(len(self.shape)), key=lambda at: (self.shape[at] > 1, self.strides[at]))
         shape, strides = ((*each[:axis], *each[axis + 1 :]) for each in (self.shape, self.strides))
         result = np.empty((self.shape[axis], *shape), dtype)
         for at in range(self.shape[axis]):
-            result[at] = Tensor(self.storage, self.offset + at * self.strides[axis], shape, strides).read()
+            result[at] = Tensor(
+                self.storage, self.offset + at * self.strides[axis], shape, strides
+            ).read()
         return np.moveaxis(result, 0, axis)
 
 

@@ -43,7 +43,9 @@ def _grouped(file: str) -> tuple[tuple[str, ...], np.ndarray, tuple[str, ...]]:
 @functools.cache
 def _cifar100_classes() -> Classes:
     groups, coarse, names = _grouped("cifar100.txt")
-    return Classes({"label": names, "coarse_label": tuple(sorted(set(groups)))}, {"coarse_label": coarse})
+    return Classes(
+        {"label": names, "coarse_label": tuple(sorted(set(groups)))}, {"coarse_label": coarse}
+    )
 
 
 @functools.cache
@@ -53,7 +55,9 @@ def _imagenet_classes() -> Classes:
     return Classes({"label": names, "sorted_label": in_order}, {"sorted_label": ranks}, wnids)
 
 
-def _idx(prefix: str, mirrors: tuple[str, ...], images: tuple[int, str], labels: tuple[int, str]) -> tuple[Remote, ...]:
+def _idx(
+    prefix: str, mirrors: tuple[str, ...], images: tuple[int, str], labels: tuple[int, str]
+) -> tuple[Remote, ...]:
     return (
         Remote(f"{prefix}-images-idx3-ubyte.gz", *images, mirrors),
         Remote(f"{prefix}-labels-idx1-ubyte.gz", *labels, mirrors),
@@ -167,9 +171,13 @@ KMNIST = DatasetSpec(
 )  # fmt: skip
 
 
-def _emnist(variant: str, train: int, test: int, names: str, edition: e.Edition = e.EMNIST) -> DatasetSpec:
+def _emnist(
+    variant: str, train: int, test: int, names: str, edition: e.Edition = e.EMNIST
+) -> DatasetSpec:
     sha256 = "fb9bb67e33772a9cc0b895e4ecf36d2cf35be8b709693c3564cea2a019fcda8e"
-    remote = Remote("gzip.zip", 561753746, sha256, ("https://biometrics.nist.gov/cs_links/EMNIST/",))
+    remote = Remote(
+        "gzip.zip", 561753746, sha256, ("https://biometrics.nist.gov/cs_links/EMNIST/",)
+    )
     return DatasetSpec(
         name=f"emnist_{variant}",
         image_shape=(28, 28, 1),
@@ -276,7 +284,12 @@ CATALOG = {
         MNIST,
         FASHION_MNIST,
         KMNIST,
-        _emnist("byclass", 697932, 116323, string.digits + string.ascii_uppercase + string.ascii_lowercase),
+        _emnist(
+            "byclass",
+            697932,
+            116323,
+            string.digits + string.ascii_uppercase + string.ascii_lowercase,
+        ),
         _emnist("bymerge", 697932, 116323, _MERGED),
         _emnist("balanced", 112800, 18800, _MERGED),
         _emnist("letters", 124800, 20800, string.ascii_uppercase, e.EMNIST_LETTERS),

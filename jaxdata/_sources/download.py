@@ -127,14 +127,18 @@ def _receive(response: requests.Response, remote: Remote, part: Path, start: int
     # Some servers label a .gz file as gzip-encoded. The checksum is that of the bytes as sent.
     pieces = response.raw.stream(1 << 16, decode_content=False)
     with contextlib.ExitStack() as stack:
-        bar = stack.enter_context(progress(f"Downloading {remote.file}", remote.size, "B", initial=start))
+        bar = stack.enter_context(
+            progress(f"Downloading {remote.file}", remote.size, "B", initial=start)
+        )
         output: BinaryIO | None = None
         for piece in pieces:
             if output is None:
                 if piece.lstrip()[:14].lower().startswith((b"<!doctype html", b"<html")):
                     raise _Failure("the reply is an HTML page, not the file")
                 # Writing at offsets lets processes without locks share the file: the bytes agree.
-                output = stack.enter_context(open(os.open(part, os.O_WRONLY | os.O_CREAT, 0o666), "wb"))
+                output = stack.enter_context(
+                    open(os.open(part, os.O_WRONLY | os.O_CREAT, 0o666), "wb")
+                )
                 output.seek(start)
             start += output.write(piece)
             bar.update(len(piece))

@@ -51,7 +51,9 @@ def _table(name: str, keys: Collection[str], get: Callable[[str], Array]) -> Tab
             f"{name} holds {some(keys) or 'nothing'}, but no images under the key `data`, `X` or "
             "`images`. Check that it is a dataset's file."
         )
-    present = {field: [key for key in options if key in keys] for field, options in _LABEL_KEYS.items()}
+    present = {
+        field: [key for key in options if key in keys] for field, options in _LABEL_KEYS.items()
+    }
     labels = {field: get(found[0]) for field, found in present.items() if found}
     images = get(image)
     return table_of(from_planar(images) if len(images.shape) == 2 else images, labels)
@@ -72,12 +74,14 @@ def _single(file: File) -> Iterator[Array]:
 
 
 @contextlib.contextmanager
-def _pair(piece: Piece, read: Callable[[File], Opened[Array]], swap: bool = False) -> Iterator[Table]:
+def _pair(
+    piece: Piece, read: Callable[[File], Opened[Array]], swap: bool = False
+) -> Iterator[Table]:
     with contextlib.ExitStack() as stack:
         images, *labels = (stack.enter_context(read(file)) for file in piece.files)
         if swap and len(images.shape) == 3:
             images = images.map(lambda rows: rows.swapaxes(1, 2), images.shape[:0:-1])
-        yield table_of(images, {"label": array for array in labels})
+        yield table_of(images, {"label": labels[0]})
 
 
 @contextlib.contextmanager
@@ -102,7 +106,9 @@ def _keras(piece: Piece) -> Iterator[Table]:
 def _pickle(piece: Piece) -> Iterator[Table]:
     (file,) = piece.files
     content = pickles.read_pickle(file)
-    yield _table(file.name, content, lambda key: pickles.as_array(f"{file.name}[{key!r}]", content[key]))
+    yield _table(
+        file.name, content, lambda key: pickles.as_array(f"{file.name}[{key!r}]", content[key])
+    )
 
 
 @contextlib.contextmanager
@@ -141,7 +147,9 @@ def _torch(piece: Piece, bundled: bool = False) -> Iterator[Table]:
                 return tensor.array(name)
             if len(tensor.shape) == 4 and not bundled:  # Not the published layout.
                 raise ambiguous_labels(file)
-            return from_planar((tensor.transposed() if len(tensor.shape) == 2 else tensor).array(name))
+            return from_planar(
+                (tensor.transposed() if len(tensor.shape) == 2 else tensor).array(name)
+            )
 
         yield _table(file.name, tensors, get)
 
@@ -156,13 +164,21 @@ def ambiguous_labels(file: File) -> DataError:
 
 def class_names(file: File, format: str | None) -> Mapping[str, tuple[str, ...]]:
     """The names in one of CIFAR's meta files, by label field."""
-    fields = {"label_names": "label", "fine_label_names": "label", "coarse_label_names": "coarse_label"}
+    fields = {
+        "label_names": "label",
+        "fine_label_names": "label",
+        "coarse_label_names": "coarse_label",
+    }
     if format == "mat":
         with matlab.open_mat(file) as variables:
             return {fields[key]: variables.names(key) for key in fields if key in variables.shapes}
     if format == "pickle":
         content = pickles.read_pickle(file)
-        return {fields[key]: pickles.as_names(file.name, content[key]) for key in fields if key in content}
+        return {
+            fields[key]: pickles.as_names(file.name, content[key])
+            for key in fields
+            if key in content
+        }
     with file.open() as stream:
         lines = stream.read(1 << 20).decode("utf-8-sig", "replace").splitlines()
     field = "coarse_label" if "coarse_label" in file.name.lower() else "label"
@@ -176,7 +192,9 @@ _imagenet = functools.partial(
 )  # fmt: skip
 _CIFAR = r"cifar|data batch \d|test batch"
 
-IDX = Edition(name="IDX", format="idx", example="train-images-idx3-ubyte.gz", open=_idx, paired=True)
+IDX = Edition(
+    name="IDX", format="idx", example="train-images-idx3-ubyte.gz", open=_idx, paired=True
+)
 EMNIST = dataclasses.replace(
     IDX, name="EMNIST IDX", example="emnist-*-train-images-idx3-ubyte.gz", sign="emnist",
     open=functools.partial(_idx, swap=True),
@@ -187,9 +205,14 @@ NPZ_PAIRS = Edition(
     name="npz pairs", format="npy", example="*-train-imgs.npz", paired=True,
     open=functools.partial(_pair, read=_single),
 )  # fmt: skip
-NPZ = Edition(name="npz", format="npz", example="train.npz", open=functools.partial(_npz, planar=False))
+NPZ = Edition(
+    name="npz", format="npz", example="train.npz", open=functools.partial(_npz, planar=False)
+)
 CSV = Edition(
-    name="CSV", format="csv", example="*train.csv", open=lambda piece: csv_table.open_csv(piece.files[0])
+    name="CSV",
+    format="csv",
+    example="*train.csv",
+    open=lambda piece: csv_table.open_csv(piece.files[0]),
 )
 PARQUET = Edition(
     name="parquet", format="parquet", example="train-00000-of-00001.parquet",
@@ -210,16 +233,22 @@ CIFAR_PICKLE = Edition(
     sign=_CIFAR + r"|\b(train|test)$",
 )  # fmt: skip
 MATLAB = Edition(name="MATLAB", format="mat", example="*.mat", open=_matlab)
-CIFAR_T7 = Edition(name="CIFAR Torch7", format="t7", example="data_batch_1.t7", open=_torch, sign=_CIFAR)
+CIFAR_T7 = Edition(
+    name="CIFAR Torch7", format="t7", example="data_batch_1.t7", open=_torch, sign=_CIFAR
+)
 TORCH_CACHE = Edition(
     name="Torch7 cache", format="t7 cache", example="<name>.t7", bundled=True, first_label=1,
     open=functools.partial(_torch, bundled=True),
 )  # fmt: skip
-IMAGENET_NPZ = _imagenet(name="ImageNet npz", format="npz", example="train_data_batch_1.npz", open=_npz)
+IMAGENET_NPZ = _imagenet(
+    name="ImageNet npz", format="npz", example="train_data_batch_1.npz", open=_npz
+)
 IMAGENET_PICKLE = _imagenet(
     name="ImageNet pickle", format="pickle", example="train_data_batch_1", open=_pickle
 )
-IMAGENET_T7 = _imagenet(name="ImageNet Torch7", format="t7", example="train_data_batch_1.t7", open=_torch)
+IMAGENET_T7 = _imagenet(
+    name="ImageNet Torch7", format="t7", example="train_data_batch_1.t7", open=_torch
+)
 
 # What `create` tries, in order: an edition with a narrower sign comes before its plainer twin.
 ALL = (

@@ -60,7 +60,9 @@ class ClassFolders:
         return sorted(entries, key=lambda entry: (self._labels[self._folder(entry)], entry.base))
 
     def table(self, entries: Sequence[Entry]) -> Table:
-        shape = self._spec.image_shape if self._spec else images.common_shape(map(_read, self.entries))
+        shape = (
+            self._spec.image_shape if self._spec else images.common_shape(map(_read, self.entries))
+        )
 
         def blocks() -> Iterator[Block]:
             for start in range(0, len(entries), step := block_rows(math.prod(shape))):

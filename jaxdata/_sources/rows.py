@@ -82,7 +82,7 @@ def lookalike(spec: DatasetSpec, labels: np.ndarray) -> str | None:
     """The catalog dataset, perhaps `spec` itself, with a split that starts with these labels."""
     start = "".join(map(str, labels[:10]))
     for other in CATALOG.values():
-        if any(split.first_labels == start for split in other.splits.values()):
-            if other.image_shape == spec.image_shape:
-                return spec.name if other.name == spec.part_of else other.name
+        known = [split.first_labels for split in other.splits.values()]
+        if start in known and other.image_shape == spec.image_shape:
+            return spec.name if other.name == spec.part_of else other.name
     return None

@@ -43,13 +43,15 @@ class Found:
             return
         for piece in self.pieces:
             files = [_one_of(copies).file for copies in piece]
-            yield self.edition.open(Piece(files, self.split, self.spec and self.spec.image_shape))
+            yield self.edition.open(
+                Piece(files, self.split, self.spec.image_shape if self.spec else None)
+            )
 
 
 def _one_of(copies: Copies) -> Entry:
     def digest(entry: Entry) -> str:
         with entry.file.open() as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
 
     if len(copies) > 1 and len(set(map(digest, copies))) > 1:
         raise DataError(
@@ -98,7 +100,9 @@ class Selection:
 
     def claimed(self, split: str) -> list[Entry]:
         """Every file that might belong to the split."""
-        return [entry for e in self._editions for s in (split, None) for entry in self._claimed(e, s)]
+        return [
+            entry for e in self._editions for s in (split, None) for entry in self._claimed(e, s)
+        ]
 
     def splits(self) -> list[str]:
         """The splits of the best edition that is present."""
@@ -113,9 +117,13 @@ class Selection:
 
     def find(self, split: str) -> Found | None:
         """The best edition that is whole. If none is, the fault in the best one is raised."""
-        options = [(e, entries, True) for e in self._editions if (entries := self._claimed(e, split))]
+        options = [
+            (e, entries, True) for e in self._editions if (entries := self._claimed(e, split))
+        ]
         if split == "train" and not self._named_splits():  # Then a lone file can be taken for it.
-            options = [(e, entries, False) for e in self._editions if (entries := self._claimed(e, None))]
+            options = [
+                (e, entries, False) for e in self._editions if (entries := self._claimed(e, None))
+            ]
         found, faults = [], []
         for edition, entries, named in options:
             try:
@@ -135,15 +143,17 @@ class Selection:
             roles = {names.role_of(entry.base) for entry in entries}
             own = [entry for entry in entries if entry.dataset == self._name]
             entries = own if roles == {names.role_of(entry.base) for entry in own} else entries
-        elif len({entry.dataset for entry in entries} - {None}) > 1:
+        elif len(datasets := {entry.dataset for entry in entries if entry.dataset}) > 1:
             raise DataError(
-                f"The source holds several datasets: {some(sorted({str(e.dataset) for e in entries}))}. "
+                f"The source holds several datasets: {some(sorted(datasets))}. "
                 "Pass the files of one as source=."
             )
         if edition is editions.FOLDERS:
             pieces = [[[entry]] for entry in self._folders.order(entries)]
             return Found(self._spec, split, edition, pieces, named, self._folders)
-        entries = sorted(entries, key=lambda entry: (entry.depth, -entry.file.size, entry.file.name))
+        entries = sorted(
+            entries, key=lambda entry: (entry.depth, -entry.file.size, entry.file.name)
+        )
         pieces = _pairs(entries) if edition.paired else _numbered(entries)
         whole = split != "train" or len(pieces) >= _expected_files(edition, entries[0])
         return Found(self._spec, split, edition, pieces, named and whole)
@@ -151,7 +161,9 @@ class Selection:
 
 def _expected_files(edition: Edition, entry: Entry) -> int:
     """How many files the training split has. Only CIFAR-10's batches are numbered otherwise."""
-    return max(edition.files_in_train, 5 if "data batch" in " ".join(names.words(entry.base)) else 1)
+    return max(
+        edition.files_in_train, 5 if "data batch" in " ".join(names.words(entry.base)) else 1
+    )
 
 
 def _numbered(entries: Sequence[Entry]) -> list[list[Copies]]:
@@ -188,15 +200,25 @@ def _pairs(entries: Sequence[Entry]) -> list[list[Copies]]:
         return [[*images.values(), *labels.values()]]
     for own, others, lacking in ((images, labels, "label"), (labels, images, "image")):
         if alone := [copies[0] for stem, copies in own.items() if stem not in others]:
-            raise DataError(f"{alone[0].file.name} has no {lacking} file to match. Add it to the source.")
+            raise DataError(
+                f"{alone[0].file.name} has no {lacking} file to match. Add it to the source."
+            )
     # Kaggle wraps each file in a folder of the same name.
     places = {
-        tuple(part for part in copies[0].parts[:-1] if names.words(part) != names.words(copies[0].base))
+        tuple(
+            part
+            for part in copies[0].parts[:-1]
+            if names.words(part) != names.words(copies[0].base)
+        )
         for copies in images.values()
     }
     if len(places) > 1:
         raise DataError(
-            f"Several folders hold image files for one split: {some(c[0].file.name for c in images.values())}. "
-            "Pass one folder as source=, or put the files together to join them."
+            "Several folders hold image files for one split: "
+            f"{some(c[0].file.name for c in images.values())}. Pass one folder as source=, or put "
+            "the files together to join them."
         )
-    return [[images[stem], labels[stem]] for stem in sorted(images, key=lambda stem: names.natural(images[stem][0].base))]
+    return [
+        [images[stem], labels[stem]]
+        for stem in sorted(images, key=lambda stem: names.natural(images[stem][0].base))
+    ]

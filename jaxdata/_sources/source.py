@@ -11,7 +11,7 @@ import functools
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from jaxdata._errors import DataError, MissingError, some
@@ -42,7 +42,9 @@ def describe(entries: Iterable[Entry]) -> list[dict[str, Any]]:
     """The path, size and time of each file on disk behind these entries."""
     paths = sorted({os.path.realpath(disk) for disk in {entry.disk for entry in entries}})
     stats = zip(paths, map(os.stat, paths), strict=True)
-    return [{"path": path, "size": stat.st_size, "mtime_ns": stat.st_mtime_ns} for path, stat in stats]
+    return [
+        {"path": path, "size": stat.st_size, "mtime_ns": stat.st_mtime_ns} for path, stat in stats
+    ]
 
 
 def key_of(identity: object) -> str:
@@ -76,7 +78,9 @@ class Source(contextlib.AbstractContextManager["Source"]):
 
     def _namesake(self, entry: Entry) -> str | None:
         reasons = self.spec.namesakes.items() if self.spec else ()
-        return next((why for sign, why in reasons if re.search(sign, entry.file.name.lower())), None)
+        return next(
+            (why for sign, why in reasons if re.search(sign, entry.file.name.lower())), None
+        )
 
     def _selection(self, tier: int) -> Selection:
         if tier not in self._selections:
@@ -160,7 +164,9 @@ class Source(contextlib.AbstractContextManager["Source"]):
         ]
         kept = set(self._selection(2).entries)
         if others := sorted({str(e.dataset) for e in listed if e.format and e not in kept}):
-            lines.append(f"Files whose paths name another dataset were passed over: {some(others)}.")
+            lines.append(
+                f"Files whose paths name another dataset were passed over: {some(others)}."
+            )
         lines += [f"{e.file.name} {why}" for e in listed if (why := self._namesake(e))][:1]
         lines.append(
             "Point source= at the files. The name of each, or of its folder, must say its split: "

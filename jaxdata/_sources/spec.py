@@ -47,7 +47,9 @@ class DatasetSpec:
     by_hand: str = ""  # How to get files that may not be downloaded for the user.
     val_is_test: bool = False
     part_of: str | None = None  # Set for data that ships in the package: what it is cut from.
-    namesakes: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Path pattern → why not.
+    namesakes: Mapping[str, str] = dataclasses.field(
+        default_factory=dict
+    )  # Path pattern → why not.
 
 
 def packaged(name: str) -> str:

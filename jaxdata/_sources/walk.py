@@ -110,7 +110,9 @@ def walk(path: str) -> Iterator[Entry]:
     """The file at `path`, or those below it, in name order. Archives are not opened."""
     folder = path if os.path.isdir(path) else os.path.dirname(path)
     # The folders above a source are the user's business, unless one is plainly a split.
-    top = (os.path.basename(folder),) if names.split_word(os.path.basename(folder)) else ()
+    top: tuple[str, ...] = (
+        (os.path.basename(folder),) if names.split_word(os.path.basename(folder)) else ()
+    )
     if folder != path:
         yield Entry(File.at(path), (*top, os.path.basename(path)), path, given=True)
         return
@@ -142,7 +144,9 @@ def unpack(archive: Entry, stack: contextlib.ExitStack) -> list[Entry]:
         limits.check(outer.file.name, "nested archives", outer.depth + 1, limits.ARCHIVE_DEPTH)
         for name, file in _members(outer, stack):
             unpacked += file.size
-            limits.check(archive.file.name, "unpacked bytes", unpacked, limits.unpacked(archive.file.size))
+            limits.check(
+                archive.file.name, "unpacked bytes", unpacked, limits.unpacked(archive.file.size)
+            )
             parts = tuple(part for part in re.split(r"[/\\]", name) if part not in ("", ".", ".."))
             if parts and not any(map(_is_litter, parts)):
                 entry = Entry(file, (*outer.parts, *parts), archive.disk, outer.depth + 1)

@@ -58,7 +58,10 @@ class Disk:
             ) from error
 
     def children(self, folder: str) -> list[str]:
-        with self._faults("list", folder), contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        with (
+            self._faults("list", folder),
+            contextlib.suppress(FileNotFoundError, NotADirectoryError),
+        ):
             return sorted(os.listdir(self.url(folder)))
         return []
 

@@ -38,7 +38,9 @@ class Copy:
     def __post_init__(self) -> None:
         self._arrays: dict[tuple[str, int], Any] = {}
         self._columns: dict[str, np.ndarray] = {}
-        self._checked = {name: np.zeros(f.layout.shards, bool) for name, f in self.manifest.fields.items()}
+        self._checked = {
+            name: np.zeros(f.layout.shards, bool) for name, f in self.manifest.fields.items()
+        }
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickles by location, for worker processes."""
@@ -68,7 +70,9 @@ class Copy:
             url = self.backend.url(f"{self.folder}/{field}")
             if str(error).startswith("PERMISSION_DENIED"):
                 raise DataError(f"Reading {url} is forbidden. Check its permissions.") from error
-            if isinstance(self.backend, Bucket) and str(error).startswith(("ABORTED", "UNAVAILABLE")):
+            if isinstance(self.backend, Bucket) and str(error).startswith(
+                ("ABORTED", "UNAVAILABLE")
+            ):
                 raise DataError(f"The bucket of {url} {bucket_fault(error)}") from error
             raise self._damaged(field, brief(error)) from error
 
@@ -86,7 +90,9 @@ class Copy:
             reads = [[array[probe].read() for probe in layout.probes(shard)] for shard in shards]
             for shard, probes in zip(shards, reads, strict=True):
                 if digest_of(read.result() for read in probes) != described.shard_digests[shard]:
-                    raise self._damaged(field, f"{layout.shard_file(shard)} is not the shard written")
+                    raise self._damaged(
+                        field, f"{layout.shard_file(shard)} is not the shard written"
+                    )
                 checked[shard] = True
         return array
 
@@ -106,7 +112,9 @@ class Copy:
         if digest != self.manifest.fields[field].sha256:
             raise self._damaged(field, "its SHA-256 differs from the manifest's")
 
-    def take(self, field: str, rows: np.ndarray, cache_bytes: int = _CACHE_BYTES) -> Callable[[], np.ndarray]:
+    def take(
+        self, field: str, rows: np.ndarray, cache_bytes: int = _CACHE_BYTES
+    ) -> Callable[[], np.ndarray]:
         """Starts reading some rows, and returns the function that waits for them."""
         with self._reading(field):
             array = self._array(field, rows, cache_bytes)

@@ -25,7 +25,9 @@ DTYPES = ("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "float1
 
 
 def digest(document: object) -> str:
-    return hashlib.sha256(json.dumps(document, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+    return hashlib.sha256(
+        json.dumps(document, sort_keys=True, separators=(",", ":")).encode()
+    ).hexdigest()
 
 
 def fingerprint(fields: Mapping[str, tuple[str, tuple[int, ...], str]]) -> str:
@@ -46,12 +48,20 @@ def unseal(data: bytes, url: str, repair: str) -> Iterator[dict[str, Any]]:
         if body["format_version"] > FORMAT_VERSION:
             raise DataError(
                 f"{url} has the store format version {body['format_version']}, from a newer "
-                f"jaxdata; this one reads up to {FORMAT_VERSION}. Upgrade jaxdata. Otherwise: {repair}"
+                f"jaxdata; this one reads up to {FORMAT_VERSION}. Upgrade jaxdata. Otherwise: "
+                f"{repair}"
             )
         if body.pop("checksum") != digest(body):
             raise ValueError("its checksum does not match")
         yield body
-    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        ArithmeticError,
+        RecursionError,
+    ) as error:
         raise DataError(f"{url} is damaged ({str(error)[:200]}). {repair}") from error
 
 
@@ -127,11 +137,17 @@ class Field:
     shard_digests: tuple[str, ...]
 
     def to_json(self) -> dict[str, Any]:
-        return {"zarr": self.layout.zarr(), "sha256": self.sha256, "shard_digests": self.shard_digests}
+        return {
+            "zarr": self.layout.zarr(),
+            "sha256": self.sha256,
+            "shard_digests": self.shard_digests,
+        }
 
 
 def fingerprint_of(fields: Mapping[str, Field]) -> str:
-    return fingerprint({name: (f.layout.dtype, f.layout.shape, f.sha256) for name, f in fields.items()})
+    return fingerprint(
+        {name: (f.layout.dtype, f.layout.shape, f.sha256) for name, f in fields.items()}
+    )
 
 
 def class_names_from_json(body: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
@@ -166,7 +182,9 @@ class Manifest:
         folder = FOLDER.fullmatch(body["folder"])
         require(folder and folder[1] == key, "folder")
         fields = {
-            name: Field(Layout.from_zarr(each["zarr"]), each["sha256"], tuple(each["shard_digests"]))
+            name: Field(
+                Layout.from_zarr(each["zarr"]), each["sha256"], tuple(each["shard_digests"])
+            )
             for name, each in body["fields"].items()
         }
         image = fields["image"].layout
@@ -179,4 +197,12 @@ class Manifest:
         files = tuple(file | {"path": str(file["path"])} for file in source["files"])
         origin = Origin(str(source["edition"]), tuple(map(str, source["paths"])), files)
         stats, names = stats_from_json(body["statistics"], image.shape), class_names_from_json(body)
-        return cls(body["folder"], fields, body["fingerprint"], stats, names, origin, int(body["written_ns"]))
+        return cls(
+            body["folder"],
+            fields,
+            body["fingerprint"],
+            stats,
+            names,
+            origin,
+            int(body["written_ns"]),
+        )

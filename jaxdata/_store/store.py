@@ -12,7 +12,6 @@ import dataclasses
 import os
 import re
 import secrets
-import shutil
 import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -20,7 +19,7 @@ from pathlib import Path
 from jaxdata._errors import DataError
 from jaxdata._readers.arrays import Block
 from jaxdata._store import manifest as documents
-from jaxdata._store.backends import backend_at
+from jaxdata._store.backends import Disk, backend_at
 from jaxdata._store.copy import Copy, repair_advice
 from jaxdata._store.locks import locked
 from jaxdata._store.manifest import FIELD, FOLDER, KEY, NAME, Manifest, Origin
@@ -52,13 +51,17 @@ class Store:
         return self.backend.local / f".{name}.lock"
 
     def lock(self, name: str) -> contextlib.AbstractContextManager[None]:
-        return locked(self._lock_file(name), f"Waiting for another process that is preparing {name}…")
+        return locked(
+            self._lock_file(name), f"Waiting for another process that is preparing {name}…"
+        )
 
     def names(self) -> list[str]:
-        return [name for name in self.backend.children("") if NAME.fullmatch(name) and self._owned(name)]
+        return [
+            name for name in self.backend.children("") if NAME.fullmatch(name) and self._owned(name)
+        ]
 
     def _owned(self, name: str) -> list[str]:
-        """The paths under a name that have the store's own patterns, records and manifests first."""
+        """The paths under a name that are the store's own, records and manifests first."""
         children = self.backend.children(name)
         paths = [f"{name}/{child}" for child in children if _RECORD.fullmatch(child)]
         for pattern in (_MANIFEST, FOLDER):
@@ -71,19 +74,28 @@ class Store:
         path = f"{name}/{split}/{key}.json"
         if (data := self.backend.read(path)) is None:
             return None
-        with documents.unseal(data, self.backend.url(path), repair_advice(self.backend, name)) as body:
+        with documents.unseal(
+            data, self.backend.url(path), repair_advice(self.backend, name)
+        ) as body:
             return Copy(self.backend, name, split, key, Manifest.from_json(body, key))
 
     def copies(self, name: str, split: str) -> list[Copy]:
         """Oldest first."""
-        keys = [m[1] for m in map(_MANIFEST.fullmatch, self.backend.children(f"{name}/{split}")) if m]
+        keys = [
+            m[1] for m in map(_MANIFEST.fullmatch, self.backend.children(f"{name}/{split}")) if m
+        ]
         found = [copy for key in keys if (copy := self.copy(name, split, key))]
         return sorted(found, key=lambda copy: copy.manifest.written_ns)
 
     def add(
-        self, name: str, split: str, key: str, blocks: Iterable[Block], origin: Origin,
+        self,
+        name: str,
+        split: str,
+        key: str,
+        blocks: Iterable[Block],
+        origin: Origin,
         class_names: Mapping[str, tuple[str, ...]],
-    ) -> Copy:  # fmt: skip
+    ) -> Copy:
         """Writes and commits a copy. If another writer commits the key first, returns theirs."""
         folder = f"{name}/{split}/{key}.{secrets.token_hex(6)}"
         try:
@@ -93,7 +105,9 @@ class Store:
             for field, each in written.fields.items():
                 shards = map(each.layout.shard_file, range(each.layout.shards))
                 if not all(f"{field}/{file}" in present for file in ("zarr.json", *shards)):
-                    raise DataError(f"{self.backend.url(folder)} was removed while it was written. Try again.")
+                    raise DataError(
+                        f"{self.backend.url(folder)} was removed while it was written. Try again."
+                    )
             body = {
                 "folder": folder.rsplit("/", 1)[1],
                 "fingerprint": written.fingerprint,
@@ -103,7 +117,9 @@ class Store:
                 "written_ns": time.time_ns(),
                 "statistics": written.statistics,
             }
-            self.backend.publish(f"{folder}/{_DRAFT}", f"{name}/{split}/{key}.json", documents.seal(body))
+            self.backend.publish(
+                f"{folder}/{_DRAFT}", f"{name}/{split}/{key}.json", documents.seal(body)
+            )
             self.backend.delete(f"{folder}/{_DRAFT}")
         except BaseException as error:
             winner = self.copy(name, split, key)
@@ -113,7 +129,9 @@ class Store:
             if winner is None or not isinstance(error, DataError):
                 raise
         if (winner := self.sweep(name, split, key)) is None:
-            raise DataError(f"{self.backend.url(folder)} was removed as it was committed. Try again.")
+            raise DataError(
+                f"{self.backend.url(folder)} was removed as it was committed. Try again."
+            )
         return winner
 
     def _folders(self, name: str, split: str, key: str) -> list[str]:
@@ -134,7 +152,7 @@ class Store:
         return winner
 
     def tidy(self, copy: Copy) -> None:
-        """Finishes the sweep of a writer that was killed just after its commit, if there was one."""
+        """Finishes the sweep of any writer that was killed just after its commit."""
         folders = self._folders(copy.name, copy.split, copy.key)
         if len(folders) > 1 or self._lock_file(copy.name).exists():
             with locked(self._lock_file(copy.name), waiting=None):
@@ -177,7 +195,9 @@ class Store:
         keys = {split: copy.key for split, copy in new.copies.items()}
         body = {"splits": keys, "class_counts": new.class_counts, "class_names": new.class_names}
         draft = f"{next(iter(new.copies.values())).folder}/{_DRAFT}"
-        self.backend.publish(draft, f"{name}/created.{new.generation:08x}.json", documents.seal(body))
+        self.backend.publish(
+            draft, f"{name}/created.{new.generation:08x}.json", documents.seal(body)
+        )
 
     def sweep_created(self, name: str, abandoned: str | None = None) -> None:
         """Deletes older generations, the rivals of the latest, and the key `abandoned`."""
@@ -200,14 +220,17 @@ class Store:
         (self.backend.delete if path.endswith(".json") else self.backend.delete_folder)(path)
         self.backend.prune(os.path.dirname(path), path.split("/")[0])
 
-    def remove(self, name: str) -> bool:
-        """Deletes what the store wrote for a dataset, and no other file. False if there was none."""
+    def remove(self, name: str, downloads: Iterable[str]) -> None:
+        """Deletes what the store wrote for a dataset, and no other file."""
         with self.lock(name):
-            paths, downloads = self._owned(name), self.downloads(name)
-            found = bool(paths) or downloads.exists()
-            for path in paths:
+            for path in self._owned(name):
                 self._delete(path)
-            shutil.rmtree(downloads, ignore_errors=True)
+            local = Disk(str(self.downloads(name)))
+            for file in downloads:
+                local.delete(file)
+                local.delete(f"{file}.part")
+            Disk(str(self.downloads(name).parent)).prune(name, "")
             if left := self._owned(name):
-                raise DataError(f"Could not delete {self.backend.url(left[0])}. Check its permissions.")
-            return found
+                raise DataError(
+                    f"Could not delete {self.backend.url(left[0])}. Check its permissions."
+                )

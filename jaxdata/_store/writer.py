@@ -37,7 +37,9 @@ class Written:
 
 
 class _FieldWriter:
-    def __init__(self, backend: Backend | None, path: str, first: np.ndarray, sums: Sums | None) -> None:
+    def __init__(
+        self, backend: Backend | None, path: str, first: np.ndarray, sums: Sums | None
+    ) -> None:
         self._backend, self._path, self._sums = backend, path, sums
         row_bytes = first[:1].nbytes
         chunk = 1 << max(0, (CHUNK_BYTES // row_bytes).bit_length() - 1)
@@ -70,7 +72,9 @@ class _FieldWriter:
         layout = dataclasses.replace(self._layout, shape=(start + len(rows), *rows.shape[1:]))
         if start == 0 and len(rows) < layout.shard_rows:  # A small field needs no large index.
             chunk = min(layout.chunk_rows, len(rows))
-            layout = dataclasses.replace(layout, chunk_rows=chunk, shard_rows=-(-len(rows) // chunk) * chunk)
+            layout = dataclasses.replace(
+                layout, chunk_rows=chunk, shard_rows=-(-len(rows) // chunk) * chunk
+            )
         probes = layout.probes(layout.shards - 1)
         self._digests.append(digest_of(rows[at.start - start : at.stop - start] for at in probes))
         futures: list[Any] = [self._hasher.submit(self._sha256.update, little_endian(rows).data)]
@@ -88,8 +92,9 @@ class _FieldWriter:
                 future.result()
         except ValueError as error:
             raise DataError(
-                f"Could not write {self._backend and self._backend.url(self._path)}: {brief(error)}. "
-                "Check the space and the permissions there, or pass another data_dir."
+                f"Could not write {self._backend and self._backend.url(self._path)}: "
+                f"{brief(error)}. Check the space and the permissions there, or pass another "
+                "data_dir."
             ) from error
         self._in_flight.popleft()
         return buffer
@@ -110,12 +115,16 @@ class _FieldWriter:
                 future.exception()
 
 
-def write_arrays(backend: Backend | None, folder: str, blocks: Iterable[Block], what: str) -> Written:
+def write_arrays(
+    backend: Backend | None, folder: str, blocks: Iterable[Block], what: str
+) -> Written:
     """Writes each field under `folder`. With no backend it only works out the digests."""
     writers: dict[str, _FieldWriter] = {}
     with contextlib.ExitStack() as stack:
         for block in (block for block in blocks if len(block["image"])):
-            kinds = {name: (rows.dtype.name, rows.shape[1:]) for name, rows in sorted(block.items())}
+            kinds = {
+                name: (rows.dtype.name, rows.shape[1:]) for name, rows in sorted(block.items())
+            }
             if not writers:
                 first, sums = kinds, Sums(block["image"].shape[1:])
                 for name in kinds:

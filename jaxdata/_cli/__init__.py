@@ -1,0 +1,98 @@
+"""The `jaxdata` command."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+
+from jaxdata import __version__
+from jaxdata._cli import commands, preview
+from jaxdata._errors import DataError
+
+_OPTIONS: dict[str, dict] = {
+    "source": {
+        "action": "append",
+        "metavar": "PATH",
+        "help": "a file, folder or archive that holds the dataset; may be repeated",
+    },
+    "download": {
+        "action": argparse.BooleanOptionalAction,
+        "default": True,
+        "help": "whether a missing dataset may be downloaded",
+    },
+    "json": {"action": "store_true", "help": "print JSON"},
+    "split": {"help": "a split such as test, or an expression such as 'train[:1000]'"},
+    "batch_size": {
+        "type": int,
+        "help": "rows per step (default: 128, rounded up to suit the devices)",
+    },
+    "augment": {"default": "", "help": "for example flip,translate:4,cutout:8"},
+    "transform": {"default": "", "help": "for example mixup:0.2 or cutmix:1.0"},
+    "normalize": {
+        "default": "channel",
+        "help": "channel (the default), pixel_mean, unit, symmetric, nonzero, dequantize, "
+        "none or MEAN:STD",
+    },
+    "seed": {"type": int, "default": 0, "help": "drives order and augmentation"},
+    "output": {"metavar": "PNG", "help": "where the picture goes (default: NAME_preview.png)"},
+    "data_dir": {
+        "metavar": "DIR",
+        "help": "the store: a path, gs://… or s3://… (default: $JAXDATA_DIR or your cache)",
+    },
+}
+_COMMANDS: dict[str, tuple[Callable[..., None], str, str]] = {
+    "list": (commands.list_datasets, "", ""),
+    "info": (commands.show_info, "source json", "imagenet32 --source ~/Downloads"),
+    "prepare": (commands.prepare, "split source download", "cifar10"),
+    "preview": (
+        preview.preview,
+        "split source download batch_size augment transform normalize seed output",
+        "fashion_sample --augment flip,translate:4",
+    ),
+    "verify": (commands.verify, "", "cifar10"),
+    "remove": (commands.remove, "", "cifar10"),
+}
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="jaxdata", description="Prepares, shows and checks datasets for JAX."
+    )
+    parser.add_argument("--version", action="version", version=f"jaxdata {__version__}")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, (function, options, example) in _COMMANDS.items():
+        text = function.__doc__ or ""
+        command = subparsers.add_parser(
+            name,
+            help=text.split("\n")[0],
+            description=text,
+            epilog=f"example: jaxdata {name} {example}",
+        )
+        command.set_defaults(function=function)
+        if name != "list":
+            command.add_argument(
+                "name",
+                metavar="NAME",
+                nargs="?" if name == "verify" else None,
+                help="a dataset; `jaxdata list` shows the names",
+            )
+        for option in (*options.split(), "data_dir"):
+            spellings = dict.fromkeys([f"--{option}", f"--{option.replace('_', '-')}"])
+            command.add_argument(*spellings, **_OPTIONS[option])
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = vars(_parser().parse_args(argv))
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *rest: print(
+                f"warning: {message}", file=sys.stderr
+            )
+            arguments.pop("function")(**arguments)
+    except (DataError, ValueError, TypeError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,144 @@
+"""The commands that look after the store. Their docstrings are their help."""
+
+import dataclasses
+import json as json_module
+from collections.abc import Sequence
+
+from jaxdata._dataset.dataset import dataset
+from jaxdata._dataset.finder import finder_for
+from jaxdata._dataset.info import info
+from jaxdata._errors import DataError, some, suggest
+from jaxdata._sources import catalog
+from jaxdata._sources.source import source_paths
+from jaxdata._store.copy import Copy
+from jaxdata._store.store import Store
+
+
+def _size(nbytes: int) -> str:
+    return f"{nbytes / 1e9:.2f} GB" if nbytes >= 1e9 else f"{nbytes / 1e6:.1f} MB"
+
+
+def _print_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print(
+            "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+        )
+
+
+def _splits(rows: dict[str, int]) -> str:
+    return ", ".join(f"{split} {count:,}" for split, count in rows.items())
+
+
+def _copies(store: Store, name: str) -> list[Copy]:
+    if spec := catalog.CATALOG.get(name):
+        return [copy for split in spec.splits for copy in store.copies(name, split)]
+    created = store.created(name)
+    return list(created.copies.values()) if created else []
+
+
+def _stored_name(store: Store, name: str) -> str:
+    spec, stored = catalog.lookup(name), store.names()
+    if (found := spec.name if spec else name) not in stored:
+        raise DataError(
+            f"The store at {store.backend.url('')} holds no {name!r}.{suggest(name, stored)} See "
+            "`jaxdata list`."
+        )
+    return found
+
+
+def list_datasets(data_dir: str | None) -> None:
+    """Lists the datasets that exist, those that are stored, and their sizes."""
+    store = Store(data_dir)
+    rows, names = [("NAME", "IMAGE", "CLASSES", "ROWS", "STORED")], store.names()
+    for name in dict.fromkeys([*catalog.CATALOG, *names]):
+        try:
+            copies = _copies(store, name) if name in names else []
+            if copies or name in catalog.CATALOG:
+                facts = info(name, data_dir=data_dir)
+                stored = ", ".join(f"{copy.split} {_size(copy.nbytes)}" for copy in copies)
+                shape = "x".join(map(str, facts.image_shape))
+                rows.append(
+                    (
+                        name,
+                        shape,
+                        str(facts.num_classes or "-"),
+                        _splits(dict(facts.splits)),
+                        stored or "-",
+                    )
+                )
+        except DataError:
+            rows.append((name, "?", "?", "?", f"damaged; see `jaxdata verify {name}`"))
+    _print_table(rows)
+    print(f"\nStore: {store.backend.url('')}")
+
+
+def show_info(name: str, source: list[str] | None, json: bool, data_dir: str | None) -> None:
+    """Describes a dataset without downloading or converting it."""
+    facts = info(name, source=source, data_dir=data_dir)
+    if json:
+        print(json_module.dumps(dataclasses.asdict(facts), indent=2))
+        return
+    classes = f"{facts.num_classes}: {some(facts.class_names, 10)}" if facts.class_names else None
+    rows = {
+        "name": facts.name,
+        "splits": _splits(dict(facts.splits)),
+        "image": str(facts.image_shape),
+        "classes": classes,
+        "edition": facts.edition,
+        "terms": facts.terms,
+        "citation": facts.citation,
+    }
+    _print_table([(title, text) for title, text in rows.items() if text])
+
+
+def prepare(
+    name: str, split: str | None, source: list[str] | None, download: bool, data_dir: str | None
+) -> None:
+    """Downloads and converts a dataset, so that later loads are instant and work offline.
+
+    Without --split it prepares every split that the source holds, or else train and test.
+    """
+    finder = finder_for(name, Store(data_dir), source_paths(source), download)
+    for each in [split] if split else finder.usual_splits():
+        data = dataset(name, each, source=source, data_dir=data_dir, download=download)
+        official = ", official" if data.official else ""
+        print(f"{data.name} {each}: {len(data):,} rows{official}, fingerprint {data.fingerprint}")
+
+
+def verify(name: str | None, data_dir: str | None) -> None:
+    """Reads every stored byte, checking every checksum and the fingerprint.
+
+    Without NAME it checks all the datasets in the store.
+    """
+    store, faults, checked = Store(data_dir), [], 0
+    for each in [_stored_name(store, name)] if name else store.names():
+        try:
+            for copy in _copies(store, each):
+                copy.verify()
+                checked += 1
+                print(
+                    f"{each} {copy.split}: ok, {copy.manifest.rows:,} rows, fingerprint "
+                    f"{copy.manifest.fingerprint}"
+                )
+        except DataError as fault:
+            faults.append(str(fault))
+    if faults or not checked:
+        raise DataError(
+            "\n".join(faults) or f"The store at {store.backend.url('')} holds nothing to verify."
+        )
+
+
+def remove(name: str, data_dir: str | None) -> None:
+    """Deletes a dataset's stored copies and downloads.
+
+    Only files that jaxdata wrote are deleted, never a source.
+    """
+    store = Store(data_dir)
+    spec = catalog.lookup(name)
+    name = spec.name if spec and store.downloads(spec.name).exists() else _stored_name(store, name)
+    store.remove(
+        name,
+        [remote.file for split in spec.splits.values() for remote in split.remotes] if spec else [],
+    )
+    print(f"Removed {name} from {store.backend.url('')}")

@@ -1,0 +1,84 @@
+"""`jaxdata preview`: one timed epoch, and a picture of what a model would see."""
+
+import time
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from jaxdata import _text
+from jaxdata._dataset.html import picture
+from jaxdata._loader.load import load
+from jaxdata._loader.loader import Loader
+
+_COLUMNS, _MOST, _CELL, _CAPTION, _GAP = 8, 32, 128, 18, 6
+
+
+def preview(
+    name: str,
+    split: str | None,
+    source: list[str] | None,
+    download: bool,
+    batch_size: int | None,
+    augment: str,
+    transform: str,
+    normalize: str,
+    seed: int,
+    output: str | None,
+    data_dir: str | None,
+) -> None:
+    """Runs one epoch, prints what it gave, and writes a labelled picture of the first batch."""
+    loader = load(
+        name,
+        split or "train",
+        source=source,
+        data_dir=data_dir,
+        download=download,
+        seed=seed,
+        batch_size=128 + -128 % jax.device_count() if batch_size is None else batch_size,
+        augment=_text.augment(augment),
+        transform=_text.transform(transform),
+        normalize=_text.normalize(normalize),
+    )
+    first = jax.device_get(loader.batch(0))
+    start = time.perf_counter()
+    for batch in loader:
+        batch["image"].block_until_ready()
+    speed = len(loader) * len(first["mask"]) / (time.perf_counter() - start)
+    images = first["image"][first["mask"]]
+    path = output or f"{loader.dataset.name}_preview.png"
+    _grid(loader.denormalize(images[:_MOST]), _captions(loader, first)).save(path, "PNG")
+    print(loader)
+    print(f"devices: {', '.join(map(str, loader.sharding.mesh.devices.flat))}")
+    print(f"first batch: mean {images.mean(dtype=float):.3f}, std {images.std(dtype=float):.3f}")
+    print(f"one epoch: {speed:,.0f} images/s")
+    print(f"wrote {path}")
+
+
+def _captions(loader: Loader, batch: dict[str, np.ndarray]) -> list[str]:
+    if (names := loader.dataset.class_names) is None:
+        return [f"row {index}" for index in batch["index"]]
+    if batch["label"].ndim == 1:
+        return [names[label] for label in batch["label"]]
+    return [f"{mix.max():.0%} {names[mix.argmax()]}" for mix in batch["label"]]
+
+
+def _grid(images: np.ndarray, captions: Sequence[str]) -> Image.Image:
+    scale = _CELL / max(images.shape[1:3])
+    scale = int(scale) or scale  # A whole factor keeps pixels square.
+    size = max(1, int(images.shape[2] * scale)), max(1, int(images.shape[1] * scale))
+    width, height = size[0] + _GAP, size[1] + _CAPTION + _GAP
+    columns = min(_COLUMNS, len(images))
+    sheet = Image.new(
+        "RGB", (columns * width + _GAP, -(-len(images) // columns) * height + _GAP), "white"
+    )
+    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
+    for number, (image, caption) in enumerate(zip(images, captions, strict=False)):
+        left, top = _GAP + number % columns * width, _GAP + number // columns * height
+        sheet.paste(picture(image).resize(size, Image.Resampling.NEAREST), (left, top))
+        caption = " ".join(caption[:40].split())
+        while draw.textlength(caption, font) > size[0]:
+            caption = caption[:-1]
+        draw.text((left, top + size[1] + 1), caption, "black", font)
+    return sheet

@@ -1,0 +1,130 @@
+"""absl flags for `jaxdata.load`, and config files, for your own training script.
+
+DATA = jaxdata.flags.define()
+
+def main(argv):
+    train, test = DATA.train(), DATA.eval()
+
+absl.app.run(main, flags_parser=jaxdata.flags.parse)
+"""
+
+import dataclasses
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from absl import flags
+
+from jaxdata import _configs, _text
+from jaxdata._errors import suggest
+from jaxdata._loader.load import load
+from jaxdata._loader.loader import Loader
+
+__all__ = ["DataFlags", "define", "parse"]
+
+_STRING, _INTEGER, _BOOLEAN = flags.DEFINE_string, flags.DEFINE_integer, flags.DEFINE_boolean
+_FLAGS: dict[str, tuple[Any, Any, str]] = {
+    "name": (_STRING, "fashion_sample", "The dataset; `jaxdata list` shows the names."),
+    "train_split": (_STRING, "train", "The split to train on, such as train[:90%]."),
+    "eval_split": (_STRING, "test", "The split to evaluate on, such as train[90%:]."),
+    "batch_size": (_STRING, "128", "Rows per step over all devices; 4,256 gives leading axes."),
+    "eval_batch_size": (_STRING, None, "Rows per evaluation step. By default, as for training."),
+    "seed": (_INTEGER, 0, "Drives order and augmentation."),
+    "shuffle": (_BOOLEAN, None, "By default, rows from the train split are shuffled."),
+    "sampler": (_STRING, None, "weighted:balanced, weighted:balanced:SAMPLES or pk:CLASSES:ROWS."),
+    "drop_remainder": (_BOOLEAN, False, "Drop the last batch of an epoch instead of filling it."),
+    "normalize": (_STRING, "channel", "channel, pixel_mean, unit, symmetric, nonzero, dequantize, "
+                  "none, or MEAN:STD, such as 0.49,0.48,0.45:0.25,0.24,0.26."),
+    "dtype": (_STRING, "float32", "Of normalized images: float32, bfloat16 or float16."),
+    "augment": (_STRING, "", "A list of flip, translate:PIXELS[:reflect] and cutout:SIZE[:FILL]."),
+    "transform": (_STRING, "", "A list of mixup:ALPHA and cutmix:ALPHA."),
+    "sharding": (_STRING, None, "pmap; by default, the current mesh or else all devices."),
+    "residency": (_STRING, "auto", "Where rows wait: auto, device, host or store."),
+    "prefetch": (_INTEGER, 2, "Steps put on the devices ahead of use."),
+    "source": (flags.DEFINE_list, None, "Files, folders or archives that hold the dataset."),
+    "dir": (_STRING, None, "The store: a path, gs://… or s3://…. By default, $JAXDATA_DIR."),
+    "download": (_BOOLEAN, True, "Whether a missing dataset may be downloaded."),
+}  # fmt: skip
+_PARSERS = {
+    "batch_size": _text.batch_size,
+    "eval_batch_size": _text.batch_size,
+    "sampler": _text.sampler,
+    "normalize": _text.normalize,
+    "augment": _text.augment,
+    "transform": _text.transform,
+}
+_FOR_EVALUATION = {
+    "shuffle": False,
+    "sampler": None,
+    "augment": (),
+    "transform": (),
+    "drop_remainder": False,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class DataFlags:
+    """Builds loaders from the flags' values, or from their defaults if nothing was parsed."""
+
+    _prefix: str
+    _values: flags.FlagValues
+
+    def _flag(self, name: str) -> Any:
+        flag = self._values[self._prefix + name]
+        if flag.value is None or name not in _PARSERS:
+            return flag.value if flag.value not in ("", []) else None
+        try:
+            return _PARSERS[name](flag.value)
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"--{flag.name}={flag.value}: {error}") from error
+
+    def _load(self, split: str, settings: dict[str, Any], overrides: dict[str, Any]) -> Loader:
+        own = ("name", "train_split", "eval_split", "eval_batch_size", "dir")
+        arguments = {name: self._flag(name) for name in _FLAGS if name not in own}
+        arguments |= {"data": self._flag("name"), "split": split, "data_dir": self._flag("dir")}
+        if not isinstance(overrides.get("data", ""), str):  # A Dataset has its rows already.
+            arguments |= {"split": "train", "source": None}
+        return load(**arguments | settings | overrides)
+
+    def train(self, **overrides: Any) -> Loader:
+        """The training loader. `overrides` are arguments of `jaxdata.load`."""
+        return self._load(self._flag("train_split"), {}, overrides)
+
+    def eval(self, split: str | None = None, **overrides: Any) -> Loader:
+        """A loader with no shuffle, sampler, augmentation, transform or dropped rows."""
+        batch_size = self._flag("eval_batch_size") or self._flag("batch_size")
+        settings = _FOR_EVALUATION | {"batch_size": batch_size}
+        return self._load(split or self._flag("eval_split"), settings, overrides)
+
+
+def define(prefix: str = "data", flag_values: flags.FlagValues = flags.FLAGS) -> DataFlags:
+    """Adds `--data_name`, `--data_batch_size` and the rest. Calling it again changes nothing."""
+    start = f"{prefix}_" if prefix else ""
+    # They belong to the caller, whose --help would otherwise leave them out.
+    caller = sys._getframe(1).f_globals.get("__name__", "__main__")
+    module = sys.argv[0] if caller == "__main__" else caller
+    for name, (define_flag, default, text) in _FLAGS.items():
+        if start + name not in flag_values:
+            define_flag(start + name, default, text, flag_values=flag_values, module_name=module)
+        elif flag_values[start + name].help != text:
+            raise ValueError(
+                f"The program already has a flag --{start + name}. Pass define() another prefix."
+            )
+    return DataFlags(start, flag_values)
+
+
+def parse(argv: Sequence[str], flag_values: flags.FlagValues = flags.FLAGS) -> list[str]:
+    """A `flags_parser` for `absl.app.run` that understands `--config=NAME` and `--config=PATH`.
+
+    The command line wins over the file, wherever `--config` stands. A misspelt flag or config
+    ends the program with a message that names the nearest right one.
+    """
+    try:
+        return flag_values(_configs.expand(argv))
+    except flags.UnrecognizedFlagError as error:
+        name = error.flagname
+        longer = [known for known in flag_values if known.endswith(f"_{name}")]
+        nearest = suggest(min(longer, key=len, default=name), flag_values).replace(" '", " '--")
+        sys.exit(f"Unknown flag --{name}.{nearest} Pass --help for the list.")
+    except (flags.Error, ValueError) as error:
+        sys.exit(str(error))
