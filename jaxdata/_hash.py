@@ -57,7 +57,7 @@ def fold(key: Key, *values: Any) -> Key:
     for value in values:
         # Mixed in turn, not summed: a sweep over seeds would otherwise reuse its neighbours' draws.
         left = mix(left ^ words(value)) + right
-        right = mix(right + _U32(0x9E3779B9)) ^ mix(left)
+        right = mix(left ^ right)
     return left, right
 
 
@@ -68,7 +68,7 @@ def key_of(use: Use, *values: Any) -> Key:
 
 def draw(key: Key, counter: Any = 0) -> Words:
     """32 uniform bits, independent for each `counter`."""
-    return mix(mix(key[0] + words(counter) * _U32(0x9E3779B9)) ^ key[1])
+    return fold(key, counter)[1]
 
 
 def below(key: Key, bound: Any, counter: Any = 0) -> Any:

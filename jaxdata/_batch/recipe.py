@@ -9,11 +9,16 @@ import jax
 import jax.numpy as jnp
 
 from jaxdata._batch import cpu
-from jaxdata._batch.augment import jax_key
-from jaxdata._batch.mixing import Batch, classes_known
+from jaxdata._batch.augment import Cutout, Flip, Translate, jax_key
+from jaxdata._batch.mixing import Batch, CutMix, Mixup, classes_known
 from jaxdata._batch.normalize import Normalizer
 from jaxdata._batch.order import Order, Place, Tables
 from jaxdata._hash import Use, key_of
+
+_MISPLACED: dict[str, tuple[str, tuple[type, ...]]] = {
+    "augment": ("transform", (Mixup, CutMix)),
+    "transform": ("augment", (Flip, Translate, Cutout)),
+}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -53,6 +58,7 @@ def _name(value: Any) -> str:
 def steps_of(argument: str, functions: Any) -> tuple[Step, ...]:
     listed = isinstance(functions, Iterable) and not isinstance(functions, str)
     functions = () if functions is None else tuple(functions) if listed else (functions,)
+    other, misplaced = _MISPLACED[argument]
     for function in functions:
         if not callable(function) or isinstance(function, type):
             example = "Flip()" if argument == "augment" else "Mixup(0.2)"
@@ -60,6 +66,8 @@ def steps_of(argument: str, functions: Any) -> tuple[Step, ...]:
                 f"{argument} must list functions, or instances such as jaxdata.{example}; got "
                 f"{function!r}."
             )
+        if isinstance(function, misplaced):
+            raise TypeError(f"{function} belongs in {other}=, not in {argument}=.")
     return tuple(map(Step, functions))
 
 

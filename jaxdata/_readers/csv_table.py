@@ -52,8 +52,8 @@ def _is_data(cells: list[str]) -> bool:
     counting = cells[-4:] == [str(at) for at in range(len(cells))][-4:]
     shifted = cells[1:] == [str(at) for at in range(len(cells) - 1)]
     numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
-    # pandas titles unnamed columns 0, 1, 2 and so on.
-    return len(cells) >= 4 and 4 * numbers >= 3 * len(cells) and not (counting or shifted)
+    # pandas titles unnamed columns 0, 1, 2 and so on. The smallest image has 3 × 3 pixels.
+    return len(cells) >= 9 and 4 * numbers >= 3 * len(cells) and not (counting or shifted)
 
 
 def _parse(lines: list[Line], delimiter: str | None, width: int, name: str) -> np.ndarray:

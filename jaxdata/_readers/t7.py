@@ -175,6 +175,12 @@ class _Parser:
                     table[key] = self.object(depth + 1)
         return self.seen[identity]
 
+    def whole(self) -> Any:
+        content = self.object()
+        if self.stream.read(64).strip():
+            raise self.fault("more follows its one object")
+        return content
+
     def instance(self, depth: int) -> Any:
         name = self.string()
         name = self.string() if name.startswith("V ") else name
@@ -218,11 +224,11 @@ def open_t7(file: File) -> Iterator[Any]:
     """The file's one object: None, a float, str, bool, `Table` or `Tensor`."""
     with file.open(seekable=True) as stream:
         try:
-            content = _Parser(stream, file.name, long="q").object()
+            content = _Parser(stream, file.name, long="q").whole()
         except DataError as first:
             # Nothing records the size of a long, which is 4 bytes on Windows and 32-bit systems.
             try:
-                content = _Parser(stream, file.name, long="i").object()
+                content = _Parser(stream, file.name, long="i").whole()
             except DataError:
                 raise first from None
         yield content

@@ -1,0 +1,120 @@
+"""Fuzz targets for our own parsers. Each must give a value or a clear error, and nothing else.
+
+`test_fuzz.py` runs them on seeded mutations. For coverage-guided fuzzing, install atheris and run
+
+    python tests/fuzz.py TARGET -max_total_time=60 -rss_limit_mb=1500 -timeout=10
+"""
+
+import contextlib
+import functools
+import io
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+if __name__ == "__main__":
+    import atheris
+
+    instrumented = atheris.instrument_imports(include=["jaxdata", "pickletools"])
+else:
+    instrumented = contextlib.nullcontext()
+
+import numpy as np
+import writers as w
+
+with instrumented:
+    import jaxdata
+    from jaxdata._dataset import splits
+    from jaxdata._readers import idx
+    from jaxdata._readers.files import File
+    from jaxdata._sources import editions
+    from jaxdata._store import manifest
+
+
+def _file(data):
+    return File("fuzz", len(data), lambda: io.BytesIO(data), on_disk=True)
+
+
+def _idx(data):
+    with idx.open_idx(_file(data)) as array:
+        return array.read()
+
+
+def _edition(edition, data):
+    with edition.open(editions.Piece([_file(data)], "train", None)) as table:
+        return [block["image"].shape for block in table.blocks]
+
+
+def _manifest(data):
+    with contextlib.suppress(ValueError, TypeError, AttributeError, RecursionError):
+        body = json.loads(data)  # Sealed again, or the checksum would stop nearly every input.
+        data = manifest.seal({key: value for key, value in body.items() if key != "checksum"})
+    with manifest.unseal(data, "fuzz", "") as body:
+        return manifest.Manifest.from_json(body, body["folder"][:24])
+
+
+def _split(data):
+    try:
+        return [
+            term.rows(1000).indices(1000) for term in splits.parse(data.decode("utf-8", "replace"))
+        ]
+    except ValueError as error:
+        assert str(error).startswith("split ")
+        raise jaxdata.DataError from error
+
+
+TARGETS = {
+    "idx": _idx,
+    "t7": functools.partial(_edition, editions.CIFAR_T7),
+    "cifar": functools.partial(_edition, editions.CIFAR100_BINARY),
+    "pickle": functools.partial(_edition, editions.CIFAR_PICKLE),
+    "csv": functools.partial(_edition, editions.CSV),
+    "npz": functools.partial(_edition, editions.IMAGENET_NPZ),
+    "manifest": _manifest,
+    "split": _split,
+}
+
+
+def seeds(target, folder):
+    """Small valid inputs."""
+    rows, path = w.rows(2, (2, 2, 3), 10), folder / "seed"
+    if target == "manifest":
+        jaxdata.create(
+            "seed", {"train": {"image": rows[0], "label": rows[1]}}, data_dir=folder / "store"
+        )
+        return [next(folder.glob("store/seed/train/*.json")).read_bytes()]
+    return {
+        "idx": lambda: [w.idx_bytes(rows[0]), w.idx_bytes(np.ones(3))],
+        "t7": lambda: [
+            w.t7_batch(path, *rows, **how).read_bytes()
+            for how in ({}, {"ascii": True}, {"long": "i"})
+        ],
+        "cifar": lambda: [bytes(3074)],
+        "pickle": lambda: [
+            w.pickled(path, *rows, protocol, n=np.int64(1)).read_bytes()
+            for protocol in (0, 2, 3, 5)
+        ],
+        "csv": lambda: [
+            b"title\nlabel" + b",a" * 9 + b"\n7" + b",20" * 9,
+            b'"1"' + b";2,0" * 9 + b"\r\n",
+        ],
+        "npz": lambda: [w.npz(path, data=w.planar(rows[0]), labels=rows[1]).read_bytes()],
+        "split": lambda: [b"train[:90%]+test[-5:1_000]", b"all[2.5%:]"],
+    }[target]()
+
+
+def check(target, data):
+    with contextlib.suppress(jaxdata.DataError):
+        TARGETS[target](bytes(data))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        corpus = Path(scratch, "corpus")
+        for number, seed in enumerate(seeds(sys.argv[1], Path(scratch))):
+            w.save(corpus / str(number), seed)
+        atheris.Setup(
+            [sys.argv[0], str(corpus), *sys.argv[2:]], functools.partial(check, sys.argv[1])
+        )
+        atheris.Fuzz()

@@ -1,0 +1,130 @@
+import numpy as np
+import pytest
+from helpers import files_in, joined, snapshot
+
+import jaxdata
+
+IMAGE = np.arange(24, dtype="u1").reshape(4, 2, 3)
+
+
+def _create(**fields):
+    return jaxdata.create("mine", {"train": {"image": IMAGE} | fields})
+
+
+def test_fields_are_narrowed_and_reach_the_batch_untouched():
+    fields = {
+        "id": np.array([-(2**31), 0, 5, 2**31 - 1]),
+        "big": np.full(4, 2**32 - 1, "u8"),
+        "real": np.array([0.5, np.nan, -np.inf, 1e30]),
+        "half": np.ones((4, 3), ">f2"),
+        "tiny": np.full(4, -3, "i1"),
+    }
+    data = _create(**fields)
+    assert (data.image_shape, data.num_classes, data.labels) == ((2, 3, 1), None, None)
+    for residency in ("device", "host", "store"):
+        batch = joined(jaxdata.load("mine", batch_size=8, shuffle=False, residency=residency))
+        assert "label" not in batch
+        for (name, values), dtype in zip(
+            fields.items(), ("i4", "u4", "f4", "f2", "i1"), strict=True
+        ):
+            np.testing.assert_array_equal(batch[name][:4], values.astype(dtype), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("fields", "error", "message"),
+    [
+        ({"id": [0, 0, 0, 2**31]}, ValueError, "2147483648, which does not fit"),
+        ({"x": [0, 0, 0, 1e300]}, ValueError, "does not fit"),
+        ({"index": range(4)}, ValueError, "reserved"),
+        ({"mask": range(4)}, ValueError, "reserved"),
+        ({"text": list("abcd")}, TypeError, "numeric"),
+        ({"label": [0, 1]}, ValueError, "as many rows"),
+        ({"label": [0, 1, -1, 0]}, ValueError, "count from 0"),
+        ({"label": np.eye(4, dtype=int)}, ValueError, "one integer per row"),
+        ({"label": np.ones(4)}, TypeError, "integers"),
+        ({"image": IMAGE / 255}, TypeError, "uint8"),
+        ({"image": IMAGE[0]}, ValueError, r"\[N, H, W\]"),
+        ({"image": IMAGE[:0]}, jaxdata.DataError, "no rows"),
+    ],
+)
+def test_wrong_fields(store, fields, error, message):
+    with pytest.raises(error, match=message):
+        _create(**fields)
+    assert not list(store.iterdir())
+
+
+def test_wrong_arguments():
+    rows = {"image": IMAGE, "label": range(4)}
+    for error, message, name, arguments in [
+        (ValueError, "reserved for the catalog's cifar10", "CIFAR-10", {"splits": {"train": rows}}),
+        (ValueError, "either splits= or source=", "mine", {}),
+        (TypeError, "must map names", "mine", {"splits": rows}),
+        (ValueError, "not 'all'", "mine", {"splits": {"all": rows}}),
+        (
+            ValueError,
+            "2 class names",
+            "mine",
+            {"splits": {"train": rows}, "class_names": ["a", "b"]},
+        ),
+        (
+            ValueError,
+            "one shape",
+            "mine",
+            {"splits": {"train": rows, "test": {"image": IMAGE[:, :1]}}},
+        ),
+        (jaxdata.DataError, "same fields", "mine", {"splits": {"train": [rows, {"image": IMAGE}]}}),
+    ]:
+        with pytest.raises(error, match=message):
+            jaxdata.create(name, **arguments)
+
+
+def test_classes_are_counted_over_all_splits():
+    jaxdata.create(
+        "mine",
+        {"b": {"image": IMAGE, "label": [0, 0, 0, 6]}, "a": {"image": IMAGE, "label": [0] * 4}},
+    )
+    assert jaxdata.dataset("mine", "a").num_classes == jaxdata.info("mine").num_classes == 7
+    assert jaxdata.dataset("mine", "b+a").index.tolist() == [4, 5, 6, 7, 0, 1, 2, 3]
+
+
+def test_the_same_content_again_succeeds_and_other_content_needs_overwrite(store):
+    first = _create(label=range(4))
+    before = {path: time for path, time in snapshot(store).items() if path.is_file()}
+    assert _create(label=np.arange(4, dtype="u1")).fingerprint == first.fingerprint
+    jaxdata.create("mine", {"train": first.read()}, overwrite=True)
+    for splits, names in (
+        ({"train": {"image": IMAGE}}, None),
+        ({"train": first.read()}, list("abcd")),
+    ):
+        with pytest.raises(jaxdata.DataError, match="overwrite=True"):
+            jaxdata.create("mine", splits, class_names=names)
+    assert before == {path: time for path, time in snapshot(store).items() if path.is_file()}
+    jaxdata.create("mine", {"other": {"image": IMAGE}}, overwrite=True)
+    assert jaxdata.info("mine").splits == {"other": 4}
+    assert sorted(path.name for path in (store / "mine").iterdir()) == [
+        "created.00000002.json",
+        "other",
+    ]
+
+
+def test_a_failed_overwrite_keeps_every_old_split(store):
+    def failing():
+        yield {"image": IMAGE}
+        raise KeyboardInterrupt
+
+    old, files = _create(label=range(4)), files_in(store)
+    with pytest.raises(KeyboardInterrupt):
+        jaxdata.create("mine", {"train": {"image": IMAGE}, "test": failing()}, overwrite=True)
+    assert (jaxdata.dataset("mine").fingerprint, files_in(store)) == (old.fingerprint, files)
+
+
+def test_blocks_may_reuse_a_buffer_and_read_other_datasets():
+    def blocks(buffer):
+        for number in range(3):
+            buffer[...] = jaxdata.dataset("fashion_sample", "test")[number]["image"]
+            yield {"image": buffer}
+
+    data = jaxdata.create("mine", {"train": blocks(np.empty((1, 28, 28, 1), "u1"))})
+    assert np.array_equal(
+        data.read()["image"], jaxdata.dataset("fashion_sample", "test[:3]").read()["image"]
+    )

@@ -1,0 +1,73 @@
+"""CSV as programs and spreadsheets save it."""
+
+import pytest
+import writers as w
+from helpers import assert_rows
+
+import jaxdata
+
+ROWS = w.rows(6, (28, 28, 1), 10)
+ROWS[0][:, 0, 0] = 0  # As in MNIST, the corner is background.
+LINES = w.csv_lines(*ROWS)
+PIXELS = ",".join(f"pixel{at}" for at in range(784))
+HEADED = "\n".join([f"label,{PIXELS}", *LINES]) + "\n"
+LABEL_LAST = [",".join(line.split(",", 1)[::-1]) for line in LINES]
+
+
+def _load(src, text, encoding="utf-8"):
+    return jaxdata.dataset("mnist", source=w.save(src / "train.csv", text.encode(encoding)))
+
+
+SAME = {
+    "no header": "\n".join(LINES),
+    "header": HEADED,
+    "byte-order mark": "\ufeff" + "\n".join(LINES),
+    "CRLF": HEADED.replace("\n", "\r\n"),
+    "CR": HEADED.replace("\n", "\r"),
+    "semicolons": "sep=;\n" + HEADED.replace(",", ";"),
+    "tabs": HEADED.replace(",", "\t"),
+    "spaces": HEADED.replace(",", " "),
+    "padding": HEADED.replace(",", " , "),
+    "empty rows": HEADED.replace("\n", "\n\n" + "," * 784 + "\n"),
+    "title": "MNIST, exported 2020" + "," * 783 + "\n2020,1,2,3\n\n" + HEADED,
+    "title without header": "My digits\n" + "\n".join(LINES),
+    "quotes": "\n".join('"' + line.replace(",", '","') + '"' for line in HEADED.splitlines()),
+    "trailing comma": HEADED.replace("\n", ",\n"),
+    "floats": "\n".join(line.replace(",", ".0,") for line in LINES),
+    "decimal commas": "\n".join(line.replace(",", ",00;") for line in LINES),
+    "numbered header": "\n".join([",".join(map(str, range(785))), *LINES]),
+    "label and numbers": "\n".join(["label," + ",".join(map(str, range(1, 785))), *LINES]),
+    "row numbers": "\n".join(
+        [f",Label,{PIXELS}", *(f"{at},{line}" for at, line in enumerate(LINES))]
+    ),
+    "label last": "\n".join([f"{PIXELS},class", *LABEL_LAST]),
+}
+
+
+@pytest.mark.parametrize("variant", SAME)
+def test_the_same_rows(src, variant):
+    assert_rows(_load(src, SAME[variant]), *ROWS)
+
+
+REFUSED = {
+    "line 8, has 3 values where the first row has 785": HEADED + "1,2,3\n",
+    "line 2, column 1, holds 'x'": HEADED.replace(f"\n{ROWS[1][0]},", "\nx,", 1),
+    "line 1, column 2, holds ''": "\n".join(LINES).replace(",0,", ",,", 1),
+    "pixel value 256": HEADED.replace(",0,", ",256,"),
+    "pixel value 0.5": HEADED.replace(",0,", ",0.5,"),
+    "has no labels": "\n".join([PIXELS, *(line.split(",", 1)[1] for line in LINES)]),
+    "786 columns": "\n".join(f"1,{line}" for line in LINES),
+    "Add a header": "\n".join(LABEL_LAST),
+    "no row of pixel values": "",
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_a_message_names_the_cause(src, message):
+    with pytest.raises(jaxdata.DataError, match=message):
+        _load(src, REFUSED[message])
+
+
+def test_utf16_is_named(src):
+    with pytest.raises(jaxdata.DataError, match="UTF-8"):
+        _load(src, HEADED, "utf-16")

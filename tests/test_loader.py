@@ -1,0 +1,311 @@
+"""`load`'s arguments and `Loader`'s members."""
+
+import functools
+import json
+import time
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import assert_same, joined
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from jax.sharding import Mesh, NamedSharding
+from jax.sharding import PartitionSpec as P
+
+import jaxdata
+from jaxdata._loader import residency as residencies
+
+RESIDENCIES = ["device", "host", "store"]
+
+
+@pytest.mark.parametrize(
+    "mode", ["channel", "pixel_mean", "unit", "symmetric", "nonzero", "dequantize", "given", None]
+)
+def test_normalize_uses_the_train_split_and_can_be_undone(toy_dir, arrays, mode):
+    normalize = ([0.1, 0.2, 0.3], 0.5) if mode == "given" else mode
+    loader = jaxdata.load("toy", "test", data_dir=toy_dir, batch_size=24, normalize=normalize)
+    image, pixels = np.asarray(loader.batch(0)["image"]), arrays["image"][29:5:-1]
+    train, x = arrays["image"] / 255, pixels / 255
+    expected = {
+        "channel": (x - train.mean((0, 1, 2))) / train.std((0, 1, 2)),
+        "pixel_mean": x - train.mean(0),
+        "unit": x,
+        "symmetric": 2 * x - 1,
+        "nonzero": pixels != 0,
+        "dequantize": (pixels + 0.5) / 256,
+        "given": (x - [0.1, 0.2, 0.3]) / 0.5,
+        None: pixels,
+    }[mode]
+    assert image.dtype == (np.float32 if mode else np.uint8)
+    np.testing.assert_allclose(
+        image, expected, rtol=0, atol=0.5 / 256 if mode == "dequantize" else 1e-6
+    )
+    undone = pixels if mode != "nonzero" else (expected * 255).astype("u1")
+    np.testing.assert_array_equal(loader.denormalize(image), undone, strict=True)
+
+
+def test_the_ends_of_the_range_and_a_channel_with_no_spread():
+    data = jaxdata.create("ends", {"train": {"image": np.array([[[[0, 9]]], [[[255, 9]]]], "u1")}})
+
+    def values(mode, rows=8):
+        return np.asarray(
+            jaxdata.load(data, batch_size=rows, shuffle=False, normalize=mode).batch(0)["image"]
+        )[:, 0, 0]
+
+    assert values("unit")[:2, 0].tolist() == [0, 1]
+    assert values("symmetric")[:2, 0].tolist() == [-1, 1]
+    np.testing.assert_allclose(values("channel")[:2], [[-1, 0], [1, 0]], atol=1e-6)
+    noise = values("dequantize", 1 << 18)[1::2, 0].astype("f8") * 256 - 255
+    assert (
+        0 <= noise.min() < 1e-3 and 1 - 1e-3 < noise.max() < 1 and abs(noise.mean() - 0.5) < 0.005
+    )
+
+
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, "float16"])
+def test_narrow_types_round_once(toy, dtype):
+    narrow, wide = (jaxdata.load(toy, dtype=each).batch(0)["image"] for each in (dtype, np.float32))
+    assert narrow.dtype == dtype and np.array_equal(narrow, wide.astype(dtype))
+
+
+@given(
+    rows=st.integers(1, 101),
+    per_device=st.integers(1, 20),
+    devices=st.sampled_from([1, 2, 3, 8]),
+    residency=st.sampled_from(RESIDENCIES),
+    shuffle=st.booleans(),
+)
+@settings(max_examples=25)
+def test_an_epoch_counts_every_row_once(toy, arrays, rows, per_device, devices, residency, shuffle):
+    mesh, size = Mesh(np.array(jax.devices()[:devices]), ("data",)), per_device * devices
+    loader = jaxdata.load(
+        toy[:rows],
+        batch_size=size,
+        sharding=mesh,
+        residency=residency,
+        shuffle=shuffle,
+        normalize=None,
+    )
+    seen = joined(loader)
+    assert seen["mask"].tolist() == [True] * rows + [False] * (-rows % size)
+    assert (sorted if shuffle else list)(seen["index"][:rows]) == list(range(rows))
+    for name, array in arrays.items():  # Filler rows are real rows too.
+        np.testing.assert_array_equal(seen[name], array[seen["index"]], strict=True)
+
+
+def test_epochs_streams_and_steps_are_one_sequence(toy):
+    loader = jaxdata.load(toy, batch_size=32, drop_remainder=True)
+    first, second = joined(loader), joined(loader)
+    assert (len(loader), loader.next_epoch) == (3, 2) and first["mask"].all()
+    assert set(first["index"]) != set(second["index"])
+    loader.next_epoch = 1
+    for again in (loader, loader.epoch(1), loader.stream(3, 6), map(loader.batch, range(3, 6))):
+        assert_same(joined(again), second)
+
+
+@pytest.mark.parametrize(
+    ("split", "shuffled"),
+    [("train[:9]", True), ("all", True), ("test", False), ("train[:0]+test", False)],
+)
+def test_shuffle_follows_the_split(toy_dir, split, shuffled):
+    index = jaxdata.load("toy", split, data_dir=toy_dir, batch_size=8).batch(0)["index"]
+    assert bool((np.diff(index) != 1).any()) == shuffled
+
+
+@pytest.mark.parametrize("residency", RESIDENCIES)
+def test_batches_own_their_buffers_and_match_the_spec(toy, residency):
+    loader = jaxdata.load(toy, batch_size=16, normalize=None, residency=residency, prefetch=4)
+    expected = joined(loader.epoch(0))
+    donate = jax.jit(
+        lambda batch: jax.tree.map(jnp.zeros_like, batch), donate_argnums=0, keep_unused=True
+    )
+    compiled = donate.lower(loader.element_spec).compile()
+    for batch in loader.epoch(0):
+        compiled(batch)
+    assert_same(joined(list(loader.epoch(0))), expected)
+    for name, array in loader.batch(0).items():
+        spec = loader.element_spec[name]
+        assert (array.shape, array.dtype, array.sharding) == (
+            spec.shape,
+            spec.dtype,
+            loader.sharding,
+        )
+    assert "toy train: 101 rows, 7 steps" in repr(loader) and f"residency={residency}" in repr(
+        loader
+    )
+
+
+@pytest.mark.parametrize("residency", RESIDENCIES)
+def test_nothing_compiles_after_the_first_batch(toy, residency, caplog):
+    with jax.log_compiles():
+        loader = jaxdata.load(
+            toy, batch_size=40, augment=[lambda key, image: image], residency=residency
+        )
+        steps = loader.stream()
+        next(steps)
+        assert "Compiling" in caplog.text or "compilation" in caplog.text
+        caplog.clear()
+        state, _ = steps.get_state(), (list(loader), list(loader))
+        steps.set_state(state | {"step": 10**9})
+        with jax.set_mesh(Mesh(np.array(jax.devices()[:2]), ("x",))):
+            next(steps), loader.batch(2**31 - 1)
+    assert caplog.text == ""
+
+
+def test_seeking_is_instant(toy):
+    loader = jaxdata.load(toy, batch_size=8, residency="store")
+    loader.batch(0)
+    start = time.process_time()
+    far = next(loader.stream(10**9))
+    assert time.process_time() - start < 1
+    assert_same(far, joined([list(loader.epoch(10**9 // 13))[10**9 % 13]]))
+
+
+def test_state_resumes_mid_epoch_and_moves_next_epoch(toy):
+    old = jaxdata.load(toy, batch_size=16, residency="host", prefetch=4)
+    with old.epoch(2) as steps:
+        next(steps), next(steps)
+        state = json.loads(json.dumps(steps.get_state()))
+    assert state["step"] == 16 and list(steps) == []
+    new = jaxdata.load(toy, batch_size=(2, 8), residency="device")
+    steps = iter(new)
+    steps.set_state(state)
+    assert_same(joined([*steps, *new]), joined(old.stream(16, 28)))
+
+
+def _brighten(key, image, by=1):
+    return image + by
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("seed", 1),
+        ("batch_size", 8),
+        ("shuffle", False),
+        ("drop_remainder", True),
+        ("normalize", "unit"),
+        ("dtype", "float16"),
+        ("augment", [functools.partial(_brighten, by=2)]),
+        ("transform", [jaxdata.Mixup(1)]),
+        ("sampler", jaxdata.Weighted("balanced")),
+        ("fingerprint", None),
+    ],
+)
+def test_a_state_that_differs_is_refused_by_name(toy, name, value):
+    arguments = {"batch_size": 16, "augment": [functools.partial(_brighten, by=1)]}
+    state = iter(jaxdata.load(toy, **arguments)).get_state()
+    other = (
+        jaxdata.load(toy[1:], **arguments)
+        if value is None
+        else jaxdata.load(toy, **arguments | {name: value})
+    )
+    with pytest.raises(ValueError, match=f"{name} is .* in the state and .* here"):
+        iter(other).set_state(state)
+
+
+def test_a_state_from_a_newer_version_is_refused(toy):
+    steps = iter(jaxdata.load(toy))
+    with pytest.raises(ValueError, match="upgrade"):
+        steps.set_state(steps.get_state() | {"version": 2})
+
+
+def test_iterators_refuse_to_be_traced(toy):
+    steps = jaxdata.load(toy).stream()
+    for transformation in (jax.jit, jax.vmap):
+        with pytest.raises(RuntimeError, match="on_device"):
+            transformation(lambda x: next(steps)["image"].sum() + x)(jnp.ones(2))
+    assert steps.get_state()["step"] == 0
+
+
+def test_an_equal_on_device_does_not_recompile_or_bake_in_the_rows(toy):
+    traces = []
+
+    @jax.jit
+    def labels(data, step):
+        traces.append(step)
+        return data.batch(step)["label"]
+
+    for seed, residency in enumerate(RESIDENCIES):
+        loader = jaxdata.load(
+            toy, batch_size=8, seed=seed, augment=[jaxdata.Flip()], residency=residency
+        )
+        assert np.array_equal(labels(loader.on_device(), 5), loader.batch(5)["label"])
+    assert len(traces) == 1
+    assert (101, 126) in [leaf.shape for leaf in jax.tree.leaves(loader.on_device())]
+
+
+GRID = Mesh(np.array(jax.devices()).reshape(4, 2), ("x", "y"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"batch_size": 12}, ValueError, "batch_size=12 does not divide.*such as 16"),
+        ({"batch_size": 0}, ValueError, "batch_size"),
+        ({"batch_size": 8.0}, TypeError, "batch_size"),
+        ({"seed": 2**32}, ValueError, "seed"),
+        ({"prefetch": -1}, ValueError, "prefetch"),
+        ({"shuffle": "no"}, TypeError, "shuffle"),
+        ({"residency": "hots"}, ValueError, "Did you mean 'host'"),
+        ({"normalize": "chanel"}, ValueError, "Did you mean 'channel'"),
+        ({"normalize": (125.3, 63.0)}, ValueError, "Divide the mean and the std by 255"),
+        ({"normalize": (0.5, 0)}, ValueError, "above 0"),
+        ({"normalize": ([0.5, 0.5], 1)}, ValueError, "do not broadcast"),
+        ({"normalize": "dequantize", "dtype": "bfloat16"}, ValueError, "needs dtype=float32"),
+        (
+            {"normalize": "pixel_mean", "augment": [lambda k, x: x[:4]]},
+            ValueError,
+            "do not broadcast",
+        ),
+        ({"dtype": np.int32}, ValueError, "dtype"),
+        ({"drop_remainder": True}, ValueError, "no steps"),
+        ({"augment": [jaxdata.Flip]}, TypeError, r"Flip\(\)"),
+        ({"augment": [lambda k, x: x / 2]}, TypeError, "uint8"),
+        ({"augment": [jaxdata.Mixup(1)]}, TypeError, "belongs in transform="),
+        ({"transform": [jaxdata.Flip()]}, TypeError, "belongs in augment="),
+        ({"transform": [lambda k, b: b["image"]]}, TypeError, "dict"),
+        ({"transform": [lambda k, b: b | {"x": b["label"][:1]}]}, ValueError, "keep axis 0"),
+        ({"sharding": GRID}, ValueError, "'data' or 'batch'"),
+        ({"sharding": NamedSharding(GRID, P("x", "y"))}, ValueError, "past the 1 batch axes"),
+        ({"sharding": "pmap"}, ValueError, r"batch_size=\(8, "),
+        ({"sharding": 3}, TypeError, "sharding"),
+        ({"sampler": jaxdata.Weighted([1, 2])}, ValueError, "2 weights for 101 rows"),
+        ({"sampler": jaxdata.PK(2, 4)}, ValueError, "batch_size=8"),
+        ({"sampler": jaxdata.PK(8, 16)}, ValueError, "more classes"),
+        ({"sampler": np.full((1, 128), 101)}, ValueError, "out of range"),
+        ({"sampler": np.zeros((1, 8), int)}, ValueError, r"\[steps, 128\]"),
+        ({"sampler": "balanced"}, TypeError, "Weighted"),
+        ({"split": "test"}, ValueError, "jaxdata.dataset"),
+    ],
+)
+def test_wrong_arguments_raise_at_the_call(toy, arguments, error, message):
+    with pytest.raises(error, match=message):
+        jaxdata.load(toy, **arguments)
+
+
+def test_wrong_arguments_convert_nothing(store):
+    with pytest.raises(ValueError, match="does not divide"):
+        jaxdata.load("fashion_sample", batch_size=100)
+    assert not store.exists()
+
+
+@pytest.mark.parametrize(
+    ("limit", "used", "expected"),
+    [(10**7, 0, "device"), (10**6, 0, "host"), (10**6, 990_000, "store")],
+)
+def test_auto_counts_the_containers_limit(toy, tmp_path, monkeypatch, limit, used, expected):
+    (tmp_path / "jobs/mine").mkdir(parents=True)
+    files = {
+        "own": "0::/jobs/mine",
+        "jobs/mine/memory.max": "max",
+        "jobs/memory.max": limit,
+        "jobs/memory.current": used + 500_000,
+        "jobs/memory.stat": "anon 1\ninactive_file 500000",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(f"{text}\n")
+    monkeypatch.setattr(residencies, "_OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(residencies, "_GROUPS", tmp_path)
+    assert jaxdata.load(toy).residency == expected

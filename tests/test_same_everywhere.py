@@ -1,0 +1,185 @@
+"""One stream, whatever the devices, the residency or the way in which it is asked for."""
+
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import assert_same, run
+from jax.sharding import AxisType, Mesh, NamedSharding
+from jax.sharding import PartitionSpec as P
+from stream import ARGUMENTS, STEPS
+
+import jaxdata
+
+DEVICES = np.array(jax.devices())
+AUTO, EXPLICIT = AxisType.Auto, AxisType.Explicit
+
+
+def _grid(*kinds):
+    return Mesh(DEVICES.reshape(4, 2), ("data", "model"), axis_types=kinds)
+
+
+MAIN = {
+    "1 device": (32, DEVICES[3]),
+    "2 devices": (32, Mesh(DEVICES[:2], ("x",))),
+    "8 devices": (32, None),
+}
+OTHER = {
+    "data × model": (32, _grid(AUTO, AUTO)),
+    "explicit": (32, _grid(EXPLICIT, EXPLICIT)),
+    "half explicit": ((2, 16), NamedSharding(_grid(AUTO, EXPLICIT), P("model", "data"))),
+    "both axes": (32, NamedSharding(_grid(EXPLICIT, EXPLICIT), P(("model", "data"), None))),
+    "replicated": (32, NamedSharding(_grid(AUTO, AUTO), P())),
+    "permuted subset": (32, Mesh(DEVICES[[6, 1, 4, 3]], ("batch",))),
+    "accumulation": ((2, 16), None),
+    "pmap": ((8, 4), "pmap"),
+}
+
+
+@pytest.fixture(scope="module")
+def expected(toy):
+    """For each of two seeds, the batches of `STEPS`, from one device with no thread."""
+    plain = {"sharding": DEVICES[0], "residency": "host", "prefetch": 0}
+    loaders = [
+        jaxdata.load(toy, **ARGUMENTS | plain | {"seed": seed}) for seed in (ARGUMENTS["seed"], 1)
+    ]
+    return [[jax.device_get(loader.batch(step)) for step in STEPS] for loader in loaders]
+
+
+@pytest.fixture
+def x64(request):
+    jax.config.update("jax_enable_x64", request.param)
+    yield
+    jax.config.update("jax_enable_x64", False)
+
+
+def _check_loop(toy, expected, batch_size, sharding, residency, prefetch):
+    where = {
+        "batch_size": batch_size,
+        "sharding": sharding,
+        "residency": residency,
+        "prefetch": prefetch,
+    }
+    loader = jaxdata.load(toy, **ARGUMENTS | where)
+    for step, batch, wanted in zip(
+        STEPS, loader.stream(STEPS.start, STEPS.stop), expected[0], strict=True
+    ):
+        assert_same(batch, wanted)
+        assert_same(loader.batch(step), wanted)
+        assert all(array.sharding == loader.sharding for array in batch.values())
+    return loader
+
+
+def _check_traced(loader, expected):
+    def everything(data, steps, seeds):
+        scanned = jax.lax.scan(lambda _, step: (None, data.batch(step)), None, steps)[1]
+        return (
+            data.batch(steps[1]),
+            scanned,
+            jax.vmap(lambda seed: data.batch(steps[1], seed))(seeds),
+        )
+
+    seeds = np.array([ARGUMENTS["seed"], 1], np.uint32)
+    one, scanned, mapped = jax.jit(everything)(loader.on_device(), np.array(STEPS), seeds)
+    assert one["image"].sharding.is_equivalent_to(loader.sharding, one["image"].ndim)
+    assert_same(one, expected[0][1])
+    assert_same(scanned, jax.tree.map(lambda *each: np.stack(each), *expected[0]))
+    assert_same(mapped, jax.tree.map(lambda *each: np.stack(each), expected[0][1], expected[1][1]))
+
+
+@pytest.mark.parametrize("x64", [False, True], indirect=True)
+@pytest.mark.parametrize("topology", MAIN)
+def test_the_matrix(toy, expected, topology, x64):
+    for residency in ("device", "host", "store"):
+        for prefetch in (0, 4):
+            loader = _check_loop(toy, expected, *MAIN[topology], residency, prefetch)
+    _check_traced(loader, expected)
+
+
+@pytest.mark.parametrize("topology", OTHER)
+def test_any_sharding(toy, expected, topology):
+    _check_traced(_check_loop(toy, expected, *OTHER[topology], "host", 2), expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("topology", OTHER)
+def test_any_sharding_with_resident_rows(toy, expected, topology):
+    loader = _check_loop(toy, expected, *OTHER[topology], "device", 2)
+    with jax.set_mesh(Mesh(DEVICES[:2], ("other",))):
+        assert_same(loader.on_device().batch(STEPS[0], seed=1), expected[1][0])
+    inside = jax.shard_map(
+        lambda data: data.batch(STEPS[0]), mesh=loader.sharding.mesh, in_specs=P(), out_specs=P()
+    )
+    assert_same(jax.jit(inside)(loader.on_device()), expected[0][0])
+
+
+@pytest.mark.parametrize(
+    "sampler",
+    [jaxdata.Weighted("balanced"), jaxdata.PK(4, 4), np.arange(-1, 47).reshape(3, 16)],
+    ids=lambda each: type(each).__name__,
+)
+@pytest.mark.parametrize("x64", [False, True], indirect=True)
+def test_samplers_and_noise_agree_between_numpy_and_the_devices(toy, sampler, x64):
+    host, device = (
+        jaxdata.load(
+            toy,
+            batch_size=16,
+            sampler=sampler,
+            normalize="dequantize",
+            residency=residency,
+            sharding=sharding,
+        )
+        for residency, sharding in (("host", DEVICES[0]), ("device", None))
+    )
+    for left, right in zip(host.stream(5, 9), device.stream(5, 9), strict=True):
+        np.testing.assert_equal(jax.device_get(left), jax.device_get(right))
+
+
+def test_the_default_is_the_current_mesh_or_else_one_auto_axis(toy):
+    assert jaxdata.load(toy).sharding == NamedSharding(
+        Mesh(DEVICES, ("data",), axis_types=(AUTO,)), P("data")
+    )
+    with jax.set_mesh(mesh := _grid(EXPLICIT, EXPLICIT)):
+        assert jaxdata.load(toy).batch(0)["image"].sharding == NamedSharding(mesh, P("data"))
+
+
+def test_pmap_takes_the_batch_without_a_copy(toy):
+    batch = jaxdata.load(toy, batch_size=(8, 2), sharding="pmap").batch(0)
+    total = jax.pmap(lambda labels: jax.lax.psum(labels.sum(), "i"), "i")
+    with jax.transfer_guard("disallow_explicit"):
+        totals = total(batch["label"])
+    assert np.asarray(totals).tolist() == [np.asarray(batch["label"]).sum()] * 8
+
+
+def test_64_devices_need_no_collective(toy_dir):
+    script = """
+        import sys, jax, jaxdata
+        jax.config.update("jax_num_cpu_devices", 64)
+        augment = [jaxdata.Flip(), jaxdata.Translate(2), jaxdata.Cutout(2)]
+        for residency, transform in (("device", []), ("host", []), ("host", [jaxdata.Mixup(1)])):
+            loader = jaxdata.load("toy", data_dir=sys.argv[1], augment=augment, transform=transform, residency=residency)
+            assert loader.sharding.mesh.size == 64
+            print(ascii(loader._compiled.call.as_text()))
+    """
+    collective = r"\b(all-(reduce|gather|to-all)|collective-\w+|reduce-scatter)[\w-]*\("
+    found = [bool(re.search(collective, text)) for text in run(script, toy_dir).splitlines()]
+    assert found == [False, False, True]  # Mixup's neighbour shows that one would be seen.
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu", "cpu"])
+def test_accelerators_get_no_callback_and_no_cpu_trick(toy, platform):
+    loader = jaxdata.load(toy, **ARGUMENTS, residency="host")
+    resident = (
+        jax.jit(lambda tables, step: loader._program.from_columns(tables, step)),
+        loader.on_device()._tables,
+        jnp.uint32(0),
+    )
+    fed = jax.jit(loader._program.from_records), loader._tables, loader._feed.shards(0)
+    for function, *inputs in (resident, fed):
+        text = jax.export.export(function, platforms=[platform])(*inputs).mlir_module()
+        assert not re.search(r"custom_call @\w*callback|stablehlo\.(send|recv|outfeed)", text)
+        assert ("stablehlo.optimization_barrier" in text) == (platform == "cpu")
+        # What is left of a choice by platform has one branch, which XLA inlines.
+        assert platform == "cpu" or not re.search(r"^\s*\}, \{", text, re.MULTILINE)
