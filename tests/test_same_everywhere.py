@@ -181,5 +181,6 @@ def test_accelerators_get_no_callback_and_no_cpu_trick(toy, platform):
         text = jax.export.export(function, platforms=[platform])(*inputs).mlir_module()
         assert not re.search(r"custom_call @\w*callback|stablehlo\.(send|recv|outfeed)", text)
         assert ("stablehlo.optimization_barrier" in text) == (platform == "cpu")
-        # What is left of a choice by platform has one branch, which XLA inlines.
-        assert platform == "cpu" or not re.search(r"^\s*\}, \{", text, re.MULTILINE)
+        # A choice by platform leaves only branches on constants, which XLA folds away.
+        on_constants = re.findall(r'case"\(%c\w*\) \(\{\n.*\n\s*\}, \{', text)
+        assert (len(re.findall(r"\n\s*\}, \{", text)) > len(on_constants)) == (platform == "cpu")

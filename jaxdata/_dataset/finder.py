@@ -192,10 +192,12 @@ class CatalogFinder:
         if self.spec.part_of or (
             remotes and (self._may_download or all(download.cached(r, folder) for r in remotes))
         ):
+            self.store.backend.check_exists(writable=True)  # Before a long download.
             with self.store.lock(self.name):
                 return self.official_copy(split) or self._fetch(split)
         if copy := self._only(split, self.store.copies(self.name, split)):
             return copy
+        self.store.backend.check_exists()
         raise MissingError(
             f"The {split} split of {self.name} is not in the store at "
             f"{self.store.backend.url('')}. "
@@ -242,6 +244,7 @@ def finder_for(name: str, store: Store, paths: tuple[str, ...], download: bool) 
         return CatalogFinder(spec.name, store, paths, download)
     created = store.created(name) if NAME.fullmatch(name) else None
     if created is None:
+        store.backend.check_exists()
         known = list(dict.fromkeys([*catalog.CATALOG, *store.names()]))
         raise ValueError(
             f"Unknown dataset {name!r}.{suggest(name, known)} The names are {some(known, 30)}. "

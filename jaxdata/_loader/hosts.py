@@ -46,7 +46,8 @@ class Hosts:
             yield notes
         except Exception as error:
             # This process waits too: if it hosts the service, its exit would abort the others.
-            self._exchange({"error": [type(error).__name__, str(error)]})
+            kind = next((name for name in _ERRORS if isinstance(error, _ERRORS[name])), None)
+            self._exchange({"error": [kind or type(error).__name__, str(error)]})
             raise
         notes.everyone = self._exchange(notes.mine)
         for process, note in notes.everyone.items():

@@ -106,6 +106,9 @@ class Disk:
     def delete_folder(self, folder: str) -> None:
         shutil.rmtree(self.url(folder), ignore_errors=True)
 
+    def check_exists(self, writable: bool = False) -> None:
+        """A folder is made when it is first written to."""
+
     def prune(self, *folders: str) -> None:
         """Removes those that are empty."""
         for folder in folders:
@@ -181,6 +184,15 @@ class Bucket:
 
     def prune(self, *folders: str) -> None:
         """A bucket has no empty folders."""
+
+    def check_exists(self, writable: bool = False) -> None:
+        """GCS reads and lists a missing bucket as an empty one; only a write tells them apart."""
+        try:
+            self.write(".probe", b"")
+            self.delete(".probe")
+        except DataError as error:
+            if writable or "is missing" in str(error):
+                raise
 
 
 Backend = Disk | Bucket

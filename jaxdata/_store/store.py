@@ -215,6 +215,8 @@ class Store:
                 dead = base[:24] not in live and (older or base[:24] == abandoned)
             if dead:
                 self._delete(path)
+            elif FOLDER.fullmatch(base) and base[:24] in live:
+                self.backend.delete(f"{path}/{_DRAFT}")
 
     def _delete(self, path: str) -> None:
         (self.backend.delete if path.endswith(".json") else self.backend.delete_folder)(path)

@@ -1,0 +1,142 @@
+"""Times jaxdata beside other loaders and hand-written JAX, each in a process of its own.
+
+pip install -r benchmarks/requirements.txt
+python benchmarks/compare.py              # Add --no-peers for hand-written JAX alone.
+"""
+
+import argparse
+import collections
+import itertools
+import json
+import multiprocessing
+import os
+from pathlib import Path
+
+import contenders
+import numpy as np
+from common import MEAN, STD, cifar_shaped, machine, seconds_per_batch
+
+
+def _check(batch, images, labels, size, augmented):
+    """A contender that is fast because it is wrong must not be timed."""
+    image = np.asarray(batch["image"])
+    assert (image.shape, image.dtype) == ((size, 32, 32, 3), np.float32)
+    # jaxdata uses the data's own statistics, and the others fixed ones.
+    mean, std = (0.5, 0.2898) if "index" in batch else (MEAN, STD)
+    pixels = np.rint((image[:4] * std + mean) * 255)
+    for x, label in zip(pixels, np.asarray(batch["label"]), strict=False):
+        rows = images[labels == label]
+        centres = [each[16, 12:20] for each in (x, x[:, ::-1])[: 1 + augmented]]
+        shifts = itertools.product(range(-4, 5), repeat=2) if augmented else [(0, 0)]
+        windows = (rows[:, 16 + dy, 12 + dx : 20 + dx] for dy, dx in shifts)
+        assert any((np.abs(w - c).max((1, 2)) <= 1).any() for w in windows for c in centres)
+    assert ((np.abs(image * std + mean) < 0.002).mean() > 0.05) == augmented  # The padding.
+
+
+def _serve(connection, name, size, augmented):
+    images, labels = cifar_shaped()
+    batches = iter(contenders.ALL[name](images, labels, size, augmented))
+    _check(next(batches), images, labels, size, augmented)
+    connection.send(None)
+    while seconds := connection.recv():
+        connection.send(size / seconds_per_batch(batches, seconds))
+    getattr(batches, "close", lambda: None)()
+    os._exit(0)  # Some peers' threads never end.
+
+
+def _measure(names, size, augmented, rounds, seconds):
+    """Images per second for each name and round. One process runs at a time."""
+    context, workers = multiprocessing.get_context("spawn"), {}
+    for name in names:
+        ours, theirs = context.Pipe()
+        process = context.Process(target=_serve, args=(theirs, name, size, augmented), daemon=True)
+        process.start()
+        theirs.close()
+        workers[name] = process, ours
+    speeds = collections.defaultdict(list)
+    for _, connection in workers.values():
+        connection.recv()
+    for _, (name, (_, connection)) in itertools.product(range(rounds), workers.items()):
+        connection.send(seconds)
+        speeds[name].append(round(connection.recv()))
+    for process, connection in workers.values():
+        connection.send(None)
+        process.join()
+    return speeds
+
+
+def _table(results):
+    medians = {
+        case: {n: np.median(s) for n, s in speeds.items()} for case, speeds in results.items()
+    }
+    names = list(next(iter(results.values())))
+    rows = [["Thousand images/s", *results], ["---"] + ["---:"] * len(results)]
+    for name in names:
+        spreads = (np.percentile(speeds[name], [50, 25, 75]) / 1000 for speeds in results.values())
+        rows.append([name, *("{:,.0f} ({:,.0f}–{:,.0f})".format(*each) for each in spreads)])
+    peers = [name for name in names if name in contenders.PEERS]
+    for ours, by_hand in zip(contenders.OURS, contenders.BY_HAND, strict=True):
+        for title, others in (("the fastest peer", peers), (by_hand, [by_hand])):
+            if others:
+                ratios = (each[ours] / max(map(each.get, others)) for each in medians.values())
+                rows.append([f"{ours} ÷ {title}", *(f"{ratio:.2f}×" for ratio in ratios)])
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def _chart(results, title, path):
+    from matplotlib.figure import Figure
+
+    cases = list(results)[-2:]
+    figure = Figure(figsize=(9, 3.2), layout="constrained")
+    for axes, case in zip(figure.subplots(1, 2, sharey=True, sharex=True), cases, strict=True):
+        names = list(results[case])[::-1]
+        colours = ["#1a73e8" if name in contenders.OURS else "#9aa0a6" for name in names]
+        bars = axes.barh(
+            names, [np.median(results[case][name]) / 1000 for name in names], color=colours
+        )
+        axes.bar_label(bars, fmt="{:,.0f}", padding=3)
+        axes.set(title=f"Batch {case}", xlabel="thousand images per second")
+        axes.margins(x=0.12)
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.suptitle(title, fontsize="medium")
+    figure.savefig(path, dpi=110)
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[128, 512])
+    parser.add_argument("--launches", type=int, default=3, help="speed varies between processes")
+    parser.add_argument("--rounds", type=int, default=3, help="for each launch")
+    parser.add_argument("--seconds", type=float, default=0.4, help="for each round")
+    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--output", type=Path, default=Path("benchmark-results"))
+    options = parser.parse_args()
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The processes share a GPU.
+    names = [name for name in contenders.ALL if not (options.no_peers and name in contenders.PEERS)]
+    results = collections.defaultdict(lambda: collections.defaultdict(list))
+    for _, size, augmented in itertools.product(
+        range(options.launches), options.batch_sizes, (False, True)
+    ):
+        for name, speeds in _measure(
+            names, size, augmented, options.rounds, options.seconds
+        ).items():
+            results[f"{size}, {'augmented' if augmented else 'plain'}"][name] += speeds
+    options.output.mkdir(parents=True, exist_ok=True)
+    facts, table = machine(), _table(results)
+    (options.output / "results.json").write_text(
+        json.dumps({"machine": facts, "images_per_second": results})
+    )
+    (options.output / "results.md").write_text(table, "utf-8")
+    if not options.no_peers:
+        _chart(
+            results,
+            f"{facts['cpu']}; JAX {facts['jax']} on {facts['device']}",
+            options.output / "results.png",
+        )
+    print(facts, table, sep="\n\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,176 @@
+"""What jaxdata costs beside the bare operations that it is built on.
+
+python benchmarks/costs.py [store] [step] [start] [overlap] [rows]
+"""
+
+import functools
+import itertools
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import jax
+import numpy as np
+import tensorstore as ts
+from common import MEAN, STD, cifar_shaped, interleaved, machine, seconds_per_batch
+
+import jaxdata
+from jaxdata._dataset.rows import Rows
+
+
+def _bare(store, cache_bytes=0):
+    path = next(Path(store).glob("bench/train/*/image"))
+    spec = {"driver": "zarr3", "kvstore": f"file://{path}/", "recheck_cached_data": False}
+    return ts.open(
+        spec, context=ts.Context({"cache_pool": {"total_bytes_limit": cache_bytes}})
+    ).result()
+
+
+def _in_new_process(function, store):
+    command = [sys.executable, __file__, "--child", function.__name__, store]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def store(folder):
+    """`store` residency beside a bare tensorstore read of the same random rows."""
+    loader, array = (
+        jaxdata.load("bench", data_dir=folder, batch_size=512, residency="store"),
+        _bare(folder, 16 << 20),
+    )
+    rows = [np.asarray(batch["index"]) for batch in loader.stream(0, 40)]
+
+    def bare():
+        start = time.perf_counter()
+        for each in rows:
+            array[each].read().result()
+        return time.perf_counter() - start
+
+    def ours():
+        start = time.perf_counter()
+        for batch in loader.stream(0, 40):
+            batch["image"].block_until_ready()
+        return time.perf_counter() - start
+
+    seconds = interleaved({"ours": ours, "bare": bare})
+    speeds = {name: 40 * 512 / each for name, each in seconds.items()}
+    return f"{speeds['ours']:,.0f} against {speeds['bare']:,.0f} rows/s: {speeds['ours'] / speeds['bare']:.2f}×"
+
+
+def _step_on_eight_devices(folder):
+    jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_num_cpu_devices", 8)
+    device, host = (
+        jaxdata.load("bench", data_dir=folder, batch_size=8, residency=r)
+        for r in ("device", "host")
+    )
+
+    def outputs(tables, step_or_records):
+        return {
+            name: jax.numpy.ones(spec.shape, spec.dtype)
+            for name, spec in device.element_spec.items()
+        }
+
+    bare = jax.jit(outputs, out_shardings=device.sharding, keep_unused=True)
+    records = np.zeros((8, 3088), np.uint8)
+    streams = {
+        "device": device.stream(),
+        "bare device": (bare(device._tables, np.uint32(step)) for step in itertools.count()),
+        "host": host.stream(),
+        "bare host": (
+            bare(host._tables, jax.device_put(records, host.sharding)) for _ in itertools.count()
+        ),
+    }
+    return interleaved(
+        {name: functools.partial(seconds_per_batch, each, 0.3) for name, each in streams.items()}
+    )
+
+
+def step(folder):
+    """A step of 8 rows on 8 CPU devices beside a bare jitted call with the same inputs and outputs."""
+    took = _in_new_process(_step_on_eight_devices, folder)
+    return "; ".join(
+        f"{name} {took[name] * 1e6:.0f} against {took[f'bare {name}'] * 1e6:.0f} µs: {took[name] / took[f'bare {name}']:.2f}×"
+        for name in ("device", "host")
+    )
+
+
+def _first_batch(folder):
+    jax.jit(lambda x: x + 1)(1)  # The backend and the compiler start outside both timings.
+    start = time.perf_counter()
+    next(iter(jaxdata.load("bench", data_dir=folder, batch_size=512)))["image"].block_until_ready()
+    return time.perf_counter() - start
+
+
+def _read_and_compile(folder):
+    jax.jit(lambda x: x + 1)(1)
+    start = time.perf_counter()
+    images = _bare(folder).read().result()
+    jax.jit(lambda x, rows: (x[rows] / 255 - MEAN) / STD).lower(images, np.arange(512)).compile()
+    return time.perf_counter() - start
+
+
+def start(folder):
+    """From `load` to the first batch, beside a bare read of the split and one compilation."""
+    both = {"ours": _first_batch, "bare": _read_and_compile}
+    took = interleaved(
+        {name: functools.partial(_in_new_process, each, folder) for name, each in both.items()}, 5
+    )
+    return f"{took['ours']:.2f} against {took['bare']:.2f} s: {took['ours'] / took['bare']:.2f}×"
+
+
+def overlap(folder):
+    """A store that takes 20 ms more for each batch, and a consumer that takes as long as the loader."""
+    take = Rows.take
+
+    def slow(self, field, positions):
+        time.sleep(0.02 * (field == "image"))
+        return take(self, field, positions)
+
+    def per_step(prefetch, work):
+        with jaxdata.load(
+            "bench", data_dir=folder, residency="store", prefetch=prefetch
+        ).stream() as steps:
+            return seconds_per_batch((time.sleep(work) or batch for batch in steps), 1)
+
+    Rows.take = slow
+    alone = per_step(0, 0)
+    without, prefetched = per_step(0, alone), per_step(2, alone)
+    Rows.take = take
+    return f"consumer {alone * 1e3:.1f} ms; a step takes {without * 1e3:.1f} ms with prefetch=0 and {prefetched * 1e3:.1f} ms with 2"
+
+
+def rows(folder):
+    """Time per batch of 512 with 500,000 rows beside 50,000."""
+    parts = (
+        dict(zip(("image", "label"), cifar_shaped(seed=seed), strict=True)) for seed in range(10)
+    )
+    jaxdata.create("large", {"train": parts}, data_dir=folder)
+    ratios = []
+    for residency in ("device", "host", "store"):
+        streams = {
+            n: jaxdata.load(n, data_dir=folder, batch_size=512, residency=residency).stream()
+            for n in ("bench", "large")
+        }
+        took = interleaved(
+            {
+                name: functools.partial(seconds_per_batch, each, 0.3)
+                for name, each in streams.items()
+            }
+        )
+        ratios.append(f"{residency} {took['large'] / took['bench']:.2f}×")
+    return ", ".join(ratios)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--child"]:
+        print(json.dumps(globals()[sys.argv[2]](sys.argv[3])))
+        sys.exit()
+    print(machine())
+    with tempfile.TemporaryDirectory() as scratch:
+        images, labels = cifar_shaped()
+        jaxdata.create("bench", {"train": {"image": images, "label": labels}}, data_dir=scratch)
+        for name in sys.argv[1:] or ("store", "step", "start", "overlap", "rows"):
+            print(f"{globals()[name].__doc__}\n    {globals()[name](scratch)}", flush=True)

@@ -1,0 +1,92 @@
+import json
+import re
+
+import numpy as np
+import pytest
+import writers as w
+from helpers import files_in, finish, start
+from PIL import Image
+
+import jaxdata
+from jaxdata._cli import main
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments, code=0):
+        assert main(list(map(str, arguments))) == code
+        return capsys.readouterr()[code]
+
+    return call
+
+
+def test_prepare_list_info_verify_remove(cli, store):
+    assert cli("prepare", "Fashion-Sample").count("official, fingerprint") == 2
+    assert re.search(
+        r"fashion_sample +28x28x1 +10 .* train 1.6 MB, test 0.4 MB\nmnist .* -\n", cli("list")
+    )
+    assert json.loads(cli("info", "fashion_sample", "--json"))["splits"] == {
+        "train": 2000,
+        "test": 500,
+    }
+    assert "Zalando" in cli("info", "fashion_sample")
+    assert cli("verify").count(": ok") == 2
+    mine = ["fashion_sample/notes.txt", "fashion_sample/train/mine.json", "other/train/x"]
+    for file in mine:
+        w.save(store / file, b"mine")
+    cli("remove", "fashion_sample")
+    assert files_in(store) == mine
+
+
+def test_prepare_takes_the_splits_that_a_source_holds(cli, src):
+    w.idx(src, *w.rows(5, (28, 28, 1), 10), "t10k")
+    assert re.fullmatch(
+        r"mnist test: 5 rows, fingerprint \w+\n", cli("prepare", "mnist", "--source", src)
+    )
+
+
+def test_preview_shows_the_pixels_of_the_first_batch(cli):
+    printed = cli("preview", "fashion_sample", "--augment", "flip")
+    assert re.search(
+        r"(?s)float32\[128, 28, 28, 1\].*cpu.*mean -?0\.\d+, std [01]\.\d+.*images/s", printed
+    )
+    shown = np.asarray(Image.open("fashion_sample_preview.png").convert("L"))[6:118:4, 6:118:4]
+    batch = jaxdata.load("fashion_sample", augment=[jaxdata.Flip()], normalize=None).batch(0)
+    assert np.array_equal(shown, batch["image"][0, ..., 0])
+
+
+def test_preview_of_unlabelled_and_of_mixed_rows(cli, arrays):
+    jaxdata.create("bare", {"train": {"image": arrays["image"][:3, ..., :2]}})
+    jaxdata.create("named", {"train": arrays}, class_names=["../é\n" * 30] * 5)
+    assert "wrote bare_preview.png" in cli("preview", "bare", "--normalize", "none")
+    assert "wrote x.png" in cli("preview", "named", "--transform", "cutmix:1", "--output", "x.png")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("info mnsit", "Did you mean 'mnist'"),
+        ("prepare imagenet32", "image-net.org"),
+        ("prepare mnist --source nowhere", "does not exist"),
+        ("preview fashion_sample --augment spin", "'flip', 'translate'"),
+        ("preview fashion_sample --output no/folder.png", "No such file"),
+        ("verify", "nothing to verify"),
+        ("remove ..", "holds no '..'"),
+    ],
+)
+def test_expected_failures_print_one_message(cli, arguments, message):
+    printed = cli(*arguments.split(), code=1)
+    assert message in printed and printed.count("error: ") == 1
+
+
+@pytest.mark.parametrize("command", ["list", "info", "prepare", "preview", "verify", "remove"])
+def test_each_command_has_its_own_help(capsys, command):
+    with pytest.raises(SystemExit, match="0"):
+        main([command, "--help"])
+    assert f"example: jaxdata {command}" in capsys.readouterr().out
+
+
+def test_as_a_module_it_fails_without_a_traceback():
+    assert finish(start("-m", "jaxdata", "info", "nothing"), code=1)[1].startswith("error: Unknown")

@@ -1,0 +1,43 @@
+"""Runs the code in the README, the manual and the notebook."""
+
+import os
+import re
+
+import nbclient
+import nbformat
+import pytest
+from helpers import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if "```python\n" in page.read_text("utf-8")],
+    ids=lambda page: page.name,
+)
+def test_python_blocks_run(page, tmp_path, monkeypatch):
+    """A page's blocks share one namespace. Those marked `py` need other libraries or hardware."""
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "docs"}
+    for block in re.findall(r"(?s)```python\n(.*?)```", page.read_text("utf-8")):
+        exec(compile(block, str(page), "exec"), namespace)
+    assert "jaxdata" in namespace
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), (page.name, target)
+
+
+@pytest.mark.slow
+def test_the_notebook_runs_on_eight_devices(tmp_path):
+    notebook = nbformat.read(ROOT / "docs/colab_tpu.ipynb", 4)
+    client = nbclient.NotebookClient(
+        notebook, timeout=300, resources={"metadata": {"path": tmp_path}}
+    )
+    client.execute(env=os.environ | {"JAX_NUM_CPU_DEVICES": "8"})
+    outputs = str([cell.get("outputs") for cell in notebook.cells])
+    for expected in ("8 cpu devices", "data:image/png", "eval_accuracy", "Resumed from step"):
+        assert expected in outputs

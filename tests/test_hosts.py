@@ -1,0 +1,83 @@
+"""Two real processes with two devices each, joined by `jax.distributed` on loopback."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from buckets import gcs  # noqa: F401
+from helpers import ROOT, assert_same, finish, free_port, start
+from stream import ARGUMENTS, STEPS
+
+import jaxdata
+
+
+def _two_hosts(folder, *task):
+    """Each one's result, and all that they printed."""
+    port, outputs = free_port(), [folder / f"host{me}.json" for me in (0, 1)]
+    hosts = [start(ROOT / "tests/host.py", port, me, outputs[me], *task) for me in (0, 1)]
+    try:
+        printed = "".join(finish(host)[1] for host in hosts)
+    finally:
+        for host in hosts:
+            host.kill()
+    return [json.loads(output.read_text()) for output in outputs], printed
+
+
+def test_two_hosts_give_the_stream_of_one_and_resume_its_state(toy, toy_dir, tmp_path):
+    loader = jaxdata.load(toy, **ARGUMENTS)
+    steps = loader.stream()
+    for _ in range(STEPS.start):
+        next(steps)
+    results, _ = _two_hosts(tmp_path, "same_stream", toy_dir, json.dumps(steps.get_state()))
+    assert results[0] == results[1] and len(results[0]) == 8
+    for batches in results[0].values():
+        for batch, wanted in zip(batches, map(loader.batch, STEPS), strict=True):
+            assert_same({name: np.array(batch[name], wanted[name].dtype) for name in batch}, wanted)
+
+
+def test_each_host_reads_only_its_rows_even_if_rows_are_fewer_than_devices(toy_dir, tmp_path):
+    results, _ = _two_hosts(tmp_path, "local_work", toy_dir)
+    assert [(result["read"], result["own"]) for result in results] == [
+        ([0, 1, 2, 3], None),
+        ([4, 5, 6, 7], 1),
+    ]
+    for result in results:
+        (batch,) = result["few"]
+        assert batch["mask"] == [True, True, True, False] and sorted(batch["index"][:3]) == [
+            0,
+            1,
+            2,
+        ]
+        assert result["pmap"] == [[0, 1], [2, 3], [4, 5], [6, 7]]
+
+
+def test_if_one_host_fails_or_differs_all_raise(toy_dir, tmp_path):
+    damaged = shutil.copytree(toy_dir, tmp_path / "damaged")
+    next(damaged.glob("toy/train/*/image/c/0/0/0/0")).write_bytes(b"")
+    for result in _two_hosts(tmp_path, "disagreements", damaged, toy_dir)[0]:
+        assert "seed is 0 on process 0 and 1 on process 1" in result["seed"]
+        assert result["data"].startswith("DataError: The processes' data differ")
+        assert result["argument"].startswith("ValueError") and "batch_size=9" in result["argument"]
+        assert result["source"].startswith("DataError") and "Could not find" in result["source"]
+        assert result["damage"].startswith("DataError") and "is damaged" in result["damage"]
+        assert result["afterwards"] == 13
+
+
+@pytest.mark.parametrize(
+    ("data_dir", "late", "conversions"),
+    [
+        ("shared", 0, 1),
+        pytest.param("gs://bucket/store", 0, 1, marks=pytest.mark.slow),
+        pytest.param("disk{me}", 65, 2, marks=pytest.mark.slow),
+    ],
+)
+def test_hosts_convert_once_for_each_store_and_wait_for_a_late_one(
+    tmp_path, gcs, data_dir, late, conversions
+):  # noqa: F811
+    results, printed = _two_hosts(
+        tmp_path, "convert", data_dir if "://" in data_dir else tmp_path / data_dir, late
+    )
+    assert results[0] == results[1]
+    assert printed.count("0.00/2.00k") == conversions
+    assert ("Waiting in jaxdata.load for process 1" in printed) or not late

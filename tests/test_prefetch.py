@@ -1,0 +1,158 @@
+"""Threads end, errors arrive, and nothing leaks."""
+
+import gc
+import signal
+import threading
+import time
+import traceback
+
+import jax
+import jax.extend
+import psutil
+import pytest
+from helpers import assert_same, finish, run, start
+
+import jaxdata
+from jaxdata._loader.feed import Feed
+
+
+def _threads():
+    return [thread.name for thread in threading.enumerate() if thread.name.startswith("jaxdata")]
+
+
+@pytest.fixture(params=["host", "store"])
+def loader(request, toy):
+    return jaxdata.load(toy, batch_size=8, residency=request.param, prefetch=3)
+
+
+def test_every_way_out_of_a_loop_ends_the_thread(loader):
+    for _ in loader:
+        assert _threads()
+        break
+    assert not _threads()
+    with pytest.raises(KeyError):
+        for batch in loader:
+            batch["nothing"]
+    assert not _threads()
+    with loader.stream() as steps:
+        next(steps)
+    assert not _threads()
+    steps = iter(loader)
+    assert len(list(steps)) == 13 and not _threads()
+
+
+@pytest.mark.parametrize(("residency", "prefetch"), [("device", 2), ("host", 0), ("store", 0)])
+def test_no_thread_where_none_is_promised(toy, residency, prefetch):
+    steps = iter(jaxdata.load(toy, batch_size=8, residency=residency, prefetch=prefetch))
+    next(steps)
+    assert not _threads()
+
+
+def test_it_runs_exactly_prefetch_steps_ahead(loader, monkeypatch):
+    placed, shards = [], Feed.shards
+    monkeypatch.setattr(
+        Feed, "shards", lambda self, step: placed.append(step) or shards(self, step)
+    )
+    with loader.stream(10) as steps:
+        next(steps)
+        deadline = time.monotonic() + 30
+        while len(placed) < 4 and time.monotonic() < deadline:
+            time.sleep(0.01)
+        time.sleep(0.05)
+        assert sorted(placed) == [10, 11, 12, 13] and steps.get_state()["step"] == 11
+
+
+def test_a_background_error_arrives_at_its_step_with_its_traceback(loader, monkeypatch):
+    shards, steps = Feed.shards, loader.stream()
+
+    def failing_read(self, step):
+        return shards(self, step) if step != 2 else 1 / 0
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Feed, "shards", failing_read)
+        next(steps), next(steps)
+        with pytest.raises(ZeroDivisionError) as raised:
+            next(steps)
+    assert "failing_read" in "".join(traceback.format_tb(raised.tb)) and not _threads()
+    assert_same(next(steps), loader.batch(2))  # No step is skipped.
+    steps.close()
+
+
+LOOP = """
+import sys, jaxdata
+steps = jaxdata.load("toy", data_dir=sys.argv[1], residency="store", prefetch=8).stream()
+next(steps)
+print("running", flush=True)
+for batch in steps if sys.argv[2] == "forever" else ():
+    pass
+"""
+
+
+def test_exit_and_ctrl_c_neither_hang_nor_crash(toy_dir):
+    leaving, looping = (start("-c", LOOP, toy_dir, how) for how in ("exit", "forever"))
+    assert looping.stdout.readline() == "running\n"
+    looping.send_signal(signal.SIGINT)
+    assert finish(looping, -signal.SIGINT, timeout=30)[1].rstrip().endswith("KeyboardInterrupt")
+    assert finish(leaving) == ("running\n", "")
+
+
+def test_fork_gets_a_clear_error_and_spawn_works(toy_dir, toy):
+    script = """
+        import multiprocessing, operator, os, sys, jaxdata
+        loader = jaxdata.load("toy", data_dir=sys.argv[1], residency="host")
+        steps = iter(loader)
+        next(steps)
+        if os.fork() == 0:
+            for use in (lambda: loader.dataset[0], lambda: next(steps), lambda: jaxdata.dataset("fashion_sample")):
+                try:
+                    use()
+                except RuntimeError as error:
+                    print("spawn" in str(error), flush=True)
+            os._exit(0)
+        print(os.wait()[1])
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            print(pool.apply(operator.getitem, (loader.dataset[::-1], 0))["image"].sum())
+    """
+    assert run(script, toy_dir).split() == ["True"] * 3 + ["0", str(toy[100]["image"].sum())]
+
+
+def _resources():
+    gc.collect()
+    process, backend = psutil.Process(), jax.extend.backend.get_backend()
+    counts = (
+        len(_threads()),
+        len(jax.live_arrays()),
+        len(backend.live_executables()),
+        process.num_fds(),
+    )
+    return counts, process.memory_info().rss
+
+
+@pytest.mark.parametrize("count", [60, pytest.param(1000, marks=pytest.mark.slow)])
+def test_loaders_and_epochs_leak_nothing(toy_dir, count):
+    def churn(times):
+        for seed in range(times):
+            residency = ("device", "host", "store")[seed % 3]
+            loader = jaxdata.load(
+                "toy", data_dir=toy_dir, batch_size=56, seed=seed, residency=residency
+            )
+            next(loader.stream())
+        for _ in range(times):
+            list(loader)
+
+    churn(30)
+    before, memory = _resources()
+    churn(count)
+    after, more = _resources()
+    assert all(now <= then for now, then in zip(after, before, strict=True)), (before, after)
+    assert more - memory < 20 << 20
+
+
+@pytest.mark.slow
+def test_loaders_with_new_functions_keep_a_bounded_number_of_programs(toy):
+    def churn():
+        for _ in range(20):
+            jaxdata.load(toy, augment=[lambda key, image: image], residency="host").batch(0)
+        return _resources()[0][2]
+
+    assert churn() >= churn()

@@ -1,0 +1,159 @@
+"""The reference trainer, run as users run it."""
+
+import json
+import time
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+import pytest
+import writers as w
+from helpers import finish, free_port, start
+
+from jaxdata import _configs
+
+SMALL = [
+    "--model=cnn",
+    "--width=4",
+    "--data_train_split=train[:600]",
+    "--data_batch_size=32",
+    "--epochs=2",
+    "--data_augment=flip",
+]
+
+
+def _start(workdir, *flags, devices=1):
+    return start(
+        "-m",
+        "jaxdata.train",
+        f"--workdir={workdir}",
+        *flags,
+        env={"JAX_NUM_CPU_DEVICES": str(devices)},
+        cwd=workdir.parent,
+    )
+
+
+def _metrics(workdir):
+    timings = ("images_per_second", "data_wait_fraction")
+    lines = map(json.loads, (workdir / "metrics.jsonl").read_text().splitlines())
+    return [{name: value for name, value in line.items() if name not in timings} for line in lines]
+
+
+def _saved(workdir):
+    return sorted(int(path.name) for path in workdir.glob("checkpoints/*") if path.name.isdigit())
+
+
+def _parameters(workdir):
+    path, checkpointer = (
+        workdir / f"checkpoints/{_saved(workdir)[-1]}/state",
+        ocp.PyTreeCheckpointer(),
+    )
+    as_numpy = jax.tree.map(
+        lambda _: ocp.RestoreArgs(restore_type=np.ndarray),
+        checkpointer.metadata(path).item_metadata.tree,
+    )
+    return np.concatenate(
+        [
+            leaf.ravel()
+            for leaf in jax.tree.leaves(checkpointer.restore(path, restore_args=as_numpy)["params"])
+        ]
+    )
+
+
+def test_fashion_sample_learns(tmp_path):
+    _, progress = finish(_start(tmp_path / "run", "--config=fashion_sample"))
+    last = _metrics(tmp_path / "run")[-1]
+    assert (last["step"], last["eval_rows"]) == (192, 500)
+    assert 0.75 < last["eval_accuracy"] < last["eval_top5_accuracy"] <= 1 and last["train_loss"] < 1
+    assert (
+        "waiting for data" in progress and "--width=16" in (tmp_path / "run/flags.cfg").read_text()
+    )
+
+
+@pytest.mark.slow
+def test_a_run_killed_mid_epoch_ends_as_one_left_alone(tmp_path):
+    alone, killed = (
+        _start(tmp_path / "alone", *SMALL),
+        _start(tmp_path / "killed", *SMALL, "--checkpoint_every=3"),
+    )
+    while not _saved(tmp_path / "killed") and killed.poll() is None:
+        time.sleep(0.01)
+    killed.kill()
+    killed.communicate()
+    assert 0 < _saved(tmp_path / "killed")[-1] < 19
+    assert (
+        "Resumed from step"
+        in finish(
+            _start(
+                tmp_path / "killed",
+                f"--config={tmp_path}/killed/flags.cfg",
+                "--checkpoint_every=19",
+            )
+        )[0]
+    )
+    finish(alone)
+    assert np.array_equal(_parameters(tmp_path / "alone"), _parameters(tmp_path / "killed"))
+    assert _metrics(tmp_path / "alone") == _metrics(tmp_path / "killed")
+    for change, message in (
+        ("--data_seed=1", "seed is 0 in the state"),
+        ("--width=5", "another --workdir"),
+    ):
+        assert message in finish(_start(tmp_path / "alone", *SMALL, change), code=1)[1]
+
+
+@pytest.mark.slow
+def test_scan_and_two_processes_agree_with_the_loop(tmp_path):
+    # SGD on an MLP, since Adam and max pooling magnify differences in rounding.
+    flags = [
+        *SMALL,
+        "--model=mlp",
+        "--optimizer=sgd",
+        "--learning_rate=0.01",
+        "--data_transform=mixup:0.2",
+        "--checkpoint_every=7",
+    ]
+    for run in [
+        _start(tmp_path / "loop", *flags),
+        _start(tmp_path / "scan", *flags, "--scan", devices=8),
+    ]:
+        finish(run)
+    cluster = [f"--coordinator=127.0.0.1:{free_port()}", "--num_processes=2"]
+    for run in [
+        _start(tmp_path / "hosts", *flags, *cluster, f"--process_id={me}", devices=2)
+        for me in (0, 1)
+    ]:
+        finish(run)
+    for other in ("scan", "hosts"):
+        np.testing.assert_allclose(
+            _parameters(tmp_path / other), _parameters(tmp_path / "loop"), atol=1e-4
+        )
+        assert _metrics(tmp_path / other) == [
+            pytest.approx(line, rel=1e-4) for line in _metrics(tmp_path / "loop")
+        ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("config", _configs.shipped())
+def test_every_config_runs_a_few_steps(config, src, tmp_path):
+    grey, colour = w.rows(8, (28, 28, 1), 10), w.rows(8, (32, 32, 3), 10)
+    w.idx(src, *grey), w.idx(src, *grey, "t10k")
+    for name in (
+        "cifar-10/data_batch_1",
+        "cifar-10/test_batch",
+        "cifar-100/train",
+        "cifar-100/test",
+    ):
+        w.pickled(src / name, *colour)
+    for name in ("train_data_batch_1", "val_data"):
+        w.pickled(src / name, colour[0], colour[1] + 1)
+    finish(
+        _start(
+            tmp_path / "run",
+            f"--config={config}",
+            f"--data_source={src}",
+            "--steps=2",
+            "--data_batch_size=4",
+        )
+    )
+    (line,) = _metrics(tmp_path / "run")
+    assert (line["step"], line["eval_rows"]) == (2, 8) and np.isfinite(line["train_loss"])
