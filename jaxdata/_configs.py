@@ -31,7 +31,7 @@ def _read(path: Path) -> list[str]:
     arguments = []
     for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
         # absl would take a comment after a value, or quotes around it, for part of the value.
-        line = re.sub(r"(^|\s)(#|//).*", "", line).strip()
+        line = re.sub(r"""(".*"|'.*')|(?:^|\s)(?:#|//).*""", r"\1", line).strip()
         if match := re.fullmatch(r"""(--?\w+)(?:(?:\s*=\s*|\s+)(["']?)(.*)\2)?""", line):
             arguments.append(match[1] if match[3] is None else f"{match[1]}={match[3]}")
         elif line:
@@ -41,13 +41,18 @@ def _read(path: Path) -> list[str]:
     return arguments
 
 
-def expand(argv: Sequence[str]) -> list[str]:
-    """Replaces each `--config` with its file's flags, put first because the last value wins."""
-    from_files, rest, arguments = [], [], iter(argv[1:])
-    for argument in arguments:
+def expand(arguments: Sequence[str], within: tuple[Path, ...] = ()) -> list[str]:
+    """Replaces each `--config` with its file's flags, put first because the last value wins.
+
+    A config may name another to build on; `within` lists those that led here.
+    """
+    from_files, rest, remaining = [], [], iter(arguments)
+    for argument in remaining:
         flag, equals, value = argument.partition("=")
-        if flag in ("--config", "-config"):
-            from_files += _read(_locate(value if equals else next(arguments, "")))
+        if flag not in ("--config", "-config"):
+            rest += [argument, *remaining] if argument == "--" else [argument]
+        elif (path := _locate(value if equals else next(remaining, "")).resolve()) in within:
+            raise ValueError(f"The config {path} includes itself. Remove its --config line.")
         else:
-            rest += [argument, *arguments] if argument == "--" else [argument]
-    return [*argv[:1], *from_files, *rest]
+            from_files += expand(_read(path), (*within, path))
+    return from_files + rest

@@ -102,5 +102,6 @@ def permute(key: Key, position: Any, size: Any) -> Any:
         for pivot, salt in zip(pivots, salts, strict=True):
             x = swap_or_not(x, pivot, salt)
     else:  # Unrolled, XLA would fuse the rounds and recompute each one many times.
+        x = x | (pivots[0] & _U32(0))  # In a shard_map, a carry must start as varied as it ends.
         x, _ = jax.lax.scan(lambda x, each: (swap_or_not(x, *each), None), x, (pivots, salts))
     return x.astype(np.int32)

@@ -94,7 +94,9 @@ class DataFlags:
         """A loader with no shuffle, sampler, augmentation, transform or dropped rows."""
         batch_size = self._flag("eval_batch_size") or self._flag("batch_size")
         settings = _FOR_EVALUATION | {"batch_size": batch_size}
-        return self._load(split or self._flag("eval_split"), settings, overrides)
+        return self._load(
+            self._flag("eval_split"), settings | ({"split": split} if split else {}), overrides
+        )
 
 
 def define(prefix: str = "data", flag_values: flags.FlagValues = flags.FLAGS) -> DataFlags:
@@ -120,7 +122,7 @@ def parse(argv: Sequence[str], flag_values: flags.FlagValues = flags.FLAGS) -> l
     ends the program with a message that names the nearest right one.
     """
     try:
-        return flag_values(_configs.expand(argv))
+        return flag_values([*argv[:1], *_configs.expand(argv[1:])])
     except flags.UnrecognizedFlagError as error:
         name = error.flagname
         longer = [known for known in flag_values if known.endswith(f"_{name}")]

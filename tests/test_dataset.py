@@ -67,7 +67,7 @@ def test_rows_and_subscripts(toy, arrays):
     for wrong in (101, -102, [0, 101], np.ones(100, bool)):
         with pytest.raises(IndexError, match="101"):
             toy[wrong]
-    for wrong in (1.5, "image", [[0]], True):
+    for wrong in (1.5, (1, 2), "image", [[0]], True):
         with pytest.raises(TypeError, match="Index a Dataset"):
             toy[wrong]
 
@@ -158,6 +158,14 @@ def test_partition(toy, stratify):
     assert (np.abs(shares - np.outer(fractions, np.bincount(toy.labels))).max() < 1.1) == stratify
     with pytest.raises(ValueError, match="sums to 1"):
         toy.partition([0.5, 0.6])
+
+
+def test_partition_gives_tiny_classes_their_share():
+    data = jaxdata.dataset("fashion_sample")
+    labels = np.concatenate([np.zeros(1900, int), np.repeat(np.arange(1, 26), 4)])
+    data = data.with_fields(group=labels).with_label("group")
+    tails = [(data.partition([0.9, 0.1], seed)[1].labels > 0).sum() for seed in range(40)]
+    assert 9 < np.mean(tails) < 11
 
 
 def test_new_labels_and_fields_reach_the_batch_with_the_stored_index(toy):

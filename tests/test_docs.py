@@ -1,12 +1,17 @@
 """Runs the code in the README, the manual and the notebook."""
 
+import doctest
+import importlib
 import os
+import pkgutil
 import re
 
 import nbclient
 import nbformat
 import pytest
 from helpers import ROOT
+
+import jaxdata
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -23,6 +28,14 @@ def test_python_blocks_run(page, tmp_path, monkeypatch):
     for block in re.findall(r"(?s)```python\n(.*?)```", page.read_text("utf-8")):
         exec(compile(block, str(page), "exec"), namespace)
     assert "jaxdata" in namespace
+
+
+def test_docstring_examples_run():
+    names = [module.name for module in pkgutil.walk_packages(jaxdata.__path__, "jaxdata.")]
+    modules = [importlib.import_module(name) for name in names if "__main__" not in name]
+    results = [doctest.testmod(module) for module in (jaxdata, *modules)]
+    assert sum(result.attempted for result in results) > 20
+    assert sum(result.failed for result in results) == 0
 
 
 def test_links_lead_somewhere():

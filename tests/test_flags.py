@@ -107,6 +107,18 @@ def test_a_users_script_lists_the_flags_in_its_help(tmp_path):
     assert "--data_augment" in finish(start(script, "--help"), code=1)[0]
 
 
+def test_a_config_may_build_on_another_but_not_on_itself(values, tmp_path):
+    (path := tmp_path / "a.cfg").write_text(
+        f'--data_seed=4\n--config={tmp_path}/b.cfg\n--data_dir="run #2" # Mine'
+    )
+    (tmp_path / "b.cfg").write_text("--data_name=mnist\n--data_seed=9")
+    _parsed(values, f"--config={path}")
+    assert (values.data_name, values.data_seed, values.data_dir) == ("mnist", 4, "run #2")
+    (tmp_path / "b.cfg").write_text(f"--config={path}")
+    with pytest.raises(SystemExit, match="includes itself"):
+        _parsed(values, f"--config={path}")
+
+
 def test_the_promised_configs_ship():
     assert set(_configs.shipped()) >= {
         "fashion_sample",

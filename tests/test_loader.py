@@ -309,3 +309,49 @@ def test_auto_counts_the_containers_limit(toy, tmp_path, monkeypatch, limit, use
     monkeypatch.setattr(residencies, "_OWN_GROUPS", tmp_path / "own")
     monkeypatch.setattr(residencies, "_GROUPS", tmp_path)
     assert jaxdata.load(toy).residency == expected
+
+
+def test_each_load_traces_users_functions_afresh(toy):
+    def fill(key, image):
+        return jnp.full_like(image, value)
+
+    for value in (1, 2):
+        loader = jaxdata.load(toy, batch_size=8, normalize=None, augment=[fill])
+        assert loader.batch(0)["image"].max() == loader.on_device().batch(0)["image"].max() == value
+    again = jaxdata.load(toy, batch_size=8, normalize=None, augment=[fill], residency="host")
+    assert jax.tree.structure(again.on_device()) == jax.tree.structure(loader.on_device())
+
+
+@pytest.mark.parametrize(
+    "values", [((1, 1), (5, 5)), (np.uint8(1), np.uint8(2)), (np.ones(3), np.zeros(3))], ids=str
+)
+def test_a_state_knows_a_partials_arguments(toy, values):
+    def step(key, image, setting):
+        return image
+
+    first, second = (
+        iter(jaxdata.load(toy, augment=[functools.partial(step, setting=v)])) for v in values
+    )
+    with pytest.raises(ValueError, match="augment is"):
+        second.set_state(first.get_state())
+
+
+@pytest.mark.parametrize("residency", ["device", "host"])
+def test_jaxs_debugging_settings_do_not_trip_the_loader(toy, residency):
+    with jax.numpy_rank_promotion("raise"), jax.transfer_guard("disallow"), jax.disable_jit():
+        loader = jaxdata.load(toy, batch_size=72, residency=residency, augment=[jaxdata.Cutout(2)])
+        batches = [loader.batch(0), next(iter(loader))]
+    assert_same(*batches)
+    assert_same(jax.jit(lambda step: loader.on_device().batch(step))(0), batches[0])
+
+
+def test_each_device_may_have_its_own_seed_inside_shard_map(toy):
+    loader = jaxdata.load(toy, batch_size=8, seed=5, augment=[jaxdata.Flip(), jaxdata.Translate(1)])
+    each = jax.shard_map(
+        lambda data, seed: data.batch(1, seed[0])["image"],
+        mesh=loader.sharding.mesh,
+        in_specs=(P(), P("data")),
+        out_specs=P("data"),
+    )
+    images = np.asarray(jax.jit(each)(loader.on_device(), np.arange(8)))
+    np.testing.assert_allclose(images[40:48], loader.batch(1)["image"], atol=1e-5)

@@ -11,6 +11,12 @@ from jax import lax
 T = TypeVar("T")
 
 
+def _varies_by_device(value: Any) -> bool:
+    """Inside a caller's `shard_map`. Newer versions of JAX call `vma` by another name."""
+    kind: Any = jax.typeof(value)
+    return bool(kind.mat.varying if hasattr(kind, "mat") else kind.vma)
+
+
 def apart(function: Callable[..., T], *arguments: Any) -> T:
     """`function(*arguments)`, kept from fusing with what uses the result.
 
@@ -18,6 +24,8 @@ def apart(function: Callable[..., T], *arguments: Any) -> T:
     over the output. Only a branch on a value that it cannot see through stops that in every JAX
     version; on a GPU, such a branch would make the device wait for the host.
     """
+    if any(map(_varies_by_device, jax.tree.leaves(arguments))):  # The branches' types would differ.
+        return function(*arguments)
     function = jax.jit(function)  # So that it is traced once.
 
     def behind_a_branch(*arguments: Any) -> T:

@@ -53,7 +53,14 @@ class Normalizer:
         return jnp.broadcast_to(table, (len(table), *shape[-2:])).reshape(len(table), -1)
 
     def undo(self, tables: Tables, image: Any) -> np.ndarray:
+        if not getattr(image, "is_fully_addressable", True) and not image.is_fully_replicated:
+            raise ValueError("The batch spans hosts. Pass a local part: image.addressable_data(0).")
         values = np.asarray(image).astype(np.float32)
+        for table in tables.values():
+            if any(
+                n not in (1, m) for n, m in zip(table.shape[::-1], values.shape[::-1], strict=False)
+            ):
+                raise ValueError(f"denormalize takes images as [..., H, W, C]; got {values.shape}.")
         if self.mode == "nonzero":
             values = values * 255
         elif self.mode == "dequantize":

@@ -2,11 +2,12 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Set
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxdata._batch import cpu
 from jaxdata._batch.augment import Cutout, Flip, Translate, jax_key
@@ -14,6 +15,7 @@ from jaxdata._batch.mixing import Batch, CutMix, Mixup, classes_known
 from jaxdata._batch.normalize import Normalizer
 from jaxdata._batch.order import Order, Place, Tables
 from jaxdata._hash import Use, key_of
+from jaxdata._store.arrays import digest_of
 
 _MISPLACED: dict[str, tuple[str, tuple[type, ...]]] = {
     "augment": ("transform", (Mixup, CutMix)),
@@ -44,19 +46,42 @@ class Step:
     def __str__(self) -> str:
         return _name(self.function)
 
+    def __call__(self, key: jax.Array, value: Any) -> Any:
+        try:
+            return self.function(key, value)
+        except Exception as error:
+            error.add_note(
+                f"jaxdata was tracing {self}, as fn(key, image) for augment or fn(key, batch) for "
+                "transform. Arrays that it closes over should be NumPy's, which belong to no mesh."
+            )
+            raise
+
+
+def _is_ours(value: Any) -> bool:
+    return type(value).__module__.startswith("jaxdata.")
+
+
+def _is_key(array: Any) -> bool:
+    return jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
+
 
 def _name(value: Any) -> str:
     """The same text in every process, so never an address."""
     if isinstance(value, functools.partial):
         keywords = (f"{name}={_name(each)}" for name, each in sorted(value.keywords.items()))
         return f"{_name(value.func)}({', '.join([*map(_name, value.args), *keywords])})"
-    if isinstance(value, int | float | str) or type(value).__module__.startswith("jaxdata."):
+    if isinstance(value, np.ndarray | np.generic | jax.Array) and not _is_key(value):
+        array = np.asarray(value)
+        return repr(array.item()) if array.ndim == 0 else f"array {digest_of([array])[:16]}"
+    if isinstance(value, tuple | list | dict):
+        return f"[{', '.join(map(_name, value.items() if isinstance(value, dict) else value))}]"
+    if isinstance(value, int | float | str | None) or _is_ours(value):
         return repr(value)
     return str(getattr(value, "__qualname__", type(value).__qualname__))
 
 
 def steps_of(argument: str, functions: Any) -> tuple[Step, ...]:
-    listed = isinstance(functions, Iterable) and not isinstance(functions, str)
+    listed = isinstance(functions, Iterable) and not isinstance(functions, str | Set)
     functions = () if functions is None else tuple(functions) if listed else (functions,)
     other, misplaced = _MISPLACED[argument]
     for function in functions:
@@ -81,6 +106,10 @@ class Recipe:
     transform: tuple[Step, ...]
     num_classes: int | None
 
+    @property
+    def has_users_steps(self) -> bool:
+        return not all(_is_ours(step.function) for step in (*self.augment, *self.transform))
+
     def prepare(self, tables: Tables, place: Place, images: jax.Array) -> jax.Array:
         """Augments and normalizes some rows, each without regard to the others."""
         for number, step in enumerate(self.augment):
@@ -98,7 +127,7 @@ class Recipe:
         for number, step in enumerate(self.transform):
             key = jax_key(key_of(Use.TRANSFORM, place.seed, place.epoch, place.step, number))[0]
             with classes_known(self.num_classes):
-                batch = step.function(key, dict(batch))
+                batch = step(key, dict(batch))
             if not isinstance(batch, dict):
                 raise TypeError(
                     f"The transform {step} must return the batch as a dict; got "
@@ -119,7 +148,7 @@ def _keys(place: Place, number: Any) -> jax.Array:
 
 
 def _augmented(step: Step, key_data: jax.Array, image: jax.Array) -> jax.Array:
-    result = step.function(jax_key((key_data[0], key_data[1])), image)
+    result = step(jax_key((key_data[0], key_data[1])), image)
     if getattr(result, "dtype", None) != jnp.uint8:
         raise TypeError(
             f"The augment step {step} must return a uint8 image; got "

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxdata._errors import check_int, suggest
-from jaxdata._hash import Use, key_of, permute
+from jaxdata._hash import Use, draw, key_of, permute
 
 
 def label_of(wanted: Any, names: Sequence[str]) -> int:
@@ -76,7 +76,8 @@ def partition(labels: np.ndarray, fractions: Sequence[float], seed: int) -> list
         )
     # Each class is spread evenly along one line, so any cut of it takes its share of every class.
     sizes = np.bincount(labels, minlength=1)
-    along = (_ranks(labels, Use.PARTITION, seed) + 0.5) / sizes[labels]
-    ties = permute(key_of(Use.PARTITION, seed), np.arange(len(sizes)), len(sizes))[labels]
+    # Its random offset gives a class of a few rows its fair chance in a small part.
+    offsets = draw(key_of(Use.PARTITION, seed), np.arange(len(sizes))) / 2**32
+    along = (_ranks(labels, Use.PARTITION, seed) + offsets[labels]) / sizes[labels]
     cuts = np.rint(np.cumsum(shares)[:-1] * len(labels)).astype(int)
-    return [np.sort(part) for part in np.split(np.lexsort((ties, along)), cuts)]
+    return [np.sort(part) for part in np.split(np.argsort(along, kind="stable"), cuts)]

@@ -119,7 +119,7 @@ class Dataset:
                     f"A mask needs one value for each of {len(self)} rows; got {len(array)}."
                 )
             return self._select(np.flatnonzero(array))
-        if array.ndim > 1 or (array.size and array.dtype.kind not in "iu"):
+        if isinstance(at, tuple) or array.ndim > 1 or (array.size and array.dtype.kind not in "iu"):
             raise TypeError(
                 "Index a Dataset with an integer, a slice, or a 1-D array of integers or "
                 f"booleans; got {at!r:.80}. For whole fields, use read()."

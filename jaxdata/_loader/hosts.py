@@ -49,6 +49,9 @@ class Hosts:
             kind = next((name for name in _ERRORS if isinstance(error, _ERRORS[name])), None)
             self._exchange({"error": [kind or type(error).__name__, str(error)]})
             raise
+        except KeyboardInterrupt:
+            self._exchange({"error": ["KeyboardInterrupt", "it was interrupted"]}, wait=False)
+            raise
         notes.everyone = self._exchange(notes.mine)
         for process, note in notes.everyone.items():
             if "error" in note:
@@ -57,7 +60,7 @@ class Hosts:
                     f"jaxdata.load failed on process {process}: {kind}: {message}"
                 )
 
-    def _exchange(self, note: Mapping[str, Any]) -> dict[int, dict[str, Any]]:
+    def _exchange(self, note: Mapping[str, Any], wait: bool = True) -> dict[int, dict[str, Any]]:
         if len(self._processes) == 1:
             return {self._me: dict(note)}
         if (client := coordination_client()) is None:
@@ -68,7 +71,7 @@ class Hosts:
         folder, last = (f"jaxdata/{self._group}/{_rounds[self._group] - back}/" for back in (0, 1))
         client.key_value_set(f"{folder}{self._me}", json.dumps(note))
         pause, say_at = 0.001, time.monotonic() + _SAY_AFTER_SECONDS
-        while True:
+        while wait:
             notes = {
                 int(key.rsplit("/", 1)[1]): value for key, value in client.key_value_dir_get(folder)
             }
@@ -79,6 +82,7 @@ class Hosts:
                 print(f"Waiting in jaxdata.load for process {some(sorted(late))}…", file=sys.stderr)
                 say_at = float("inf")
             time.sleep(pause := min(2 * pause, 0.5))
+        return {}
 
 
 def check_alike(descriptions: Mapping[int, Mapping[str, Any]]) -> None:

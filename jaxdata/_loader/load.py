@@ -18,7 +18,7 @@ from jaxdata._loader.hosts import Hosts, check_alike
 from jaxdata._loader.iterator import refuse_if_unsafe
 from jaxdata._loader.loader import Loader
 from jaxdata._loader.placement import ShardingArgument, devices_of, place
-from jaxdata._loader.program import Program
+from jaxdata._loader.program import Program, pinned
 from jaxdata._loader.records import Records
 from jaxdata._sources.source import SourceArgument
 from jaxdata._store.backends import Bucket, backend_at
@@ -133,7 +133,7 @@ def load(
             Recipe(order, augments, normalizer, transforms, rows.num_classes), placement, records
         )
         tables = {"seed": np.array(seed, np.uint32), "order": order_tables, "normalize": constants}
-        return Loader(rows, program, tables, identity, residency, prefetch)
+        return Loader(rows, pinned(program, tables), tables, identity, residency, prefetch)
 
 
 def _dataset(

@@ -10,6 +10,7 @@ from jaxdata._batch.mixing import Batch
 from jaxdata._batch.order import Tables
 from jaxdata._dataset.dataset import Dataset
 from jaxdata._errors import check_int
+from jaxdata._fork import refuse_after_fork
 from jaxdata._loader.feed import Feed
 from jaxdata._loader.iterator import Steps, refuse_if_unsafe
 from jaxdata._loader.on_device import MOST_STEP, OnDevice, column_specs, read_columns
@@ -79,14 +80,18 @@ class Loader:
         return self._make(check_int("step", step, 0, MOST_STEP))
 
     def _make(self, step: int, shards: Callable[[], jax.Array] | None = None) -> Batch:
-        if self._feed is None:
-            return self._compiled.call(self._tables, np.uint32(step))
-        return self._compiled.call(self._tables, shards() if shards else self._feed.shards(step))
+        # JAX's debugging settings are about the caller's code, not about this.
+        with jax.transfer_guard_host_to_device("allow"), jax.disable_jit(False):
+            if self._feed is None:
+                return self._compiled.call(self._tables, np.uint32(step))
+            return self._compiled.call(
+                self._tables, shards() if shards else self._feed.shards(step)
+            )
 
     def on_device(self) -> OnDevice:
         """A pytree with the rows on every device, whose `batch(step, seed=None)` can be traced."""
         if self._on_device is None:
-            refuse_if_unsafe("loader.on_device was first called")
+            refuse_after_fork()
             tables = {**self._host_tables, "columns": read_columns(self.dataset._rows)}
             self._on_device = OnDevice(self._program, self._program.placement.replicate(tables))
         return self._on_device

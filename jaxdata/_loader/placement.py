@@ -36,9 +36,10 @@ class Placement:
 
     def replicate(self, tree: Any) -> Any:
         """Puts NumPy arrays on every device. `device_put` would have hosts compare their values."""
-        return jax.tree.map(
-            lambda a: jax.make_array_from_callback(a.shape, self.replicated, lambda _: a), tree
-        )
+        with jax.transfer_guard_host_to_device("allow"):
+            return jax.tree.map(
+                lambda a: jax.make_array_from_callback(a.shape, self.replicated, lambda _: a), tree
+            )
 
     def describe(self) -> str:
         devices = self.mesh.device_ids.ravel().tolist()
@@ -63,11 +64,12 @@ class LocalShards:
     def put(self, rows: np.ndarray) -> jax.Array:
         """From one row for each of `slots` to the global array: one transfer per device."""
         shards = rows.reshape(-1, *self._shape, rows.shape[-1])
-        return jax.make_array_from_callback(
-            (*self._placement.shape, rows.shape[-1]),
-            self._placement.sharding,
-            lambda index: shards[self._numbers[self._corner(index)]],
-        )
+        with jax.transfer_guard_host_to_device("allow"):
+            return jax.make_array_from_callback(
+                (*self._placement.shape, rows.shape[-1]),
+                self._placement.sharding,
+                lambda index: shards[self._numbers[self._corner(index)]],
+            )
 
 
 def devices_of(sharding: ShardingArgument) -> list[Any]:
@@ -93,6 +95,8 @@ def place(batch_size: Any, sharding: ShardingArgument) -> Placement:
             "sharding has none of this process's devices. Use a mesh that includes some."
         )
     spec = tuple(named.spec)
+    if PartitionSpec.UNCONSTRAINED in spec:
+        raise ValueError(f"sharding has the spec {named.spec}. Give a mesh axis or None for each.")
     if any(spec[len(shape) :]):
         raise ValueError(
             f"sharding has the spec {named.spec}, which reaches past the {len(shape)} batch axes "

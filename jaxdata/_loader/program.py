@@ -1,8 +1,10 @@
 """The program that runs on the devices: each prepares its own rows, with no communication."""
 
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -31,6 +33,7 @@ class Program:
     recipe: Recipe
     placement: Placement
     records: Records
+    users_code: str = ""  # A digest of what users' functions do; see `pinned`.
 
     def from_columns(self, tables: Tables, step: jax.Array) -> Batch:
         """The batch of a step, from `tables["columns"]`: every row, flat, on every device."""
@@ -80,6 +83,7 @@ class Program:
         )
         return jax.lax.with_sharding_constraint(batch, spec) if split else batch
 
+    @jax.numpy_rank_promotion("allow")
     def _run(self, fetch: Fetch, tables: Tables, *sharded: jax.Array) -> Batch:
         mesh, spec = self.placement.mesh, self.placement.sharding.spec
         if jax.sharding.get_abstract_mesh().manual_axes:  # The caller's own shard_map.
@@ -103,6 +107,31 @@ class Program:
             )
 
 
+@contextlib.contextmanager
+def _own_settings(placement: Placement) -> Iterator[None]:
+    with jax.set_mesh(placement.mesh), jax.disable_jit(False):
+        yield
+
+
+def pinned(program: Program, tables: Tables) -> Program:
+    """`program`, made equal to another only while users' functions do the same in both.
+
+    A function may read a global or an attribute that has changed since it was last traced.
+    """
+    if not program.recipe.has_users_steps:
+        return program
+    shape = (*program.placement.shape, program.records.dtype.itemsize)
+    records = jax.ShapeDtypeStruct(shape, jnp.uint8, sharding=program.placement.sharding)
+    constants = {name: tables[name] for name in ("seed", "normalize")}
+    with _own_settings(program.placement):
+        text = (
+            jax.jit(lambda *inputs: program.from_records(*inputs))
+            .lower(constants, records)
+            .as_text()
+        )
+    return dataclasses.replace(program, users_code=hashlib.sha256(text.encode()).hexdigest())
+
+
 class Compiled:
     """A program traced for given inputs, and compiled at its first call.
 
@@ -112,7 +141,7 @@ class Compiled:
     def __init__(self, program: Program, resident: bool, inputs: Any) -> None:
         self._placement = program.placement
         function = program.from_columns if resident else program.from_records
-        with jax.set_mesh(self._placement.mesh):
+        with _own_settings(self._placement):
             self._traced = jax.jit(function, out_shardings=self._placement.sharding).trace(*inputs)
 
     @property
@@ -126,7 +155,7 @@ class Compiled:
 
     @functools.cached_property
     def call(self) -> Any:
-        with jax.set_mesh(self._placement.mesh):
+        with _own_settings(self._placement):
             return self._traced.lower().compile()
 
 

@@ -243,6 +243,8 @@ class Workdir:
         self.shaping = {
             name: FLAGS[name].value for name in ("model", "width", "depth", "optimizer")
         }
+        settings = ("learning_rate", "warmup", "weight_decay", "label_smoothing", "epochs", "steps")
+        self.schedule = {name: FLAGS[name].value for name in settings}
 
     def resume(self, state: State, batches: Any) -> State:
         if (step := self.checkpoints.latest_step()) is not None:
@@ -261,14 +263,22 @@ class Workdir:
                 run["history"],
             )
             say(f"Resumed from step {step} in {self.path}")
-        own = [flag for flag in FLAGS.get_flags_for_module(sys.argv[0]) if flag.value is not None]
+            if run["schedule"] != self.schedule:
+                say(f"It was trained with {run['schedule']}, and goes on with {self.schedule}")
+        module = FLAGS.find_module_defining_flag("workdir")
+        own = [flag for flag in FLAGS.get_flags_for_module(module) if flag.value is not None]
         self._write("flags.cfg", [flag.serialize() for flag in own])
         self._write("metrics.jsonl", list(map(json.dumps, self.history)))
         return state
 
     def save(self, state: State, batches: Any, metrics: dict[str, float] | None) -> None:
         self.history += [metrics] if metrics else []
-        run = {"data": batches.get_state(), "history": self.history, "model": self.shaping}
+        run = {
+            "data": batches.get_state(),
+            "history": self.history,
+            "model": self.shaping,
+            "schedule": self.schedule,
+        }
         items = ocp.args.Composite(state=ocp.args.StandardSave(state), run=ocp.args.JsonSave(run))
         self.checkpoints.save(run["data"]["step"], args=items)
         self._write("metrics.jsonl", list(map(json.dumps, self.history)))
