@@ -227,7 +227,8 @@ def test_class_folders_are_numbered_in_string_order_over_all_splits(src):
     w.save(src / "train/2/.hidden.png", b"")
     w.save(src / "preview.png", w.png(images[0, :2]))
     order = np.argsort(labels, kind="stable")
-    data = jaxdata.create("mine", source=src)
+    with pytest.warns(UserWarning, match=r"not stored: .*preview.png\. "):
+        data = jaxdata.create("mine", source=src)
     assert_rows(data, images[order], labels[order])
     assert data.class_names == ("10", "2", "train")
     assert jaxdata.dataset("mine", "validation").labels.tolist() == [2]

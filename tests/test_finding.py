@@ -192,3 +192,78 @@ def test_imagenet_without_files_says_where_to_get_them(monkeypatch):
 def test_an_unknown_name_suggests_the_nearest():
     with pytest.raises(ValueError, match="Did you mean 'cifar100'"):
         jaxdata.dataset("cifra100")
+
+
+COLOUR = w.rows(4, (32, 32, 3), 10)
+
+
+def test_files_that_name_the_dataset_beat_strays_in_other_folders(src):
+    w.pickled(src / "test_batch", *COLOUR)
+    w.archive(src / "cifar-10-python.tar.gz", w.take(src))
+    w.npz(src / "mnist.npz", X_train=ROWS[0].reshape(12, 784), Y_train=ROWS[1])
+    w.idx(src / "other", *OTHER)
+    _put(src, {"stl10_binary/test_X.bin": bytes(3073), "runs/test_preds.pkl": b""})
+    assert_rows(jaxdata.dataset("cifar10", "test", source=src), *COLOUR)
+    assert_rows(jaxdata.dataset("mnist", source=src), *ROWS)
+    assert len(jaxdata.create("mine", source=src / "mnist.npz")) == 12
+
+
+def test_the_names_of_listed_folders_tell_them_apart(src):
+    w.idx(src / "mnist", *ROWS), w.idx(src / "fashion", *OTHER, "train")
+    assert_rows(jaxdata.dataset("fashion_mnist", source=[src / "mnist", src / "fashion"]), *OTHER)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [("train/0000", "train/0001"), ("train_1", "train_2"), ("train-1-of-2", "train-2-of-2")],
+)
+def test_shards_however_they_are_numbered(src, names):
+    for name, rows in zip(names, (slice(5), slice(5, None)), strict=True):
+        w.npz(src / f"{name}.npz", images=ROWS[0][rows], labels=ROWS[1][rows])
+    assert_rows(jaxdata.dataset("mnist", source=src), *ROWS)
+
+
+def test_class_folders_agree_when_one_split_is_zipped_and_strays_lie_about(src):
+    w.folders(src / "pets/train", COLOUR[0], [0, 0, 1, 1], ["cat", "dog"])
+    w.archive(src / "train.zip", w.take(src) | {"pets/train/preview.png": w.png(COLOUR[0][0])})
+    w.folders(src / "test", COLOUR[0][:1], [0], ["dog"])
+    w.save(src / "train.csv", b"file,label\n1.png,cat")
+    with pytest.warns(UserWarning, match="not stored: .*train.csv.*preview.png"):
+        assert jaxdata.create("mine", source=src).class_names == ("cat", "dog")
+    assert jaxdata.dataset("mine", "test").labels.tolist() == [1]
+
+
+def test_words_in_a_path_do_not_change_a_users_own_rows(src):
+    w.npz(src / "tiny-imagenet/train.npz", images=COLOUR[0], labels=COLOUR[1] + 1, weight=[1] * 4)
+    w.idx(src / "x/FEMNIST", *ROWS)
+    with pytest.warns(UserWarning, match="also holds weight"):
+        assert_rows(jaxdata.create("a", source=src / "tiny-imagenet"), COLOUR[0], COLOUR[1] + 1)
+    assert_rows(jaxdata.create("b", source=src / "x"), *ROWS)
+
+
+@pytest.mark.parametrize(
+    ("write", "message"),
+    [
+        (
+            lambda src: w.npz(src / "val_data.npz", images=COLOUR[0], labels=COLOUR[1] + 1),
+            "count from 0",
+        ),
+        (
+            lambda src: w.npz(src / "train.npz", images=COLOUR[0].reshape(4, -1)),
+            "order of its channels",
+        ),
+        (
+            lambda src: w.npz(src / "train.npz", images=COLOUR[0].transpose(0, 3, 1, 2)),
+            "order of its channels",
+        ),
+        (
+            lambda src: w.mat(
+                src / "train.mat", X=COLOUR[0].transpose(1, 2, 3, 0), y=[9, 10, 11, 12]
+            ),
+            "SVHN's",
+        ),
+    ],
+)
+def test_create_refuses_a_layout_that_it_would_have_to_guess(src, write, message):
+    with pytest.raises(jaxdata.DataError, match=message):
+        jaxdata.create("mine", source=write(src))

@@ -11,7 +11,7 @@ from jaxdata._dataset.dataset import Dataset, open_split
 from jaxdata._dataset.fields import as_field
 from jaxdata._dataset.finder import CreatedFinder, check_name
 from jaxdata._dataset.splits import in_order
-from jaxdata._errors import DataError, check_bool, some
+from jaxdata._errors import DataError, MissingError, check_bool, some
 from jaxdata._readers.arrays import Block, block_rows
 from jaxdata._sources import catalog
 from jaxdata._sources.rows import Rows
@@ -104,7 +104,7 @@ def create(
         )
     if (splits is None) == (source is None):
         raise ValueError("create needs either splits= or source=, and not both.")
-    if isinstance(class_names, str):
+    if isinstance(class_names, str) or not isinstance(class_names, Iterable | None):
         raise TypeError(f"class_names must be a list of names; got {class_names!r}.")
     names = {} if class_names is None else {"label": tuple(map(str, class_names))}
     store, overwrite = Store(data_dir), check_bool("overwrite", overwrite)
@@ -122,12 +122,14 @@ def create(
 
 def _from_files(name: str, source: Source, names: dict[str, tuple[str, ...]]) -> _Content:
     splits: dict[str, tuple[Iterable[Block], Origin]] = {}
-    for split in source.splits():
-        found = source.find(split)[1]
-        splits[split] = (
-            Rows(found),
-            Origin(found.edition.name, source.paths, tuple(describe(found.entries))),
-        )
+    for split, found in source.whole().items():
+        with contextlib.suppress(MissingError):
+            if found.edition.bundled:
+                Rows(found).count()  # Only opening it shows whether it has this split.
+            origin = Origin(found.edition.name, source.paths, tuple(describe(found.entries)))
+            splits[split] = Rows(found), origin
+    if not splits:
+        raise DataError(f"{some(source.paths)} holds no train or test split. Check the source.")
     return _Content(name, splits, source.class_names() | names)
 
 

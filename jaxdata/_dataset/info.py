@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from jaxdata._dataset.finder import CatalogFinder, CreatedFinder, finder_for
 from jaxdata._errors import MissingError
+from jaxdata._sources.download import offline
 from jaxdata._sources.rows import Rows
 from jaxdata._sources.source import Source, SourceArgument, source_paths
 from jaxdata._store.copy import Copy
@@ -64,7 +65,11 @@ def _in_store(finder: CatalogFinder) -> dict[str, tuple[int, str]]:
     facts = {}
     for split, known in finder.spec.splits.items():
         copies = finder.store.copies(finder.name, split)
-        if known.remotes or finder.spec.part_of or any(map(finder.official, copies)):
+        if (
+            (known.remotes and not offline())
+            or finder.spec.part_of
+            or any(map(finder.official, copies))
+        ):
             copies = list(filter(finder.official, copies))
         alike = len({copy.manifest.fingerprint for copy in copies}) == 1
         facts[split] = _facts(copies[0]) if alike else (known.rows, "")

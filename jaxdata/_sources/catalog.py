@@ -25,8 +25,9 @@ _FASHION = (
 )
 _KMNIST = ("http://codh.rois.ac.jp/kmnist/dataset/kmnist/",)
 _SVHN = ("http://ufldl.stanford.edu/housenumbers/",)
-_GREY = (e.IDX, e.KERAS, e.NPZ_PAIRS, e.NPZ, e.PARQUET, e.CSV, e.TORCH_CACHE, e.FOLDERS)
-_CIFAR = (e.CIFAR_PICKLE, e.MATLAB, e.CIFAR_T7, e.TORCH_CACHE, e.KERAS, e.PARQUET, e.FOLDERS)
+_ANY = (e.TORCH_CACHE, e.KERAS, e.NPZ_PAIRS, e.NPZ, e.PARQUET)
+_GREY = (e.IDX, *_ANY, e.CSV, e.FOLDERS)
+_CIFAR = (e.CIFAR_PICKLE, e.CIFAR_MATLAB, e.CIFAR_T7, *_ANY, e.FOLDERS)
 
 
 def _named(names: Iterable[str]) -> Callable[[], Classes]:
@@ -243,7 +244,7 @@ SVHN = DatasetSpec(
             "a133a4beb38a00fcdda90c9489e0c04f900b660ce8a316a5e854838379a71eb3", _SVHN),),
             optional=True),
     },
-    editions=(e.MATLAB, e.PARQUET, e.FOLDERS),
+    editions=(e.SVHN, e.PARQUET, e.FOLDERS),
     classes=_named(string.digits),
     terms="Non-commercial use only.",
     citation="Netzer, Wang, Coates, Bissacco, Wu and Ng (2011). Reading digits in natural images "

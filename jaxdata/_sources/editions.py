@@ -3,19 +3,20 @@
 import contextlib
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager as Opened
 
 import numpy as np
 
-from jaxdata._errors import DataError, some
+from jaxdata._errors import DataError, MissingError, some, warn
 from jaxdata._readers import cifar, csv_table, idx, matlab, npz, parquet, pickles, t7
 from jaxdata._readers.arrays import Array, Shape, Table, from_planar, table_of
 from jaxdata._readers.files import File, damaged
 
-_IMAGE_KEYS = ("data", "X", "image", "images", "x")
+_IMAGE_KEYS = ("data", "x", "image", "images")
 _LABEL_KEYS = {
-    "label": ("labels", "fine_labels", "label", "y"),
+    "label": ("labels", "fine_labels", "label", "y", "targets"),
     "coarse_label": ("coarse_labels", "coarse_label"),
 }
 
@@ -40,23 +41,49 @@ class Edition:
     first_label: int = 0  # Fixed by the edition: the smallest label seen would be a guess.
     files_in_train: int = 1
     val_is_test: bool = False
-    sign: str = ""  # For `create`, which has no catalog entry: what a path must match.
+    sign: str = ""  # For `create`, with no catalog: a pattern for "folder words / file words".
 
 
-def _table(name: str, keys: Collection[str], get: Callable[[str], Array]) -> Table:
-    """The table in a container of named arrays."""
-    image = next((key for key in _IMAGE_KEYS if key in keys), None)
+def _table(
+    name: str, keys: Collection[str], get: Callable[[str], Array], planar: bool = True
+) -> Table:
+    """The table in a container of named arrays. `planar` says what flat rows in `data` are."""
+    spelt = {key.lower(): key for key in keys}
+    image = next((spelt[key] for key in _IMAGE_KEYS if key in spelt), None)
     if image is None:
         raise DataError(
-            f"{name} holds {some(keys) or 'nothing'}, but no images under the key `data`, `X` or "
+            f"{name} holds {some(keys) or 'nothing'}, but no images under the key `data`, `x` or "
             "`images`. Check that it is a dataset's file."
         )
     present = {
-        field: [key for key in options if key in keys] for field, options in _LABEL_KEYS.items()
+        field: [spelt[key] for key in options if key in spelt]
+        for field, options in _LABEL_KEYS.items()
     }
     labels = {field: get(found[0]) for field, found in present.items() if found}
     images = get(image)
-    return table_of(from_planar(images) if len(images.shape) == 2 else images, labels)
+    flat = planar and image == "data" and len(images.shape) == 2
+    return table_of(from_planar(images) if flat else _as_saved(images), labels)
+
+
+def _as_saved(images: Array) -> Array:
+    """Images that no published layout describes, if their shape leaves no doubt."""
+    row = images.shape[1:]
+    if len(row) == 1 and (side := math.isqrt(row[0])) ** 2 == row[0]:
+        return images.map(lambda rows: rows.reshape(len(rows), side, side), (side, side))
+    if len(row) == 1 or (len(row) == 3 and row[0] in (1, 3) and row[2] > 4):
+        raise DataError(
+            f"{images.name} has shape {images.shape}, which leaves the order of its channels in "
+            "doubt, and whether its labels count from 0, as CIFAR's do, or from 1, as ImageNet's "
+            "do. Save it as [N, H, W, C] with labels from 0, or restore its published name."
+        )
+    return images
+
+
+def _warn_unread(file: File, keys: Collection[str], known: Collection[str]) -> None:
+    if unread := [key for key in keys if key.lower() not in known]:
+        warn(
+            f"{file.name} also holds {some(unread)}, which is not stored. To keep it, pass arrays to create."
+        )
 
 
 @contextlib.contextmanager
@@ -78,28 +105,39 @@ def _pair(
     piece: Piece, read: Callable[[File], Opened[Array]], swap: bool = False
 ) -> Iterator[Table]:
     with contextlib.ExitStack() as stack:
-        images, *labels = (stack.enter_context(read(file)) for file in piece.files)
+        images, labels = (stack.enter_context(read(file)) for file in piece.files)
         if swap and len(images.shape) == 3:
             images = images.map(lambda rows: rows.swapaxes(1, 2), images.shape[:0:-1])
-        yield table_of(images, {"label": labels[0]})
+        yield table_of(_as_saved(images), {"label": labels})
 
 
 @contextlib.contextmanager
-def _npz(piece: Piece, planar: bool = True) -> Iterator[Table]:
+def _npz(piece: Piece, imagenet: bool = False) -> Iterator[Table]:
     (file,) = piece.files
     with npz.open_npz(file) as arrays:
-        if not planar and "data" in arrays and len(arrays["data"]().shape) == 2:
+        if imagenet and "data" not in arrays:
             raise ambiguous_labels(file)
-        yield _table(file.name, arrays, lambda key: arrays[key]())
+        if not (imagenet or piece.image_shape):
+            _warn_unread(
+                file, arrays, [*_IMAGE_KEYS, *_LABEL_KEYS["label"], *_LABEL_KEYS["coarse_label"]]
+            )
+        yield _table(
+            file.name, arrays, lambda key: arrays[key](), imagenet or bool(piece.image_shape)
+        )
 
 
 @contextlib.contextmanager
 def _keras(piece: Piece) -> Iterator[Table]:
     (file,) = piece.files
     with npz.open_npz(file) as arrays:
-        if not {f"x_{piece.split}", f"y_{piece.split}"} <= set(arrays):
-            raise damaged(file.name, f"holds {some(arrays)}, not x_{piece.split} and its labels")
-        yield table_of(arrays[f"x_{piece.split}"](), {"label": arrays[f"y_{piece.split}"]()})
+        own = {key[0]: key for key in arrays if key.lower()[1:] == f"_{piece.split}"}
+        if not own:
+            raise MissingError(
+                f"{file.name} holds {some(arrays)}, and no {piece.split} split. Add its file."
+            )
+        if piece.split == "train":
+            _warn_unread(file, arrays, ("x_train", "y_train", "x_test", "y_test"))
+        yield _table(file.name, own, lambda key: arrays[own[key]]())
 
 
 @contextlib.contextmanager
@@ -112,19 +150,30 @@ def _pickle(piece: Piece) -> Iterator[Table]:
 
 
 @contextlib.contextmanager
-def _matlab(piece: Piece) -> Iterator[Table]:
+def _cifar_matlab(piece: Piece) -> Iterator[Table]:
     (file,) = piece.files
     with matlab.open_mat(file) as variables:
-        if len(shape := variables.shapes.get("X", (32, 32, 3, 1))) != 4 or shape[2] != 3:
-            raise damaged(file.name, f"holds X of shape {shape}, not (height, width, 3, images)")
+        if "data" not in variables.shapes:
+            raise DataError(
+                f"{file.name} holds {some(variables.shapes) or 'nothing'}, but not `data` as CIFAR's "
+                "files do: it is cut short, or another dataset's. SVHN's, which hold X and y, need "
+                "their published names, such as train_32x32.mat."
+            )
+        yield _table(file.name, variables.shapes, variables.array)
 
-        def get(key: str) -> Array:
-            array = variables.array(key, rows_last=key == "X")
-            if key != "y":
-                return array
-            return array.map(lambda y: np.where(y == 10, 0, y), array.shape[1:])  # SVHN's zero.
 
-        yield _table(file.name, variables.shapes, get)
+@contextlib.contextmanager
+def _svhn(piece: Piece) -> Iterator[Table]:
+    (file,) = piece.files
+    with matlab.open_mat(file) as variables:
+        shape = variables.shapes.get("X", ())
+        if len(shape) != 4 or shape[2] != 3 or "y" not in variables.shapes:
+            raise damaged(
+                file.name, f"holds X of shape {shape}, not (height, width, 3, images) and y"
+            )
+        y = variables.array("y")
+        labels = y.map(lambda rows: np.where(rows == 10, 0, rows), y.shape[1:])  # 10 means zero.
+        yield table_of(variables.array("X", rows_last=True), {"label": labels})
 
 
 @contextlib.contextmanager
@@ -135,7 +184,7 @@ def _torch(piece: Piece, bundled: bool = False) -> Iterator[Table]:
             keys = ("train",) if piece.split == "train" else ("test", "val")
             content = next((content[key] for key in keys if key in content), None)
         if not isinstance(content, dict):
-            raise DataError(
+            raise (MissingError if bundled else DataError)(
                 f"{file.name} is not a dataset: it holds no table of `data` and `labels` for the "
                 f"{piece.split} split. Check that it is the right file."
             )
@@ -143,7 +192,7 @@ def _torch(piece: Piece, bundled: bool = False) -> Iterator[Table]:
 
         def get(key: str) -> Array:
             name, tensor = f"{file.name}[{key!r}]", tensors[key]
-            if key not in _IMAGE_KEYS or len(tensor.shape) == 3:
+            if key != "data" or len(tensor.shape) == 3:
                 return tensor.array(name)
             if len(tensor.shape) == 4 and not bundled:  # Not the published layout.
                 raise ambiguous_labels(file)
@@ -188,7 +237,7 @@ def class_names(file: File, format: str | None) -> Mapping[str, tuple[str, ...]]
 _idx = functools.partial(_pair, read=idx.open_idx)
 _imagenet = functools.partial(
     Edition, first_label=1, files_in_train=10, val_is_test=True,
-    sign=r"image ?net|train data batch|val data",
+    sign=r"/ (train data batch \d|val data)",
 )  # fmt: skip
 _CIFAR = r"cifar|data batch \d|test batch"
 
@@ -196,22 +245,21 @@ IDX = Edition(
     name="IDX", format="idx", example="train-images-idx3-ubyte.gz", open=_idx, paired=True
 )
 EMNIST = dataclasses.replace(
-    IDX, name="EMNIST IDX", example="emnist-*-train-images-idx3-ubyte.gz", sign="emnist",
+    IDX, name="EMNIST IDX", example="emnist-*-train-images-idx3-ubyte.gz", sign=r"\bemnist",
     open=functools.partial(_idx, swap=True),
 )  # fmt: skip
-EMNIST_LETTERS = dataclasses.replace(EMNIST, first_label=1, sign="emnist letters")
+EMNIST_LETTERS = dataclasses.replace(EMNIST, first_label=1, sign=r"\bemnist letters")
 KERAS = Edition(name="Keras npz", format="keras", example="mnist.npz", open=_keras, bundled=True)
 NPZ_PAIRS = Edition(
     name="npz pairs", format="npy", example="*-train-imgs.npz", paired=True,
     open=functools.partial(_pair, read=_single),
 )  # fmt: skip
-NPZ = Edition(
-    name="npz", format="npz", example="train.npz", open=functools.partial(_npz, planar=False)
-)
+NPZ = Edition(name="npz", format="npz", example="train.npz", open=_npz)
 CSV = Edition(
     name="CSV",
     format="csv",
     example="*train.csv",
+    sign=r"^(?!.*\bemnist)",  # Which way up EMNIST's CSV copies are is not known.
     open=lambda piece: csv_table.open_csv(piece.files[0]),
 )
 PARQUET = Edition(
@@ -232,7 +280,10 @@ CIFAR_PICKLE = Edition(
     name="CIFAR pickle", format="pickle", example="cifar-*-python.tar.gz", open=_pickle,
     sign=_CIFAR + r"|\b(train|test)$",
 )  # fmt: skip
-MATLAB = Edition(name="MATLAB", format="mat", example="*.mat", open=_matlab)
+CIFAR_MATLAB = Edition(name="MATLAB", format="mat", example="data_batch_1.mat", open=_cifar_matlab)
+SVHN = Edition(
+    name="MATLAB", format="mat", example="train_32x32.mat", open=_svhn, sign=r"svhn|32 x 32"
+)
 CIFAR_T7 = Edition(
     name="CIFAR Torch7", format="t7", example="data_batch_1.t7", open=_torch, sign=_CIFAR
 )
@@ -241,7 +292,10 @@ TORCH_CACHE = Edition(
     open=functools.partial(_torch, bundled=True),
 )  # fmt: skip
 IMAGENET_NPZ = _imagenet(
-    name="ImageNet npz", format="npz", example="train_data_batch_1.npz", open=_npz
+    name="ImageNet npz",
+    format="npz",
+    example="train_data_batch_1.npz",
+    open=functools.partial(_npz, imagenet=True),
 )
 IMAGENET_PICKLE = _imagenet(
     name="ImageNet pickle", format="pickle", example="train_data_batch_1", open=_pickle
@@ -253,6 +307,6 @@ IMAGENET_T7 = _imagenet(
 # What `create` tries, in order: an edition with a narrower sign comes before its plainer twin.
 ALL = (
     EMNIST_LETTERS, EMNIST, IDX, IMAGENET_NPZ, IMAGENET_PICKLE, IMAGENET_T7, CIFAR10_BINARY,
-    CIFAR100_BINARY, CIFAR_PICKLE, CIFAR_T7, MATLAB, KERAS, NPZ_PAIRS, NPZ, TORCH_CACHE, PARQUET,
-    CSV, FOLDERS,
+    CIFAR100_BINARY, CIFAR_PICKLE, CIFAR_T7, SVHN, CIFAR_MATLAB, KERAS, NPZ_PAIRS, NPZ, TORCH_CACHE,
+    PARQUET, CSV, FOLDERS,
 )  # fmt: skip

@@ -25,7 +25,9 @@ class ClassFolders:
         self._spec = spec
         found = [entry for entry in entries if entry.is_image]
         # Stray images beside the class folders, such as a preview, are not rows.
-        nested = [entry for entry in found if len(entry.parts) > 1] or found
+        places = {entry.parts[:-1] for entry in found}
+        above = {place[:depth] for place in places for depth in range(len(place))}
+        nested = [entry for entry in found if entry.parts[:-1] not in above]
         nested = [entry for entry in nested if entry.split] or nested
         folders = sorted({self._folder(entry) for entry in nested})
         self._labelled = not all(not folder or names.split_word(folder) for folder in folders)

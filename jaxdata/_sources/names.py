@@ -1,7 +1,7 @@
 """What a file's path says about it, however it has been spelt or renamed."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 VALIDATION = ("val", "valid", "validation")
 
@@ -14,7 +14,8 @@ _NOISE = {"idx", "ubyte", "npz", "npy", "mnist", "kmnist", "fashion", "data"}
 _COPY_MARK = re.compile(r" ?\(\d+\)|[ _-]+copy( \d+)?\b|^copy of ")
 _COMPRESSION = re.compile(r"\.(gz|gzip|bz2|xz)$")
 _WORD = re.compile(r"t10k|idx\d|[^\W\d_]+|\d+")
-_NUMBERED = re.compile(r"(\d+) of (\d+)|\b(?:batch|part|shard) (\d+)")
+_NUMBERED = re.compile(r"(?:\b(?:batch|part|shard) |\b(?=\d+ of \d))(\d+)(?: of (\d+))?")
+_LAST_NUMBER = re.compile(r"\b(\d+)()(?= [a-z]+$|$)")
 
 # The first match wins. A value is a dataset, or the start that a family of them shares.
 _DATASETS = {
@@ -78,16 +79,23 @@ def stem_of(name: str) -> str:
     return " ".join(word for word in words(name) if not any(word in each for each in common))
 
 
-def number_of(name: str) -> tuple[int, int | None] | None:
-    """A numbered file's number, counted from 1, and the total if the name gives it.
+def numbers_of(files: Sequence[str]) -> tuple[list[int | None], int]:
+    """Each file's number, counted from 1, if it has one, and how many there should be.
 
-    >>> number_of("train_data_batch_10.npz"), number_of("train-00000-of-00002.parquet")
-    ((10, None), (1, 2))
+    >>> numbers_of(["train_data_batch_10.npz", "train.npz"]), numbers_of(["0.parquet", "1.parquet"])
+    (([10, None], 10), ([1, 2], 2))
+    >>> numbers_of(["train-00001-of-00003.parquet"]), numbers_of(["mnist_test_10.csv"])
+    (([2], 3), ([None], 0))
     """
-    match = _NUMBERED.search(" ".join(words(name)))
-    if match is None:
-        return None
-    return (int(match[3]), None) if match[3] else (int(match[1]) + 1, int(match[2]))
+    texts = [" ".join(words(name)) for name in files]
+    matches = [_NUMBERED.search(text) for text in texts]
+    if not any(matches) and len(set(texts)) > 1 == len({_LAST_NUMBER.sub("", t) for t in texts}):
+        matches = [_LAST_NUMBER.search(text) for text in texts]
+    digits = [match[1] if match else None for match in matches]
+    totals = [int(match[2]) for match in matches if match and match[2]]
+    from_zero = any(text and (int(text) == 0 or (totals and len(text) == 5)) for text in digits)
+    numbers = [None if text is None else int(text) + from_zero for text in digits]
+    return numbers, max([0, *totals, *filter(None, numbers)])
 
 
 def natural(name: str) -> list[str]:
@@ -117,3 +125,11 @@ def dataset_of(parts: Sequence[str]) -> str | None:
 def may_be(named: str | None, dataset: str) -> bool:
     """Whether a path that names `named` can hold `dataset`."""
     return named in (None, dataset) or (named in _FAMILIES and dataset.startswith(named))
+
+
+def distinct(named: Iterable[str | None]) -> list[str]:
+    """The different datasets among these. A family counts only if none of its members is there."""
+    found = set(filter(None, named))
+    return sorted(
+        name for name in found if not any(may_be(name, other) for other in found - {name})
+    )

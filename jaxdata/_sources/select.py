@@ -66,6 +66,12 @@ def is_meta(entry: Entry) -> bool:
     return not entry.is_image and bool(_META.search(" ".join(names.words(entry.base))))
 
 
+def _place(entry: Entry) -> tuple[str, ...]:
+    """Its folders, less those of splits and classes."""
+    folders = entry.parts[: -2 if entry.is_image else -1]
+    return tuple(folder for folder in folders if not names.split_of([folder]))
+
+
 class Selection:
     """A source's files, sorted by edition and split. `spec` is None for a user's own dataset."""
 
@@ -74,19 +80,39 @@ class Selection:
         self._name = spec and (spec.part_of or spec.name)
         self._editions = spec.editions if spec else editions.ALL
         self.entries = [e for e in entries if not self._name or names.may_be(e.dataset, self._name)]
-        self._folders = ClassFolders(self.entries, spec)
+        candidates = self._near_the_named(self.entries) if self._name else self.entries
+        self._folders = ClassFolders(candidates, spec)
         self._claims: dict[Edition, list[Entry]] = {edition: [] for edition in self._editions}
         self._claims[editions.FOLDERS] = self._folders.entries
-        for entry in self.entries:
-            if not entry.is_image and not is_meta(entry) and (edition := self._edition_of(entry)):
+        for entry in candidates:
+            if edition := self._edition_of(entry, entry.format):
                 self._claims[edition].append(entry)
+        if not any(self._claims.values()):  # Then the reader can say what is wrong with a CSV file.
+            for entry in candidates:
+                if entry.format == "listing" and (edition := self._edition_of(entry, "csv")):
+                    self._claims[edition].append(entry)
 
-    def _edition_of(self, entry: Entry) -> Edition | None:
-        text = " ".join(word for part in entry.parts for word in names.words(part))
+    def _edition_of(self, entry: Entry, format: str | None) -> Edition | None:
+        if format is None or entry.is_image or is_meta(entry):
+            return None
+        text = " / ".join(
+            " ".join(names.words(each)) for each in (" ".join(entry.parts[:-1]), entry.base)
+        )
         for edition in self._editions:
-            if edition.format == entry.format and (self._spec or re.search(edition.sign, text)):
+            if edition.format == format and (self._spec or re.search(edition.sign, text)):
                 return edition
         return None
+
+    def _near_the_named(self, entries: Sequence[Entry]) -> list[Entry]:
+        """If some files name the dataset, those in other folders that name none are not its."""
+        named = [
+            entry for entry in entries
+            if entry.dataset and (entry.is_archive or entry.is_image or self._edition_of(entry, entry.format))
+        ]  # fmt: skip
+        near = {
+            place[:depth] for place in set(map(_place, named)) for depth in range(len(place) + 1)
+        }
+        return [e for e in entries if e.dataset or e.given or not named or _place(e) in near]
 
     def _split_of(self, entry: Entry, edition: Edition) -> str | None:
         split = self._folders.split_of(entry) if entry.is_image else entry.split
@@ -124,6 +150,8 @@ class Selection:
             options = [
                 (e, entries, False) for e in self._editions if (entries := self._claimed(e, None))
             ]
+        # A name counts for more than the order of editions, except that IDX is seldom a stray.
+        options.sort(key=lambda o: o[0] is not editions.IDX and not any(e.dataset for e in o[1]))
         found, faults = [], []
         for edition, entries, named in options:
             try:
@@ -143,9 +171,9 @@ class Selection:
             roles = {names.role_of(entry.base) for entry in entries}
             own = [entry for entry in entries if entry.dataset == self._name]
             entries = own if roles == {names.role_of(entry.base) for entry in own} else entries
-        elif len(datasets := {entry.dataset for entry in entries if entry.dataset}) > 1:
+        elif len(datasets := names.distinct(entry.dataset for entry in self._claims[edition])) > 1:
             raise DataError(
-                f"The source holds several datasets: {some(sorted(datasets))}. "
+                f"The source holds several datasets: {some(datasets)}. "
                 "Pass the files of one as source=."
             )
         if edition is editions.FOLDERS:
@@ -168,11 +196,10 @@ def _expected_files(edition: Edition, entry: Entry) -> int:
 
 def _numbered(entries: Sequence[Entry]) -> list[list[Copies]]:
     numbers: dict[int, Copies] = {}
-    total = 0
-    for entry in entries:
-        if number := names.number_of(entry.base):
-            numbers.setdefault(number[0], []).append(entry)
-            total = max(total, *filter(None, (1, *number)))
+    each, total = names.numbers_of([entry.base for entry in entries])
+    for entry, number in zip(entries, each, strict=True):
+        if number:
+            numbers.setdefault(number, []).append(entry)
     if not numbers:
         return [[list(entries)]]
     missing = list(itertools.islice((at for at in range(1, total + 1) if at not in numbers), 10))

@@ -14,7 +14,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from jaxdata._errors import DataError, MissingError, some
+from jaxdata._errors import DataError, MissingError, some, warn
 from jaxdata._sources import editions, names, walk
 from jaxdata._sources.select import Found, Selection, is_meta
 from jaxdata._sources.spec import DatasetSpec
@@ -63,7 +63,9 @@ class Source(contextlib.AbstractContextManager["Source"]):
             if not os.path.exists(path):
                 raise MissingError(f"source {path} does not exist. Check the path.")
         self._stack = contextlib.ExitStack()
-        self._loose = [entry for path in self.paths for entry in walk.walk(path)]
+        self._loose = [
+            entry for path in self.paths for entry in walk.walk(path, len(self.paths) > 1)
+        ]
         self._selections = {0: Selection(self._loose, self.spec)}
         self._unpacked: dict[Entry, list[Entry]] = {}
         self._faults: list[tuple[Entry, DataError]] = []
@@ -119,7 +121,7 @@ class Source(contextlib.AbstractContextManager["Source"]):
                 raise fault
         if found := self._selection(2).find(split):
             return keys[-1], found
-        raise self._not_found(f"the {split} split of {self.spec.name}" if self.spec else "dataset")
+        raise self._not_found(f"the {split} split of {self.spec.name if self.spec else 'the data'}")
 
     def beside(self, split: str, other: str) -> Found | None:
         """The IDX files of another split, if they lie in the same folder as this one's."""
@@ -130,16 +132,26 @@ class Source(contextlib.AbstractContextManager["Source"]):
             return found if len(places) == 1 else None
         return None
 
-    def splits(self) -> list[str]:
-        """The splits of a user's own dataset."""
-        if splits := self._selection(2).splits():
-            return splits
-        for _, fault in self._faults:
-            raise fault
-        for entry in self._everything:
-            if entry.format in ("pickle", "t7", "bin") and not is_meta(entry):
+    def whole(self) -> dict[str, Found]:
+        """Every split of a user's own dataset, from one selection, so that their classes agree."""
+        loose, everything = self._selection(0), self._selection(2)
+        enough = all(self._certain(split, 0) for split in everything.splits())
+        selection = loose if enough else everything
+        for archive, fault in self._faults:
+            if archive.given or not selection.splits():
+                raise fault
+        data = [entry for entry in selection.entries if entry.format and not is_meta(entry)]
+        if not (splits := {s: found for s in selection.splits() if (found := selection.find(s))}):
+            for entry in (entry for entry in data if entry.format in ("pickle", "t7", "bin")):
                 raise editions.ambiguous_labels(entry.file)
-        raise self._not_found("a dataset")
+            raise self._not_found("a dataset")
+        used = {entry for found in splits.values() for entry in found.entries}
+        if unused := [e.file.name for e in data if e not in used and not e.is_archive]:
+            warn(
+                f"These files are not stored: {some(unused)}. They are in another edition than the "
+                "rest, or their paths name no split (train, test, val or extra) or no class."
+            )
+        return splits
 
     def class_names(self) -> dict[str, tuple[str, ...]]:
         """The names in any of CIFAR's meta files, by label field."""

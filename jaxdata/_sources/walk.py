@@ -19,7 +19,7 @@ _HEAD_BYTES = 32 << 10
 _ZIP = rb"PK\x03\x04.{26}"  # Then comes the first member's name.
 _T7 = rb"(?:\x03\0\0\0\x01\0\0\0.\0\0\0[\x01\x02]\0\0\0|3\n1\n\d+\n)"  # A table comes first.
 _CONTENT = {
-    _ZIP + rb"[xy]_(train|test)\.npy": "keras",
+    _ZIP + rb"[xyXY]_(train|test)\.npy": "keras",
     _ZIP + rb"arr_0\.npy": "npy",
     _ZIP + rb"\w+\.npy": "npz",
     _ZIP + rb"(?!\[Content_Types\])": "zip",
@@ -45,6 +45,9 @@ _NAMES = {
     r" (tar|tgz)$": "tar",
     r" (pkl|pickle)$|^((train )?data batch \d+|test batch|val data|train|test)$": "pickle",
 }
+_NUMBERS = (
+    rb"(?:[,;\t| ]\"?\d[\d.]{0,30}\"? ?){8}"  # A CSV file without them is a listing or a log.
+)
 _WEAK_CONTENT = {
     rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x04]": "idx",
     rb"(?:.*?\n)??(?:\"?\d{1,3}\"?[,;\t ] ?){64}": "csv",
@@ -91,6 +94,8 @@ class Entry:
                 head = stream.read(_HEAD_BYTES)
         except DataError:
             return named
+        if named == "csv" and not re.search(_NUMBERS, head):
+            named = "listing"
         return _match(_CONTENT, head) or named or _match(_WEAK_CONTENT, head)
 
     @property
@@ -106,13 +111,13 @@ def _is_litter(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
 
 
-def walk(path: str) -> Iterator[Entry]:
+def walk(path: str, one_of_several: bool) -> Iterator[Entry]:
     """The file at `path`, or those below it, in name order. Archives are not opened."""
     folder = path if os.path.isdir(path) else os.path.dirname(path)
-    # The folders above a source are the user's business, unless one is plainly a split.
-    top: tuple[str, ...] = (
-        (os.path.basename(folder),) if names.split_word(os.path.basename(folder)) else ()
-    )
+    # The folders above a source are the user's business, unless one is plainly a split,
+    # or its name may be what tells it from the other sources.
+    telling = names.split_word(os.path.basename(folder)) or (one_of_several and folder == path)
+    top: tuple[str, ...] = (os.path.basename(folder),) if telling else ()
     if folder != path:
         yield Entry(File.at(path), (*top, os.path.basename(path)), path, given=True)
         return
