@@ -1,6 +1,6 @@
 """What jaxdata costs beside the bare operations that it is built on.
 
-python benchmarks/costs.py [store] [step] [start] [overlap] [rows]
+python benchmarks/costs.py [store] [step] [start] [floor] [overlap] [rows]
 """
 
 import functools
@@ -121,6 +121,18 @@ def start(folder):
     return f"{took['ours']:.2f} against {took['bare']:.2f} s: {took['ours'] / took['bare']:.2f}×"
 
 
+def floor(folder):
+    """A batch of 512 beside the least that any loader must do: uint8 to float32, with no gather."""
+    images = jax.device_put(cifar_shaped(512)[0].reshape(512, -1))
+    convert = jax.jit(lambda x: {"image": x.astype(np.float32)})
+    streams = {
+        "ours": jaxdata.load("bench", data_dir=folder, batch_size=512, residency="device").stream(),
+        "cast": map(convert, itertools.repeat(images)),
+    }
+    took = interleaved({name: functools.partial(seconds_per_batch, each, 0.3) for name, each in streams.items()})
+    return f"{took['ours'] * 1e6:.0f} against {took['cast'] * 1e6:.0f} µs"
+
+
 def overlap(folder):
     """A store that takes 20 ms more for each batch, and a consumer that takes as long as the loader."""
     take = Rows.take
@@ -172,5 +184,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         images, labels = cifar_shaped()
         jaxdata.create("bench", {"train": {"image": images, "label": labels}}, data_dir=scratch)
-        for name in sys.argv[1:] or ("store", "step", "start", "overlap", "rows"):
+        for name in sys.argv[1:] or ("store", "step", "start", "floor", "overlap", "rows"):
             print(f"{globals()[name].__doc__}\n    {globals()[name](scratch)}", flush=True)

@@ -101,7 +101,9 @@ def permute(key: Key, position: Any, size: Any) -> Any:
     if xp is np:
         for pivot, salt in zip(pivots, salts, strict=True):
             x = swap_or_not(x, pivot, salt)
-    else:  # Unrolled, XLA would fuse the rounds and recompute each one many times.
+    else:
         x = x | (pivots[0] & _U32(0))  # In a shard_map, a carry must start as varied as it ends.
-        x, _ = jax.lax.scan(lambda x, each: (swap_or_not(x, *each), None), x, (pivots, salts))
+        # Each turn of the loop is a kernel launch, but all 32 rounds in one kernel run slower.
+        each = pivots, salts
+        x, _ = jax.lax.scan(lambda x, both: (swap_or_not(x, *both), None), x, each, unroll=8)
     return x.astype(np.int32)

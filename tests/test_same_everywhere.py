@@ -161,7 +161,7 @@ def test_64_devices_need_no_collective(toy_dir):
         for residency, transform in (("device", []), ("host", []), ("host", [jaxdata.Mixup(1)])):
             loader = jaxdata.load("toy", data_dir=sys.argv[1], augment=augment, transform=transform, residency=residency)
             assert loader.sharding.mesh.size == 64
-            print(ascii(loader._compiled.call.as_text()))
+            print(ascii(loader._run.as_text()))
     """
     collective = r"\b(all-(reduce|gather|to-all)|collective-\w+|reduce-scatter)[\w-]*\("
     found = [bool(re.search(collective, text)) for text in run(script, toy_dir).splitlines()]

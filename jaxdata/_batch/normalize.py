@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxdata._batch import cpu
 from jaxdata._batch.order import Place, Tables
 from jaxdata._dataset.dataset import Dataset
 from jaxdata._errors import check_choice
@@ -35,22 +36,20 @@ class Normalizer:
             return (pixels != 0).astype(self.dtype)
         if self.mode == "dequantize":
             return _dequantize(place, pixels)
-        # W and C are merged because a loop over three channels does not vectorize.
-        offset, scale = (
-            self._as_rows(tables[name], pixels.shape[1:]) for name in ("offset", "scale")
-        )
-        rows = pixels.reshape(*pixels.shape[:-2], -1).astype(jnp.float32)
-        return ((rows - offset) * scale).astype(self.dtype).reshape(pixels.shape)
+        shape = pixels.shape[1:]
+        for table in tables.values():
+            if any(size not in (1, wanted) for size, wanted in zip(table.shape, shape[-3:], strict=True)):
+                raise ValueError(
+                    f"normalize has values of shape {table.shape}, which do not broadcast to images "
+                    f"of shape {shape} (after any augmentation). Use one value per channel."
+                )
 
-    def _as_rows(self, table: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-        if any(
-            size not in (1, wanted) for size, wanted in zip(table.shape, shape[-3:], strict=True)
-        ):
-            raise ValueError(
-                f"normalize has values of shape {table.shape}, which do not broadcast to images of "
-                f"shape {shape} (after any augmentation). Use one value per channel."
-            )
-        return jnp.broadcast_to(table, (len(table), *shape[-2:])).reshape(len(table), -1)
+        def spread(tables: Tables) -> Tables:
+            return {name: jnp.broadcast_to(table, shape).ravel() for name, table in tables.items()}
+
+        # One long loop over each flat image vectorizes; one over three channels does not.
+        flat, rows = cpu.apart(spread, tables), pixels.reshape(len(pixels), -1).astype(jnp.float32)
+        return ((rows - flat["offset"]) * flat["scale"]).astype(self.dtype).reshape(pixels.shape)
 
     def undo(self, tables: Tables, image: Any) -> np.ndarray:
         if not getattr(image, "is_fully_addressable", True) and not image.is_fully_replicated:

@@ -1,6 +1,7 @@
 """`Loader`: the stream of batches that `load` returns."""
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -43,17 +44,17 @@ class Loader:
         self._prefetch = prefetch
         self._on_device: OnDevice | None = None
         self._feed: Feed | None = None
-        if residency == "device":
-            self._compiled = compiled(
-                program, True, {**tables, "columns": column_specs(dataset._rows)}
-            )
-            self._tables = self.on_device()._tables
-        else:
-            self._tables = program.placement.replicate(
-                {name: tables[name] for name in ("seed", "normalize")}
-            )
-            self._compiled = compiled(program, False, self._tables)
-            self._feed = Feed(program, tables, dataset._rows, in_memory=residency == "host")
+        resident, used = residency == "device", {name: tables[name] for name in ("seed", "normalize")}
+        inputs = {**tables, "columns": column_specs(dataset._rows)} if resident else used
+        with ThreadPoolExecutor(1, "jaxdata-compile") as helper:  # Compiles while rows are read.
+            self._compiled = compiled(program, resident, inputs)
+            compiling = helper.submit(self._compiled.compile)
+            if resident:
+                self._tables = self.on_device()._tables
+            else:
+                self._tables = program.placement.replicate(used)
+                self._feed = Feed(program, tables, dataset._rows, in_memory=residency == "host")
+        self._run = compiling.result()
 
     def __len__(self) -> int:
         """Steps per epoch."""
@@ -83,8 +84,8 @@ class Loader:
         # JAX's debugging settings are about the caller's code, not about this.
         with jax.transfer_guard_host_to_device("allow"), jax.disable_jit(False):
             if self._feed is None:
-                return self._compiled.call(self._tables, np.uint32(step))
-            return self._compiled.call(
+                return self._run(self._tables, np.uint32(step))
+            return self._run(
                 self._tables, shards() if shards else self._feed.shards(step)
             )
 

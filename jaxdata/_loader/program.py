@@ -133,7 +133,7 @@ def pinned(program: Program, tables: Tables) -> Program:
 
 
 class Compiled:
-    """A program traced for given inputs, and compiled at its first call.
+    """A program traced for given inputs, to be compiled once.
 
     Compiling ahead of time, unlike `jit`, ignores the caller's mesh and settings from then on.
     """
@@ -143,6 +143,8 @@ class Compiled:
         function = program.from_columns if resident else program.from_records
         with _own_settings(self._placement):
             self._traced = jax.jit(function, out_shardings=self._placement.sharding).trace(*inputs)
+            self._lowered = self._traced.lower()
+        self._executable: Any = None
 
     @property
     def element_spec(self) -> dict[str, jax.ShapeDtypeStruct]:
@@ -153,10 +155,10 @@ class Compiled:
 
         return jax.tree.map(spec, self._traced.out_info)
 
-    @functools.cached_property
-    def call(self) -> Any:
-        with _own_settings(self._placement):
-            return self._traced.lower().compile()
+    def compile(self) -> Any:
+        """May run on any thread: lowering, which reads JAX's thread-local settings, is done."""
+        self._executable = self._executable or self._lowered.compile()
+        return self._executable
 
 
 def compiled(program: Program, resident: bool, tables: Tables) -> Compiled:
