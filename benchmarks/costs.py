@@ -56,7 +56,8 @@ def store(folder):
 
     seconds = interleaved({"ours": ours, "bare": bare})
     speeds = {name: 40 * 512 / each for name, each in seconds.items()}
-    return f"{speeds['ours']:,.0f} against {speeds['bare']:,.0f} rows/s: {speeds['ours'] / speeds['bare']:.2f}×"
+    ratio = speeds["ours"] / speeds["bare"]
+    return f"{speeds['ours']:,.0f} against {speeds['bare']:,.0f} rows/s: {ratio:.2f}×"
 
 
 def _step_on_eight_devices(folder):
@@ -89,10 +90,11 @@ def _step_on_eight_devices(folder):
 
 
 def step(folder):
-    """A step of 8 rows on 8 CPU devices beside a bare jitted call with the same inputs and outputs."""
+    """A step of 8 rows on 8 CPU devices beside a bare jitted call of the same shapes."""
     took = _in_new_process(_step_on_eight_devices, folder)
     return "; ".join(
-        f"{name} {took[name] * 1e6:.0f} against {took[f'bare {name}'] * 1e6:.0f} µs: {took[name] / took[f'bare {name}']:.2f}×"
+        f"{name} {took[name] * 1e6:.0f} against {took[f'bare {name}'] * 1e6:.0f} µs: "
+        f"{took[name] / took[f'bare {name}']:.2f}×"
         for name in ("device", "host")
     )
 
@@ -129,12 +131,14 @@ def floor(folder):
         "ours": jaxdata.load("bench", data_dir=folder, batch_size=512, residency="device").stream(),
         "cast": map(convert, itertools.repeat(images)),
     }
-    took = interleaved({name: functools.partial(seconds_per_batch, each, 0.3) for name, each in streams.items()})
+    took = interleaved(
+        {name: functools.partial(seconds_per_batch, each, 0.3) for name, each in streams.items()}
+    )
     return f"{took['ours'] * 1e6:.0f} against {took['cast'] * 1e6:.0f} µs"
 
 
 def overlap(folder):
-    """A store that takes 20 ms more for each batch, and a consumer that takes as long as the loader."""
+    """A store slowed by 20 ms a batch, and a consumer that takes as long as the loader."""
     take = Rows.take
 
     def slow(self, field, positions):
@@ -151,7 +155,10 @@ def overlap(folder):
     alone = per_step(0, 0)
     without, prefetched = per_step(0, alone), per_step(2, alone)
     Rows.take = take
-    return f"consumer {alone * 1e3:.1f} ms; a step takes {without * 1e3:.1f} ms with prefetch=0 and {prefetched * 1e3:.1f} ms with 2"
+    return (
+        f"consumer {alone * 1e3:.1f} ms; a step takes {without * 1e3:.1f} ms with prefetch=0 "
+        f"and {prefetched * 1e3:.1f} ms with 2"
+    )
 
 
 def rows(folder):

@@ -1,4 +1,4 @@
-"""Full-size ImageNet32, as generated files of the real layout: time and memory. It needs 12 GB of disk.
+"""Full-size ImageNet32, generated in the real layout: time and memory. It needs 12 GB of disk.
 
 pip install '.[test]'       # For the tests' writers, which share no code with the readers.
 python benchmarks/imagenet.py [npz] [zip] [pickle] [pickle2] [t7]
@@ -140,7 +140,8 @@ def report(edition, source, store):
             (memory, ready, speed), _ = _child(iterate, store, residency)
             share = memory / (sum(SIZES) * 3072 / 2**20)
             print(
-                f"{residency}: {memory} MiB above idle ({share:.2f}× the pixels), loads in {ready:.1f} s, {speed:,.0f} images/s"
+                f"{residency}: {memory} MiB above idle ({share:.2f}× the pixels), loads in "
+                f"{ready:.1f} s, {speed:,.0f} images/s"
             )
         shutil.rmtree(store)
         plain, _ = _child(plain_script, source, store)

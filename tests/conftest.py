@@ -6,6 +6,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from buckets import gcs, s3  # noqa: F401
 from hypothesis import HealthCheck, settings
 
 import jaxdata

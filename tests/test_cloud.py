@@ -6,7 +6,6 @@ import re
 import time
 
 import pytest
-from buckets import gcs, s3  # noqa: F401
 from helpers import finish, free_port, run, start
 
 import jaxdata

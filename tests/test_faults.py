@@ -32,7 +32,8 @@ from jaxdata._sources import catalog, spec
 from jaxdata._store import writer
 writer.SHARD_BYTES = 100_000
 remote = spec.Remote("train.bin", int(sys.argv[1]), sys.argv[2], ())
-catalog.CATALOG["cifar100"] = dataclasses.replace(catalog.CIFAR100, splits={"train": spec.SplitSpec(600, (remote,))})
+splits = {"train": spec.SplitSpec(600, (remote,))}
+catalog.CATALOG["cifar100"] = dataclasses.replace(catalog.CIFAR100, splits=splits)
 print("ready", flush=True)
 input()
 data = jaxdata.dataset("cifar100")
@@ -205,7 +206,8 @@ def test_a_reader_is_never_misled_by_another_process(arrays, small_shards, chang
     ).stream()
     script = {
         "convert": "jaxdata.dataset('fashion_sample')",
-        "replace": "jaxdata.create('mine', {'train': {'image': ~jaxdata.dataset('mine').read()['image']}}, overwrite=True)",
+        "replace": "image = ~jaxdata.dataset('mine').read()['image']; "
+        "jaxdata.create('mine', {'train': {'image': image}}, overwrite=True)",
         "remove": "from jaxdata._cli import main; main(['remove', 'mine'])",
     }[change]
     other = start("-c", f"import jaxdata; {script}")

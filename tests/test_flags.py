@@ -23,12 +23,24 @@ def _state(loader):
 
 def test_flags_give_the_loader_that_the_arguments_do(values, toy_dir):
     data = _parsed(
-        values, "--data_name=toy", f"--data_dir={toy_dir}", "--data_train_split=train[:90%]",
-        "--data_eval_split=train[90%:]", "--data_batch_size=2,8", "--data_seed=3", "--data_sampler=pk:4:4",
-        "--data_drop_remainder", "--data_normalize=0.1,0.2,0.3:0.5", "--data_dtype=bfloat16",
-        "--data_augment=flip,translate:4:reflect,cutout:8", "--data_transform=mixup:0.2",
-        "--data_residency=store", "--data_prefetch=0", "--nodata_download", "--data_shuffle",
-    )  # fmt: skip
+        values,
+        "--data_name=toy",
+        f"--data_dir={toy_dir}",
+        "--data_train_split=train[:90%]",
+        "--data_eval_split=train[90%:]",
+        "--data_batch_size=2,8",
+        "--data_seed=3",
+        "--data_sampler=pk:4:4",
+        "--data_drop_remainder",
+        "--data_normalize=0.1,0.2,0.3:0.5",
+        "--data_dtype=bfloat16",
+        "--data_augment=flip,translate:4:reflect,cutout:8",
+        "--data_transform=mixup:0.2",
+        "--data_residency=store",
+        "--data_prefetch=0",
+        "--nodata_download",
+        "--data_shuffle",
+    )
     common = {
         "data_dir": toy_dir,
         "batch_size": (2, 8),
@@ -37,9 +49,14 @@ def test_flags_give_the_loader_that_the_arguments_do(values, toy_dir):
         "dtype": "bfloat16",
     }
     train = jaxdata.load(
-        "toy", "train[:90%]", sampler=jaxdata.PK(4, 4), drop_remainder=True, transform=[jaxdata.Mixup(0.2)],
-        augment=[jaxdata.Flip(), jaxdata.Translate(4, "reflect"), jaxdata.Cutout(8)], **common,
-    )  # fmt: skip
+        "toy",
+        "train[:90%]",
+        sampler=jaxdata.PK(4, 4),
+        drop_remainder=True,
+        transform=[jaxdata.Mixup(0.2)],
+        augment=[jaxdata.Flip(), jaxdata.Translate(4, "reflect"), jaxdata.Cutout(8)],
+        **common,
+    )
     assert _state(data.train()) == _state(train) and data.train().residency == "store"
     assert _state(data.eval()) == _state(
         jaxdata.load("toy", "train[90%:]", shuffle=False, **common)
@@ -102,7 +119,8 @@ def test_a_wrong_value_names_its_flag(values, argument, message):
 def test_a_users_script_lists_the_flags_in_its_help(tmp_path):
     script = tmp_path / "mine.py"
     script.write_text(
-        "import absl.app, jaxdata\njaxdata.flags.define()\nabsl.app.run(print, flags_parser=jaxdata.flags.parse)"
+        "import absl.app, jaxdata\njaxdata.flags.define()\nabsl.app.run(print, "
+        "flags_parser=jaxdata.flags.parse)"
     )
     assert "--data_augment" in finish(start(script, "--help"), code=1)[0]
 

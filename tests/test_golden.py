@@ -50,7 +50,18 @@ CASES = {
         jaxdata.dataset("fashion_sample").partition([0.99, 0.01], seed=7)[1]
     ),
 }
-GOLDEN = {}
+GOLDEN = {
+    "order": [1686, 1379, 1679, 1183, 420, 1677, 75, 385],
+    "stream": "3af6a977747a9f15",
+    "augment": "2ac9989e3cb5f359",
+    "dequantize": "452590c770d94a4f",
+    "weighted": "b112029f9d274f60",
+    "balanced": "1831b84a500d688f",
+    "pk": "a7d39385532b8bab",
+    "fingerprint": "83bb1e5f465500e3",
+    "per_class": ([37, 103, 531, 592], "7435d5cb5bb4acd3"),
+    "partition": ([6, 8, 12, 48], "2ca86a28174f3bfa"),
+}
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -5,7 +5,6 @@ import shutil
 
 import numpy as np
 import pytest
-from buckets import gcs  # noqa: F401
 from helpers import ROOT, assert_same, finish, free_port, start
 from stream import ARGUMENTS, STEPS
 
@@ -74,7 +73,7 @@ def test_if_one_host_fails_or_differs_all_raise(toy_dir, tmp_path):
 )
 def test_hosts_convert_once_for_each_store_and_wait_for_a_late_one(
     tmp_path, gcs, data_dir, late, conversions
-):  # noqa: F811
+):
     results, printed = _two_hosts(
         tmp_path, "convert", data_dir if "://" in data_dir else tmp_path / data_dir, late
     )

@@ -66,7 +66,8 @@ def test_importing_does_nothing_and_only_load_starts_a_backend(store):
         assert not optional & (set(sys.modules) - before)
         assert not os.path.exists(os.environ["JAXDATA_DIR"])
         data = jaxdata.dataset("fashion_sample").per_class(3).partition([0.5, 0.5])[0]
-        jaxdata.create("mine", {"train": data.read()}), jaxdata.info("mine"), jaxdata.Flip(), data.stats
+        jaxdata.create("mine", {"train": data.read()})
+        jaxdata.info("mine"), jaxdata.Flip(), data.stats
         assert threading.active_count() == 1
         jax.config.update("jax_num_cpu_devices", 3)  # This raises once a backend has started.
         print(jax.device_count())

@@ -103,7 +103,7 @@ def test_fork_gets_a_clear_error_and_spawn_works(toy_dir, toy):
         steps = iter(loader)
         next(steps)
         if os.fork() == 0:
-            for use in (lambda: loader.dataset[0], lambda: next(steps), lambda: jaxdata.dataset("fashion_sample")):
+            for use in (lambda: loader.dataset[0], steps.__next__, lambda: jaxdata.load("mnist")):
                 try:
                     use()
                 except RuntimeError as error:

@@ -159,7 +159,8 @@ def test_64_devices_need_no_collective(toy_dir):
         jax.config.update("jax_num_cpu_devices", 64)
         augment = [jaxdata.Flip(), jaxdata.Translate(2), jaxdata.Cutout(2)]
         for residency, transform in (("device", []), ("host", []), ("host", [jaxdata.Mixup(1)])):
-            loader = jaxdata.load("toy", data_dir=sys.argv[1], augment=augment, transform=transform, residency=residency)
+            data = jaxdata.dataset("toy", data_dir=sys.argv[1])
+            loader = jaxdata.load(data, augment=augment, transform=transform, residency=residency)
             assert loader.sharding.mesh.size == 64
             print(ascii(loader._run.as_text()))
     """

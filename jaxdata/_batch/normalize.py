@@ -38,10 +38,13 @@ class Normalizer:
             return _dequantize(place, pixels)
         shape = pixels.shape[1:]
         for table in tables.values():
-            if any(size not in (1, wanted) for size, wanted in zip(table.shape, shape[-3:], strict=True)):
+            if any(
+                size not in (1, wanted)
+                for size, wanted in zip(table.shape, shape[-3:], strict=True)
+            ):
                 raise ValueError(
-                    f"normalize has values of shape {table.shape}, which do not broadcast to images "
-                    f"of shape {shape} (after any augmentation). Use one value per channel."
+                    f"normalize has values of shape {table.shape}, which do not broadcast to "
+                    f"images of shape {shape} (after any augmentation). Use one value per channel."
                 )
 
         def spread(tables: Tables) -> Tables:

@@ -225,7 +225,8 @@ class CatalogFinder:
             )
             raise DataError(
                 f"The store holds several copies of the {split} split of {self.name} that differ: "
-                f"{'; '.join(origins)}. Pass source= to choose one, or drop them all with `jaxdata remove {self.name}`."
+                f"{'; '.join(origins)}. Pass source= to choose one, or drop them all with "
+                f"`jaxdata remove {self.name}`."
             )
         return copies[0] if copies else None
 

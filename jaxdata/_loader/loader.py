@@ -44,7 +44,10 @@ class Loader:
         self._prefetch = prefetch
         self._on_device: OnDevice | None = None
         self._feed: Feed | None = None
-        resident, used = residency == "device", {name: tables[name] for name in ("seed", "normalize")}
+        resident, used = (
+            residency == "device",
+            {name: tables[name] for name in ("seed", "normalize")},
+        )
         inputs = {**tables, "columns": column_specs(dataset._rows)} if resident else used
         with ThreadPoolExecutor(1, "jaxdata-compile") as helper:  # Compiles while rows are read.
             self._compiled = compiled(program, resident, inputs)
@@ -85,9 +88,7 @@ class Loader:
         with jax.transfer_guard_host_to_device("allow"), jax.disable_jit(False):
             if self._feed is None:
                 return self._run(self._tables, np.uint32(step))
-            return self._run(
-                self._tables, shards() if shards else self._feed.shards(step)
-            )
+            return self._run(self._tables, shards() if shards else self._feed.shards(step))
 
     def on_device(self) -> OnDevice:
         """A pytree with the rows on every device, whose `batch(step, seed=None)` can be traced."""

@@ -82,7 +82,8 @@ def _as_saved(images: Array) -> Array:
 def _warn_unread(file: File, keys: Collection[str], known: Collection[str]) -> None:
     if unread := [key for key in keys if key.lower() not in known]:
         warn(
-            f"{file.name} also holds {some(unread)}, which is not stored. To keep it, pass arrays to create."
+            f"{file.name} also holds {some(unread)}, which is not stored. To keep it, pass arrays "
+            "to create."
         )
 
 
@@ -155,9 +156,9 @@ def _cifar_matlab(piece: Piece) -> Iterator[Table]:
     with matlab.open_mat(file) as variables:
         if "data" not in variables.shapes:
             raise DataError(
-                f"{file.name} holds {some(variables.shapes) or 'nothing'}, but not `data` as CIFAR's "
-                "files do: it is cut short, or another dataset's. SVHN's, which hold X and y, need "
-                "their published names, such as train_32x32.mat."
+                f"{file.name} holds {some(variables.shapes) or 'nothing'}, but not `data` as "
+                "CIFAR's files do: it is cut short, or another dataset's. SVHN's, which hold X "
+                "and y, need their published names, such as train_32x32.mat."
             )
         yield _table(file.name, variables.shapes, variables.array)
 

@@ -106,9 +106,11 @@ class Selection:
     def _near_the_named(self, entries: Sequence[Entry]) -> list[Entry]:
         """If some files name the dataset, those in other folders that name none are not its."""
         named = [
-            entry for entry in entries
-            if entry.dataset and (entry.is_archive or entry.is_image or self._edition_of(entry, entry.format))
-        ]  # fmt: skip
+            entry
+            for entry in entries
+            if entry.dataset
+            and (entry.is_archive or entry.is_image or self._edition_of(entry, entry.format))
+        ]
         near = {
             place[:depth] for place in set(map(_place, named)) for depth in range(len(place) + 1)
         }
