@@ -28,7 +28,7 @@ with instrumented:
     from jaxdata._dataset import splits
     from jaxdata._readers import idx
     from jaxdata._readers.files import File
-    from jaxdata._sources import editions
+    from jaxdata._sources import editions, layouts
     from jaxdata._store import manifest
 
 
@@ -42,7 +42,7 @@ def _idx(data):
 
 
 def _edition(edition, data):
-    with edition.open(editions.Piece([_file(data)], "train", None)) as table:
+    with edition.open(layouts.Piece([_file(data)], "train", None)) as table:
         return [block["image"].shape for block in table.blocks]
 
 

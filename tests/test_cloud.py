@@ -42,6 +42,7 @@ print(data.fingerprint, mine.fingerprint)
 """
 
 
+@pytest.mark.slow
 def test_two_writers_race_through_503s(bucket, src, tmp_path):
     bucket.fail_every, url = 7, f"{bucket.scheme}://bucket/a/b"
     writers = [

@@ -84,6 +84,7 @@ def _assert_no_debris(store):
     assert not list(store.rglob("*.draft"))
 
 
+@pytest.mark.slow
 def test_sigkill_at_random_moments(loading, store):
     """JAXDATA_KILLS=100 gives the full run."""
     (launch, expected), rng, stages = loading, random.Random(0), set()
@@ -159,7 +160,8 @@ def test_a_death_before_each_step_of_a_commit_leaves_the_old_state_or_the_new(
     assert fatal > 6
 
 
-@pytest.mark.parametrize("kill", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("kill", [False, True])
 def test_eight_processes_on_an_empty_store(loading, store, kill):
     launch, expected = loading
     first, *others = launch(8)
@@ -197,6 +199,7 @@ def test_without_locks_racing_writers_agree(src, store, monkeypatch, links):
         assert os.listdir(store) == ["cifar100"] and len(os.listdir(store / "cifar100/train")) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["convert", "replace", "remove"])
 @pytest.mark.parametrize("residency", ["host", "store"])
 def test_a_reader_is_never_misled_by_another_process(arrays, small_shards, change, residency):

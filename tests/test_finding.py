@@ -208,6 +208,13 @@ def test_files_that_name_the_dataset_beat_strays_in_other_folders(src):
     assert len(jaxdata.create("mine", source=src / "mnist.npz")) == 12
 
 
+def test_a_model_or_code_named_for_the_dataset_does_not_hide_it(src):
+    w.idx(src / "data", *ROWS)
+    w.npz(src / "mnist_model.npz", kernel=[1])
+    w.archive(src / "mnist_code.zip", {"main.py": b"pass"})
+    assert_rows(jaxdata.dataset("mnist", source=src), *ROWS)
+
+
 def test_the_names_of_listed_folders_tell_them_apart(src):
     w.idx(src / "mnist", *ROWS), w.idx(src / "fashion", *OTHER, "train")
     assert_rows(jaxdata.dataset("fashion_mnist", source=[src / "mnist", src / "fashion"]), *OTHER)

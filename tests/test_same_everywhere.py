@@ -38,6 +38,12 @@ OTHER = {
 }
 
 
+def _quick_for(topologies, *quick):
+    return [
+        pytest.param(name, marks=() if name in quick else pytest.mark.slow) for name in topologies
+    ]
+
+
 @pytest.fixture(scope="module")
 def expected(toy):
     """For each of two seeds, the batches of `STEPS`, from one device with no thread."""
@@ -90,7 +96,7 @@ def _check_traced(loader, expected):
 
 
 @pytest.mark.parametrize("x64", [False, True], indirect=True)
-@pytest.mark.parametrize("topology", MAIN)
+@pytest.mark.parametrize("topology", _quick_for(MAIN, "8 devices"))
 def test_the_matrix(toy, expected, topology, x64):
     for residency in ("device", "host", "store"):
         for prefetch in (0, 4):
@@ -98,7 +104,7 @@ def test_the_matrix(toy, expected, topology, x64):
     _check_traced(loader, expected)
 
 
-@pytest.mark.parametrize("topology", OTHER)
+@pytest.mark.parametrize("topology", _quick_for(OTHER, "half explicit", "pmap"))
 def test_any_sharding(toy, expected, topology):
     _check_traced(_check_loop(toy, expected, *OTHER[topology], "host", 2), expected)
 

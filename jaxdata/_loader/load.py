@@ -14,11 +14,12 @@ from jaxdata._batch.samplers import PK, Sampler, Weighted, schedule
 from jaxdata._dataset.dataset import MOST_SEED, Dataset, dataset
 from jaxdata._errors import check_bool, check_choice, check_int
 from jaxdata._loader import residency as residencies
+from jaxdata._loader.compiling import pinned
 from jaxdata._loader.hosts import Hosts, check_alike
 from jaxdata._loader.iterator import refuse_if_unsafe
 from jaxdata._loader.loader import Loader
 from jaxdata._loader.placement import ShardingArgument, devices_of, place
-from jaxdata._loader.program import Program, pinned
+from jaxdata._loader.program import Program
 from jaxdata._loader.records import Records
 from jaxdata._sources.source import SourceArgument
 from jaxdata._store.backends import Bucket, backend_at

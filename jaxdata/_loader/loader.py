@@ -12,10 +12,11 @@ from jaxdata._batch.order import Tables
 from jaxdata._dataset.dataset import Dataset
 from jaxdata._errors import check_int
 from jaxdata._fork import refuse_after_fork
+from jaxdata._loader.compiling import compiled
 from jaxdata._loader.feed import Feed
 from jaxdata._loader.iterator import Steps, refuse_if_unsafe
 from jaxdata._loader.on_device import MOST_STEP, OnDevice, column_specs, read_columns
-from jaxdata._loader.program import Program, compiled
+from jaxdata._loader.program import Program
 
 
 class Loader:

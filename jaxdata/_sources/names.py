@@ -1,5 +1,6 @@
 """What a file's path says about it, however it has been spelt or renamed."""
 
+import functools
 import re
 from collections.abc import Iterable, Sequence
 
@@ -43,12 +44,13 @@ def plain(name: str) -> str:
     return _COMPRESSION.sub("", _COPY_MARK.sub("", name.lower()))
 
 
-def words(name: str) -> list[str]:
+@functools.lru_cache(4096)  # A million images share a few folders.
+def words(name: str) -> tuple[str, ...]:
     """
     >>> words("t10k-images.idx3_ubyte"), words("trainImages2")
-    (['t10k', 'images', 'idx3', 'ubyte'], ['train', 'images', '2'])
+    (('t10k', 'images', 'idx3', 'ubyte'), ('train', 'images', '2'))
     """
-    return _WORD.findall(plain(re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name)))
+    return tuple(_WORD.findall(plain(re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name))))
 
 
 def split_word(name: str) -> str | None:
@@ -103,12 +105,13 @@ def natural(name: str) -> list[str]:
     return [word.zfill(20) if word.isdigit() else word for word in words(name)]
 
 
-def dataset_of(parts: Sequence[str]) -> str | None:
+@functools.lru_cache(4096)
+def dataset_of(parts: tuple[str, ...]) -> str | None:
     """The dataset or family that a path names. Later parts win, unless they are less exact.
 
-    >>> dataset_of(["datasets", "FashionMNIST", "raw", "t10k-images-idx3-ubyte"])
+    >>> dataset_of(("datasets", "FashionMNIST", "raw", "t10k-images-idx3-ubyte"))
     'fashion_mnist'
-    >>> dataset_of(["Imagenet16_val_npz", "val_data.npz"])
+    >>> dataset_of(("Imagenet16_val_npz", "val_data.npz"))
     'imagenet16'
     """
     family = None

@@ -10,8 +10,9 @@ from collections.abc import Iterator, Sequence
 from jaxdata._errors import DataError, some
 from jaxdata._readers.arrays import Table
 from jaxdata._sources import editions, names
-from jaxdata._sources.editions import Edition, Piece
+from jaxdata._sources.editions import Edition
 from jaxdata._sources.folders import ClassFolders
+from jaxdata._sources.layouts import Piece
 from jaxdata._sources.spec import DatasetSpec
 from jaxdata._sources.walk import Entry
 
@@ -105,12 +106,13 @@ class Selection:
 
     def _near_the_named(self, entries: Sequence[Entry]) -> list[Entry]:
         """If some files name the dataset, those in other folders that name none are not its."""
-        named = [
-            entry
-            for entry in entries
-            if entry.dataset
-            and (entry.is_archive or entry.is_image or self._edition_of(entry, entry.format))
-        ]
+
+        def is_data(entry: Entry) -> bool:
+            edition = self._edition_of(entry, entry.format)
+            has_split = entry.split or (edition and edition.bundled)
+            return entry.is_archive or bool((edition or entry.is_image) and has_split)
+
+        named = [entry for entry in entries if entry.dataset and is_data(entry)]
         near = {
             place[:depth] for place in set(map(_place, named)) for depth in range(len(place) + 1)
         }

@@ -15,7 +15,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from jaxdata._errors import DataError, MissingError, some, warn
-from jaxdata._sources import editions, names, walk
+from jaxdata._sources import editions, layouts, names, walk
 from jaxdata._sources.select import Found, Selection, is_meta
 from jaxdata._sources.spec import DatasetSpec
 from jaxdata._sources.walk import Entry
@@ -93,7 +93,8 @@ class Source(contextlib.AbstractContextManager["Source"]):
                 except DataError as fault:  # It matters only if the dataset is not found elsewhere.
                     self._faults.append((archive, fault))
             members = [entry for each in self._archives(tier) for entry in self._unpacked[each]]
-            self._selections[tier] = Selection(self._loose + members, self.spec)
+            loose = [entry for entry in self._loose if not entry.is_archive]
+            self._selections[tier] = Selection(loose + members, self.spec)
         return self._selections[tier]
 
     def _certain(self, split: str, tier: int) -> Found | None:
@@ -121,7 +122,8 @@ class Source(contextlib.AbstractContextManager["Source"]):
                 raise fault
         if found := self._selection(2).find(split):
             return keys[-1], found
-        raise self._not_found(f"the {split} split of {self.spec.name if self.spec else 'the data'}")
+        assert self.spec  # A user's own dataset is found by `whole`.
+        raise self._not_found(f"the {split} split of {self.spec.name}")
 
     def beside(self, split: str, other: str) -> Found | None:
         """The IDX files of another split, if they lie in the same folder as this one's."""
@@ -143,7 +145,7 @@ class Source(contextlib.AbstractContextManager["Source"]):
         data = [entry for entry in selection.entries if entry.format and not is_meta(entry)]
         if not (splits := {s: found for s in selection.splits() if (found := selection.find(s))}):
             for entry in (entry for entry in data if entry.format in ("pickle", "t7", "bin")):
-                raise editions.ambiguous_labels(entry.file)
+                raise layouts.ambiguous_labels(entry.file)
             raise self._not_found("a dataset")
         used = {entry for found in splits.values() for entry in found.entries}
         if unused := [e.file.name for e in data if e not in used and not e.is_archive]:
@@ -158,7 +160,7 @@ class Source(contextlib.AbstractContextManager["Source"]):
         found: dict[str, tuple[str, ...]] = {}
         for entry in filter(is_meta, self._selection(2).entries):
             if names.plain(entry.base).endswith(("meta", ".mat", "meta.txt", "names.txt")):
-                found |= editions.class_names(entry.file, entry.format)
+                found |= layouts.class_names(entry.file, entry.format)
         return found
 
     @functools.cached_property
@@ -174,7 +176,7 @@ class Source(contextlib.AbstractContextManager["Source"]):
             "Found: " + (some(("/".join(entry.parts) for entry in listed), 12) or "no files") + ".",
             *(str(fault) for _, fault in self._faults[:3]),
         ]
-        kept = set(self._selection(2).entries)
+        kept = {*self._selection(0).entries, *self._selection(2).entries}
         if others := sorted({str(e.dataset) for e in listed if e.format and e not in kept}):
             lines.append(
                 f"Files whose paths name another dataset were passed over: {some(others)}."

@@ -62,7 +62,7 @@ class Entry:
     parts: tuple[str, ...]  # Its path from the source down, through any archives.
     disk: str  # The file on disk that it is, or that it lies in.
     depth: int = 0  # How many archives it lies in.
-    given: bool = False  # The user named this very file.
+    given: bool = False  # The user named this very file, or its archive.
 
     @property
     def base(self) -> str:
@@ -154,7 +154,9 @@ def unpack(archive: Entry, stack: contextlib.ExitStack) -> list[Entry]:
             )
             parts = tuple(part for part in re.split(r"[/\\]", name) if part not in ("", ".", ".."))
             if parts and not any(map(_is_litter, parts)):
-                entry = Entry(file, (*outer.parts, *parts), archive.disk, outer.depth + 1)
+                entry = Entry(
+                    file, (*outer.parts, *parts), archive.disk, outer.depth + 1, archive.given
+                )
                 (pending if entry.is_archive else found).append(entry)
             limits.check(archive.file.name, "files", len(found), limits.FILES)
     return found

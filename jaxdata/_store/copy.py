@@ -15,6 +15,7 @@ from jaxdata._store.backends import Backend, Bucket, brief, bucket_fault
 from jaxdata._store.manifest import Manifest
 
 _CACHE_BYTES = 16 << 20  # Mainly for the shards' indexes, which each read would otherwise fetch.
+_BUCKET_READ_SECONDS = 120  # A stalled connection would otherwise hold a loader for good.
 _PIECE_BYTES = 8 << 20
 _SMALL_ROW_BYTES = 64  # Fields up to this, such as labels, are read whole once and kept.
 
@@ -36,6 +37,7 @@ class Copy:
     manifest: Manifest
 
     def __post_init__(self) -> None:
+        self._patience = _BUCKET_READ_SECONDS if isinstance(self.backend, Bucket) else None
         self._arrays: dict[tuple[str, int], Any] = {}
         self._columns: dict[str, np.ndarray] = {}
         self._checked = {
@@ -66,13 +68,14 @@ class Copy:
         refuse_after_fork()
         try:
             yield
-        except ValueError as error:
+        except (ValueError, TimeoutError) as error:
             url = self.backend.url(f"{self.folder}/{field}")
             if str(error).startswith("PERMISSION_DENIED"):
                 raise DataError(f"Reading {url} is forbidden. Check its permissions.") from error
-            if isinstance(self.backend, Bucket) and str(error).startswith(
+            passing = isinstance(error, TimeoutError) or str(error).startswith(
                 ("ABORTED", "UNAVAILABLE")
-            ):
+            )
+            if isinstance(self.backend, Bucket) and passing:
                 raise DataError(f"The bucket of {url} {bucket_fault(error)}") from error
             raise self._damaged(field, brief(error)) from error
 
@@ -89,7 +92,10 @@ class Copy:
             shards = [int(at) for at in np.unique(rows // layout.shard_rows) if not checked[at]]
             reads = [[array[probe].read() for probe in layout.probes(shard)] for shard in shards]
             for shard, probes in zip(shards, reads, strict=True):
-                if digest_of(read.result() for read in probes) != described.shard_digests[shard]:
+                if (
+                    digest_of(read.result(self._patience) for read in probes)
+                    != described.shard_digests[shard]
+                ):
                     raise self._damaged(
                         field, f"{layout.shard_file(shard)} is not the shard written"
                     )
@@ -123,7 +129,7 @@ class Copy:
 
         def wait() -> np.ndarray:
             with self._reading(field):
-                return np.asarray(future.result())
+                return np.asarray(future.result(self._patience))
 
         return wait
 
