@@ -88,7 +88,9 @@ def disagreements(me, folder, toy_dir):
         try:
             call()
         except (ValueError, jaxdata.DataError) as error:
-            errors[name] = f"{type(error).__name__}: {error}"
+            errors[name] = (
+                f"{'ValueError' if isinstance(error, ValueError) else 'DataError'}: {error}"
+            )
     return errors | {"afterwards": len(jaxdata.load(toy, batch_size=8))}
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.sharding import AxisType, PartitionSpec
+from jax.sharding import AxisType, NamedSharding, PartitionSpec, get_abstract_mesh
 
 from jaxdata._batch import cpu
 from jaxdata._batch.mixing import Batch
@@ -68,9 +68,14 @@ class Program:
     def _whole(self, fetch: Fetch, split: bool, tables: Tables, *sharded: jax.Array) -> Batch:
         shape, rows, spec = self.placement.shape, self.placement.rows, self.placement.sharding.spec
         function: Callable[..., Batch] = functools.partial(self._on_each_device, fetch)
+        # Naming the devices lets a caller's jit find them even if none of its arguments does.
+        same = get_abstract_mesh() == self.placement.mesh.abstract_mesh
+        mesh = self.placement.mesh if same else get_abstract_mesh()
         if split:
             specs = (PartitionSpec(), *[spec] * (1 + len(sharded)))
-            function = jax.shard_map(function, in_specs=specs, out_specs=spec, check_vma=False)
+            function = jax.shard_map(
+                function, mesh=mesh, in_specs=specs, out_specs=spec, check_vma=False
+            )
         batch = function(tables, jnp.arange(rows, dtype=jnp.uint32).reshape(shape), *sharded)
         step = batch.pop(STEP)
         if not self.recipe.transform:
@@ -79,12 +84,14 @@ class Program:
         batch = _reshaped(
             self.recipe.finish(place, _reshaped(batch, len(shape), (rows,))), 1, shape
         )
-        return jax.lax.with_sharding_constraint(batch, spec) if split else batch
+        if split:
+            batch = jax.lax.with_sharding_constraint(batch, NamedSharding(mesh, spec))
+        return batch
 
     @jax.numpy_rank_promotion("allow")
     def _run(self, fetch: Fetch, tables: Tables, *sharded: jax.Array) -> Batch:
         mesh, spec = self.placement.mesh, self.placement.sharding.spec
-        if jax.sharding.get_abstract_mesh().manual_axes:  # The caller's own shard_map.
+        if get_abstract_mesh().manual_axes:  # The caller's own shard_map.
             return self._whole(fetch, False, tables, *sharded)
         whole = functools.partial(self._whole, fetch, mesh.size > 1 and any(spec))
         explicit = {
