@@ -21,6 +21,7 @@ def _load(src, text, encoding="utf-8"):
 SAME = {
     "no header": "\n".join(LINES),
     "header": HEADED,
+    "comments": "# Saved by NumPy\n# " + HEADED,
     "byte-order mark": "\ufeff" + "\n".join(LINES),
     "CRLF": HEADED.replace("\n", "\r\n"),
     "CR": HEADED.replace("\n", "\r"),
@@ -50,6 +51,10 @@ def test_the_same_rows(src, variant):
 
 
 REFUSED = {
+    "column 1, holds '#VALUE!'": HEADED.replace(f"\n{ROWS[1][0]},", "\n#VALUE!,", 1),
+    "784 values under a header of 785": "\n".join(
+        [f"label,{PIXELS}", *(line.rsplit(",", 1)[0] + "," for line in LINES)]
+    ),
     "line 8, has 3 values where the first row has 785": HEADED + "1,2,3\n",
     "line 2, column 1, holds 'x'": HEADED.replace(f"\n{ROWS[1][0]},", "\nx,", 1),
     "line 1, column 2, holds ''": "\n".join(LINES).replace(",0,", ",,", 1),

@@ -79,7 +79,8 @@ def test_a_background_error_arrives_at_its_step_with_its_traceback(loader, monke
 
 
 LOOP = """
-import sys, jaxdata
+import signal, sys, jaxdata
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits it ignored.
 steps = jaxdata.load("toy", data_dir=sys.argv[1], residency="store", prefetch=8).stream()
 next(steps)
 print("running", flush=True)

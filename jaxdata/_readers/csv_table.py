@@ -28,7 +28,7 @@ _NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?")
 def _lines(text: IO[str], name: str) -> Iterator[Line]:
     for number, line in enumerate(iter(lambda: text.readline(_LINE_CHARACTERS + 1), ""), 1):
         limits.check(name, "characters in a line", len(line), _LINE_CHARACTERS)
-        if line.strip(_PADDING) and not line.startswith("#"):
+        if line.strip(_PADDING):
             yield number, line
 
 
@@ -96,7 +96,12 @@ def open_csv(file: File) -> Iterator[Table]:
                 "Save it as UTF-8 CSV with a label and one image on each line."
             )
         width = len(cells)
-        header = next((titles for titles in reversed(above) if len(titles) == width), [])
+        header = next((titles for titles in reversed(above) if 2 * len(titles) > width), [])
+        if header and len(header) != width:
+            raise DataError(
+                f"{file.name}, line {first[0]}, has {width} values under a header of {len(header)} "
+                "columns. Give every column a title and values."
+            )
         columns = Columns.of(file.name, width, header)
 
         def blocks() -> Iterator[Block]:

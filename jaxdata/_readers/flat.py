@@ -27,7 +27,7 @@ class Columns:
 
     @classmethod
     def of(cls, name: str, count: int, header: Sequence[str] = ()) -> Self:
-        titles = [title.strip().lower() for title in header]
+        titles = [title.strip("# ").lower() for title in header]
         pixels = [at for at in range(count) if not (titles and _ROW_NUMBER.fullmatch(titles[at]))]
         label = next((at for at, title in enumerate(titles) if _LABEL.fullmatch(title)), None)
         guessed = label is None and math.isqrt(len(pixels)) ** 2 != len(pixels)

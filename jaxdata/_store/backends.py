@@ -187,6 +187,7 @@ class Bucket:
 
     def check_exists(self, writable: bool = False) -> None:
         """GCS reads and lists a missing bucket as an empty one; only a write tells them apart."""
+        self.read(".probe")  # Unlike a listing, this raises if access is denied.
         try:
             self.write(".probe", b"")
             self.delete(".probe")
