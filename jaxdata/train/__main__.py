@@ -376,8 +376,11 @@ def main(argv: list[str]) -> None:
     if argv[1:]:
         sys.exit(f"Unexpected argument {argv[1]!r}. A config is given as --config={argv[1]}.")
     logging.set_verbosity(logging.WARNING)
-    if FLAGS.distributed or FLAGS.coordinator:
-        jax.distributed.initialize(FLAGS.coordinator, FLAGS.num_processes, FLAGS.process_id)
+    if FLAGS.coordinator:
+        cluster = FLAGS.coordinator, FLAGS.num_processes, FLAGS.process_id
+        jax.distributed.initialize(*cluster, cluster_detection_method="deactivate")
+    elif FLAGS.distributed:
+        jax.distributed.initialize()
     try:
         train()
     except (jaxdata.DataError, ValueError, OSError) as error:
