@@ -95,6 +95,7 @@ def disagreements(me, folder, toy_dir):
 
 
 def convert(me, data_dir, late):
+    jax.devices()  # JAX itself waits here for every process, so be late only afterwards.
     time.sleep(float(late) * me)
     loader = jaxdata.load("fashion_sample", data_dir=data_dir.format(me=me), batch_size=4)
     return whole([loader.batch(0)])[0]["index"]
