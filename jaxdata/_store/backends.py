@@ -155,7 +155,12 @@ class Bucket:
         return ts.KvStore.KeyRange(f"{folder}/", f"{folder}0") if folder else ts.KvStore.KeyRange()
 
     def _files(self, folder: str) -> list[str]:
-        keys = self._call("list", self._range(folder))
+        try:
+            keys = self._call("list", self._range(folder))
+        except DataError as error:
+            if "Malformed List response" in str(error):  # tensorstore 0.1.84 hides S3's reason.
+                self.check_exists()
+            raise
         return [key.decode().removeprefix(f"{folder}/") for key in keys]
 
     def children(self, folder: str) -> list[str]:
