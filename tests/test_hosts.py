@@ -23,6 +23,7 @@ def _two_hosts(folder, *task):
     return [json.loads(output.read_text()) for output in outputs], printed
 
 
+@pytest.mark.slow
 def test_two_hosts_give_the_stream_of_one_and_resume_its_state(toy, toy_dir, tmp_path):
     loader = jaxdata.load(toy, **ARGUMENTS)
     steps = loader.stream()

@@ -160,6 +160,7 @@ def test_pmap_takes_the_batch_without_a_copy(toy):
     assert np.asarray(totals).tolist() == [np.asarray(batch["label"]).sum()] * 8
 
 
+@pytest.mark.slow
 def test_64_devices_need_no_collective(toy_dir):
     script = """
         import sys, jax, jaxdata

@@ -60,6 +60,7 @@ def _parameters(workdir):
     )
 
 
+@pytest.mark.slow
 def test_fashion_sample_learns(tmp_path):
     _, progress = finish(_start(tmp_path / "run", "--config=fashion_sample"))
     last = _metrics(tmp_path / "run")[-1]

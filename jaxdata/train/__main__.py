@@ -293,7 +293,11 @@ class Meter:
 
     def __init__(self, step: int, steps: int, batch_rows: int) -> None:
         self.bar = tqdm.tqdm(
-            initial=step, total=steps, unit="step", mininterval=1, disable=jax.process_index() > 0
+            initial=step,
+            total=steps,
+            bar_format="{percentage:3.0f}%|{bar}| {remaining} left{postfix}",
+            mininterval=1,
+            disable=jax.process_index() > 0,
         )
         self.batch_rows, self.steps, self.seconds, self.waited = batch_rows, 0, 0.0, 0.0
 
