@@ -11,6 +11,7 @@ from jaxdata._errors import DataError, some, suggest
 from jaxdata._sources import catalog
 from jaxdata._sources.source import source_paths
 from jaxdata._store.copy import Copy
+from jaxdata._store.created import latest
 from jaxdata._store.store import Store
 
 
@@ -33,7 +34,7 @@ def _splits(rows: dict[str, int]) -> str:
 def _copies(store: Store, name: str) -> list[Copy]:
     if spec := catalog.CATALOG.get(name):
         return [copy for split in spec.splits for copy in store.copies(name, split)]
-    created = store.created(name)
+    created = latest(store, name)
     return list(created.copies.values()) if created else []
 
 

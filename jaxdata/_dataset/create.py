@@ -16,9 +16,9 @@ from jaxdata._readers.arrays import Block, block_rows
 from jaxdata._sources import catalog
 from jaxdata._sources.rows import Rows
 from jaxdata._sources.source import Source, SourceArgument, describe, source_paths
+from jaxdata._store.created import Attempt, Created, latest
 from jaxdata._store.manifest import FIELD, NAME, Origin
-from jaxdata._store.store import Created, Store
-from jaxdata._store.writer import write_arrays
+from jaxdata._store.store import Store
 
 Arrays = Mapping[str, Any]
 
@@ -171,43 +171,29 @@ def _blocks(split: str, parts: Any) -> Iterator[Block]:
 
 
 def _store(store: Store, content: _Content, overwrite: bool) -> Created:
-    name = content.name
-    if not overwrite and (created := store.created(name)):
-        digests = {
-            s: write_arrays(None, "", content.blocks(s), f"the {s} split of {name}")
-            for s in content.splits
+    with Attempt(store, content.name, overwrite) as attempt:
+        fingerprints = {
+            split: attempt.write(split, content.blocks(split), origin)
+            for split, (_, origin) in content.splits.items()
         }
-        fingerprints = {split: written.fingerprint for split, written in digests.items()}
-        with contextlib.suppress(DataError):  # The store may be read-only.
-            store.sweep_created(name)
-    else:
-        generation = store.generation(name) + 1
-        key = store.key_for(generation)
-        try:
-            copies = {
-                split: store.add(
-                    name, split, key, content.blocks(split), origin, content.class_names
-                )
-                for split, (_, origin) in content.splits.items()
-            }
-            fingerprints = {split: copy.manifest.fingerprint for split, copy in copies.items()}
-            if not _sound_twin(store, content, fingerprints):
-                store.commit(name, Created(generation, copies, content.counts, content.class_names))
-        finally:
-            store.sweep_created(name, abandoned=key)
-        created = store.created(name)
-    if created is None or not content.matches(fingerprints, created):
-        raise DataError(
-            f"{store.backend.url(name)} already holds different content, stored before or at the "
-            "same time. Pass overwrite=True to replace it, or choose another name."
-        )
-    return created
+        if not attempt.outrun() and not _sound_twin(store, content, fingerprints):
+            attempt.commit(content.counts, content.class_names)
+    created = latest(store, content.name)
+    if created and content.matches(fingerprints, created):
+        return created
+    url = store.backend.url(content.name)
+    if overwrite or not created:
+        raise DataError(f"Another process replaced or removed {url} at the same time. Try again.")
+    raise DataError(
+        f"{url} already holds different content. Pass overwrite=True to replace it, or choose "
+        "another name."
+    )
 
 
 def _sound_twin(store: Store, content: _Content, fingerprints: Mapping[str, str]) -> bool:
     """Whether the same content is there, undamaged. Keeping it spares those who are reading it."""
     with contextlib.suppress(DataError):
-        if (created := store.created(content.name)) and content.matches(fingerprints, created):
+        if (created := latest(store, content.name)) and content.matches(fingerprints, created):
             for copy in created.copies.values():
                 copy.verify()
             return True

@@ -11,8 +11,9 @@ from jaxdata._sources import catalog, download
 from jaxdata._sources.source import Source, key_of
 from jaxdata._sources.spec import DatasetSpec, packaged
 from jaxdata._store.copy import Copy
+from jaxdata._store.created import Created, latest
 from jaxdata._store.manifest import NAME
-from jaxdata._store.store import Created, Store
+from jaxdata._store.store import Store
 
 
 @dataclasses.dataclass(frozen=True)
@@ -243,7 +244,7 @@ def check_name(name: object) -> str:
 def finder_for(name: str, store: Store, paths: tuple[str, ...], download: bool) -> Finder:
     if spec := catalog.lookup(check_name(name)):
         return CatalogFinder(spec.name, store, paths, download)
-    created = store.created(name) if NAME.fullmatch(name) else None
+    created = latest(store, name) if NAME.fullmatch(name) else None
     if created is None:
         store.backend.check_exists()
         known = list(dict.fromkeys([*catalog.CATALOG, *store.names()]))

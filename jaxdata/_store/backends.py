@@ -65,14 +65,14 @@ class Disk:
             return sorted(os.listdir(self.url(folder)))
         return []
 
-    def sizes(self, folder: str) -> dict[str, int]:
-        """The size of each file below `folder`."""
-        top, sizes = Path(self.url(folder)), {}
-        for parent, _, files in os.walk(top):
-            for path in (Path(parent, file) for file in files):
-                with contextlib.suppress(FileNotFoundError):
-                    sizes[path.relative_to(top).as_posix()] = path.stat().st_size
-        return sizes
+    def files(self, folder: str) -> list[str]:
+        """Each file below `folder`, by its path from there."""
+        top = self.url(folder)
+        return [
+            Path(parent, file).relative_to(top).as_posix()
+            for parent, _, files in os.walk(top)
+            for file in files
+        ]
 
     def read(self, path: str) -> bytes | None:
         with self._faults("read", path), contextlib.suppress(FileNotFoundError):
@@ -154,7 +154,7 @@ class Bucket:
     def _range(self, folder: str) -> Any:
         return ts.KvStore.KeyRange(f"{folder}/", f"{folder}0") if folder else ts.KvStore.KeyRange()
 
-    def _files(self, folder: str) -> list[str]:
+    def files(self, folder: str) -> list[str]:
         try:
             keys = self._call("list", self._range(folder))
         except DataError as error:
@@ -164,11 +164,7 @@ class Bucket:
         return [key.decode().removeprefix(f"{folder}/") for key in keys]
 
     def children(self, folder: str) -> list[str]:
-        return sorted({path.split("/")[0] for path in self._files(folder)})
-
-    def sizes(self, folder: str) -> dict[str, int]:
-        """tensorstore lists names alone, so each size is given as 0."""
-        return dict.fromkeys(self._files(folder), 0)
+        return sorted({path.split("/")[0] for path in self.files(folder)})
 
     def read(self, path: str) -> bytes | None:
         result = self._call("read", path)

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -84,7 +83,7 @@ class Copy:
         described, path = self.manifest.fields[field], f"{self.folder}/{field}"
         layout, checked = described.layout, self._checked[field]
         if (array := self._arrays.get((field, cache_bytes))) is None:
-            if self.backend.read(f"{path}/zarr.json") != json.dumps(layout.zarr()).encode():
+            if self.backend.read(f"{path}/zarr.json") != layout.zarr_json():
                 raise self._damaged(field, "its zarr.json is missing or differs from the manifest")
             array = open_array(self.backend, path, layout, cache_bytes=cache_bytes)
             self._arrays[field, cache_bytes] = array

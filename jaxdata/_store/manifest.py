@@ -117,6 +117,9 @@ class Layout:
             "codecs": [{"name": "sharding_indexed", "configuration": sharding}],
         }
 
+    def zarr_json(self) -> bytes:
+        return json.dumps(self.zarr()).encode()
+
     @classmethod
     def from_zarr(cls, metadata: dict[str, Any]) -> Self:
         shard = metadata["chunk_grid"]["configuration"]["chunk_shape"][0]

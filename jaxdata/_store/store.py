@@ -23,21 +23,11 @@ from jaxdata._store.backends import Disk, backend_at
 from jaxdata._store.copy import Copy, repair_advice
 from jaxdata._store.locks import locked
 from jaxdata._store.manifest import FIELD, FOLDER, KEY, NAME, Manifest, Origin
-from jaxdata._store.writer import write_arrays
+from jaxdata._store.writer import Written, write_arrays
 
 _MANIFEST = re.compile(rf"({KEY.pattern})\.json")
-_RECORD = re.compile(r"created\.([0-9a-f]{8})\.json")
-_DRAFT = "manifest.draft"
-
-
-@dataclasses.dataclass(frozen=True)
-class Created:
-    """A user's own dataset. One record commits all its splits together."""
-
-    generation: int
-    copies: Mapping[str, Copy]
-    class_counts: Mapping[str, int]
-    class_names: Mapping[str, tuple[str, ...]]
+RECORD = re.compile(r"created\.([0-9a-f]{8})\.json")
+DRAFT = "manifest.draft"
 
 
 class Store:
@@ -57,13 +47,13 @@ class Store:
 
     def names(self) -> list[str]:
         return [
-            name for name in self.backend.children("") if NAME.fullmatch(name) and self._owned(name)
+            name for name in self.backend.children("") if NAME.fullmatch(name) and self.owned(name)
         ]
 
-    def _owned(self, name: str) -> list[str]:
+    def owned(self, name: str) -> list[str]:
         """The paths under a name that are the store's own, records and manifests first."""
         children = self.backend.children(name)
-        paths = [f"{name}/{child}" for child in children if _RECORD.fullmatch(child)]
+        paths = [f"{name}/{child}" for child in children if RECORD.fullmatch(child)]
         for pattern in (_MANIFEST, FOLDER):
             for split in filter(FIELD.fullmatch, children):
                 inside = self.backend.children(f"{name}/{split}")
@@ -87,6 +77,40 @@ class Store:
         found = [copy for key in keys if (copy := self.copy(name, split, key))]
         return sorted(found, key=lambda copy: copy.manifest.written_ns)
 
+    @staticmethod
+    def new_folder(name: str, split: str, key: str) -> str:
+        return f"{name}/{split}/{key}.{secrets.token_hex(6)}"
+
+    def begin(self, folder: str) -> None:
+        """Shows at once, before any source is read, whether the store can be written."""
+        self.backend.write(f"{folder}/{DRAFT}", b"")
+
+    def publish(
+        self, folder: str, written: Written, origin: Origin, names: Mapping[str, tuple[str, ...]]
+    ) -> None:
+        """Describes the arrays in `folder`, and creates their manifest if the key has none."""
+        present = set(self.backend.files(folder))
+        for field, each in written.fields.items():
+            shards = map(each.layout.shard_file, range(each.layout.shards))
+            if not present.issuperset(f"{field}/{shard}" for shard in shards):
+                raise DataError(
+                    f"{self.backend.url(folder)} was removed while it was written. Try again."
+                )
+            self.backend.write(f"{folder}/{field}/zarr.json", each.layout.zarr_json())
+        self.backend.write(f"{folder}/zarr.json", b'{"zarr_format": 3, "node_type": "group"}')
+        body = {
+            "folder": folder.rsplit("/", 1)[1],
+            "fingerprint": written.fingerprint,
+            "fields": {field: each.to_json() for field, each in written.fields.items()},
+            "class_names": dict(names),
+            "source": dataclasses.asdict(origin),
+            "written_ns": time.time_ns(),
+            "statistics": written.statistics,
+        }
+        path = f"{folder.rsplit('.', 1)[0]}.json"
+        self.backend.publish(f"{folder}/{DRAFT}", path, documents.seal(body))
+        self.backend.delete(f"{folder}/{DRAFT}")
+
     def add(
         self,
         name: str,
@@ -97,35 +121,15 @@ class Store:
         class_names: Mapping[str, tuple[str, ...]],
     ) -> Copy:
         """Writes and commits a copy. If another writer commits the key first, returns theirs."""
-        folder = f"{name}/{split}/{key}.{secrets.token_hex(6)}"
+        folder = self.new_folder(name, split, key)
         try:
-            self.backend.write(f"{folder}/{_DRAFT}", b"")
+            self.begin(folder)
             written = write_arrays(self.backend, folder, blocks, f"the {split} split of {name}")
-            present = self.backend.sizes(folder)
-            for field, each in written.fields.items():
-                shards = map(each.layout.shard_file, range(each.layout.shards))
-                if not all(f"{field}/{file}" in present for file in ("zarr.json", *shards)):
-                    raise DataError(
-                        f"{self.backend.url(folder)} was removed while it was written. Try again."
-                    )
-            body = {
-                "folder": folder.rsplit("/", 1)[1],
-                "fingerprint": written.fingerprint,
-                "fields": {field: each.to_json() for field, each in written.fields.items()},
-                "class_names": dict(class_names),
-                "source": dataclasses.asdict(origin),
-                "written_ns": time.time_ns(),
-                "statistics": written.statistics,
-            }
-            self.backend.publish(
-                f"{folder}/{_DRAFT}", f"{name}/{split}/{key}.json", documents.seal(body)
-            )
-            self.backend.delete(f"{folder}/{_DRAFT}")
+            self.publish(folder, written, origin, class_names)
         except BaseException as error:
             winner = self.copy(name, split, key)
             if winner is None or winner.folder != folder:
-                self.backend.delete_folder(folder)
-                self.backend.prune(f"{name}/{split}", name)
+                self.delete(folder)
             if winner is None or not isinstance(error, DataError):
                 raise
         if (winner := self.sweep(name, split, key)) is None:
@@ -144,7 +148,7 @@ class Store:
         # Drafts go first: without links, a rival could still rename its own over the manifest.
         for folder in folders:
             with contextlib.suppress(DataError):
-                self.backend.delete(f"{folder}/{_DRAFT}")
+                self.backend.delete(f"{folder}/{DRAFT}")
         winner = self.copy(name, split, key)
         for folder in (folder for folder in folders if winner and folder != winner.folder):
             with contextlib.suppress(DataError):
@@ -158,81 +162,22 @@ class Store:
             with locked(self._lock_file(copy.name), waiting=None):
                 self.sweep(copy.name, copy.split, copy.key)
 
-    def created(self, name: str) -> Created | None:
-        """The latest generation of a user's own dataset."""
-        while generation := self.generation(name):
-            try:
-                return self._read_record(name, generation)
-            except DataError:
-                if self.generation(name) == generation:  # Otherwise it was replaced meanwhile.
-                    raise
-        return None
-
-    def _read_record(self, name: str, generation: int) -> Created:
-        path, copies = f"{name}/created.{generation:08x}.json", {}
-        data, repair = self.backend.read(path) or b"", repair_advice(self.backend, name)
-        with documents.unseal(data, self.backend.url(path), repair) as body:
-            for split, key in body["splits"].items():
-                documents.require(FIELD.fullmatch(split) and KEY.fullmatch(key), "list of splits")
-                if (copy := self.copy(name, split, key)) is None:
-                    raise ValueError(f"the manifest of its split {split} is missing")
-                copies[split] = copy
-            documents.require(copies, "list of splits")
-            counts = {field: int(count) for field, count in body["class_counts"].items()}
-            return Created(generation, copies, counts, documents.class_names_from_json(body))
-
-    def generation(self, name: str) -> int:
-        matches = map(_RECORD.fullmatch, self.backend.children(name))
-        return max((int(match[1], 16) for match in matches if match), default=0)
-
-    @staticmethod
-    def key_for(generation: int) -> str:
-        """A key that shows its generation, so that a later one knows it for debris."""
-        return f"{generation:08x}{secrets.token_hex(8)}"
-
-    def commit(self, name: str, new: Created) -> None:
-        """Makes `new` the dataset, unless another writer commits that generation first."""
-        keys = {split: copy.key for split, copy in new.copies.items()}
-        body = {"splits": keys, "class_counts": new.class_counts, "class_names": new.class_names}
-        draft = f"{next(iter(new.copies.values())).folder}/{_DRAFT}"
-        self.backend.publish(
-            draft, f"{name}/created.{new.generation:08x}.json", documents.seal(body)
-        )
-
-    def sweep_created(self, name: str, abandoned: str | None = None) -> None:
-        """Deletes older generations, the rivals of the latest, and the key `abandoned`."""
-        generation, live = self.generation(name), set[str]()
-        with contextlib.suppress(DataError):  # While the record is damaged, its keys are unknown.
-            if created := self.created(name):
-                generation = created.generation
-                live = {copy.key for copy in created.copies.values()}
-        for path in self._owned(name):
-            base = path.rsplit("/", 1)[1]
-            if record := _RECORD.fullmatch(base):
-                dead = bool(live) and int(record[1], 16) < generation
-            else:
-                older = bool(live) and int(base[:8], 16) <= generation
-                dead = base[:24] not in live and (older or base[:24] == abandoned)
-            if dead:
-                self._delete(path)
-            elif FOLDER.fullmatch(base) and base[:24] in live:
-                self.backend.delete(f"{path}/{_DRAFT}")
-
-    def _delete(self, path: str) -> None:
+    def delete(self, path: str) -> None:
+        """Deletes one of the `owned` paths."""
         (self.backend.delete if path.endswith(".json") else self.backend.delete_folder)(path)
         self.backend.prune(os.path.dirname(path), path.split("/")[0])
 
     def remove(self, name: str, downloads: Iterable[str]) -> None:
         """Deletes what the store wrote for a dataset, and no other file."""
         with self.lock(name):
-            for path in self._owned(name):
-                self._delete(path)
+            for path in self.owned(name):
+                self.delete(path)
             local = Disk(str(self.downloads(name)))
             for file in downloads:
                 local.delete(file)
                 local.delete(f"{file}.part")
             Disk(str(self.downloads(name).parent)).prune(name, "")
-            if left := self._owned(name):
+            if left := self.owned(name):
                 raise DataError(
                     f"Could not delete {self.backend.url(left[0])}. Check its permissions."
                 )

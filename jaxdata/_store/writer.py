@@ -4,8 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import hashlib
-import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -38,9 +37,14 @@ class Written:
 
 class _FieldWriter:
     def __init__(
-        self, backend: Backend | None, path: str, first: np.ndarray, sums: Sums | None
+        self,
+        backend: Backend | None,
+        path: str,
+        first: np.ndarray,
+        sums: Sums | None,
+        outrun: Callable[[], bool],
     ) -> None:
-        self._backend, self._path, self._sums = backend, path, sums
+        self._backend, self._path, self._sums, self._outrun = backend, path, sums, outrun
         row_bytes = first[:1].nbytes
         chunk = 1 << max(0, (CHUNK_BYTES // row_bytes).bit_length() - 1)
         shard = max(1, SHARD_BYTES // (chunk * row_bytes)) * chunk
@@ -91,11 +95,12 @@ class _FieldWriter:
             for future in futures:
                 future.result()
         except ValueError as error:
-            raise DataError(
-                f"Could not write {self._backend and self._backend.url(self._path)}: "
-                f"{brief(error)}. Check the space and the permissions there, or pass another "
-                "data_dir."
-            ) from error
+            if self._backend and not self._outrun():
+                raise DataError(
+                    f"Could not write {self._backend.url(self._path)}: {brief(error)}. Check the "
+                    "space and the permissions there, or pass another data_dir."
+                ) from error
+            self._backend = None
         self._in_flight.popleft()
         return buffer
 
@@ -103,8 +108,6 @@ class _FieldWriter:
         self._flush()
         while self._in_flight:
             self._wait()
-        if self._backend:
-            self._backend.write(f"{self._path}/zarr.json", json.dumps(self._layout.zarr()).encode())
         return Field(self._layout, self._sha256.hexdigest(), tuple(self._digests))
 
     def close(self) -> None:
@@ -116,9 +119,16 @@ class _FieldWriter:
 
 
 def write_arrays(
-    backend: Backend | None, folder: str, blocks: Iterable[Block], what: str
+    backend: Backend | None,
+    folder: str,
+    blocks: Iterable[Block],
+    what: str,
+    outrun: Callable[[], bool] = lambda: False,
 ) -> Written:
-    """Writes each field under `folder`. With no backend it only works out the digests."""
+    """Writes each field's shards under `folder`.
+
+    With no backend, or once a write has failed and `outrun()`, it only works out the digests.
+    """
     writers: dict[str, _FieldWriter] = {}
     with contextlib.ExitStack() as stack:
         for block in (block for block in blocks if len(block["image"])):
@@ -129,7 +139,9 @@ def write_arrays(
                 first, sums = kinds, Sums(block["image"].shape[1:])
                 for name in kinds:
                     own = sums if name == "image" else None
-                    writers[name] = _FieldWriter(backend, f"{folder}/{name}", block[name], own)
+                    writers[name] = _FieldWriter(
+                        backend, f"{folder}/{name}", block[name], own, outrun
+                    )
                     stack.callback(writers[name].close)
             if kinds != first:
                 raise DataError(
@@ -141,6 +153,4 @@ def write_arrays(
         if not writers:
             raise DataError(f"There are no rows in {what}. Give it at least one.")
         fields = {name: writer.finish() for name, writer in writers.items()}
-    if backend:
-        backend.write(f"{folder}/zarr.json", b'{"zarr_format": 3, "node_type": "group"}')
     return Written(fields, sums.to_json())
