@@ -88,8 +88,8 @@ def permute(key: Key, position: Any, size: Any) -> Any:
     xp = namespace(*key, position, size)
     x, size = words(position), words(size)
     shape = np.broadcast_shapes(key[0].shape, x.shape, size.shape)
-    rounds = np.arange(_ROUNDS, dtype=_U32).reshape(-1, *[1] * len(shape))
-    pivots, salts = draw(key, 2 * rounds) % size, draw(key, 2 * rounds + 1)
+    draws = draw(key, np.arange(2 * _ROUNDS, dtype=_U32).reshape(-1, *[1] * len(shape)))
+    pivots, salts = draws[::2] % size, draws[1::2]
 
     def swap_or_not(x: Words, pivot: Words, salt: Words) -> Words:
         partner = pivot - x
@@ -105,5 +105,5 @@ def permute(key: Key, position: Any, size: Any) -> Any:
         x = x | (pivots[0] & _U32(0))  # In a shard_map, a carry must start as varied as it ends.
         # Each turn of the loop is a kernel launch, but all 32 rounds in one kernel run slower.
         each = pivots, salts
-        x, _ = jax.lax.scan(lambda x, both: (swap_or_not(x, *both), None), x, each, unroll=8)
+        x, _ = jax.lax.scan(lambda x, both: (swap_or_not(x, *both), None), x, each, unroll=4)
     return x.astype(np.int32)

@@ -40,11 +40,18 @@ def apart(function: Callable[..., T], *arguments: Any) -> T:
 def padded_crop(image: jax.Array, corner: jax.Array, pixels: int) -> jax.Array:
     """An [H, W, C] crop of the zero-padded image, as one window of its flat bytes."""
     height, width, channels = image.shape
-    zeros = jnp.zeros(pixels * (width + 1) * channels, image.dtype)
-    start = (corner[0] * width + corner[1]) * channels
-    window = lax.dynamic_slice(
-        jnp.concatenate([zeros, image.ravel(), zeros]), [start], [image.size]
-    )
-    column = np.arange(width * channels, dtype=np.int32) // channels + corner[1] - pixels
-    inside = (column >= 0) & (column < width)  # The other columns came from a neighbouring row.
-    return jnp.where(inside, window.reshape(height, -1), 0).reshape(image.shape)
+    margin = pixels * (width + 1) * channels
+
+    def inside(left: jax.Array) -> jax.Array:
+        """All ones, but for the columns that come from a neighbouring row."""
+        column = np.arange(width * channels, dtype=np.int32) // channels + left - pixels
+        return ((column >= 0) & (column < width)).astype(image.dtype) * ~np.zeros((), image.dtype)
+
+    # Each of the two is many times slower than the other on the versions that do not get it.
+    if jax.__version_info__ < (0, 8):
+        padded = apart(lambda flat: jnp.pad(flat, margin), image.ravel())
+    else:
+        zeros = jnp.zeros(margin, image.dtype)
+        padded = jnp.concatenate([zeros, image.ravel(), zeros])
+    window = lax.dynamic_slice(padded, [(corner[0] * width + corner[1]) * channels], [image.size])
+    return (window.reshape(height, -1) & apart(inside, corner[1])).reshape(image.shape)

@@ -12,7 +12,7 @@ from jaxdata._batch import cpu
 from jaxdata._batch.order import Place, Tables
 from jaxdata._dataset.dataset import Dataset
 from jaxdata._errors import check_choice
-from jaxdata._hash import Use, draw, key_of
+from jaxdata._hash import Use, draw, key_of, namespace
 from jaxdata._store.arrays import digest_of
 
 MODES = ("channel", "pixel_mean", "unit", "symmetric", "nonzero", "dequantize")
@@ -36,23 +36,13 @@ class Normalizer:
             return (pixels != 0).astype(self.dtype)
         if self.mode == "dequantize":
             return _dequantize(place, pixels)
-        shape = pixels.shape[1:]
-        for table in tables.values():
-            if any(
-                size not in (1, wanted)
-                for size, wanted in zip(table.shape, shape[-3:], strict=True)
-            ):
-                raise ValueError(
-                    f"normalize has values of shape {table.shape}, which do not broadcast to "
-                    f"images of shape {shape} (after any augmentation). Use one value per channel."
-                )
-
-        def spread(tables: Tables) -> Tables:
-            return {name: jnp.broadcast_to(table, shape).ravel() for name, table in tables.items()}
-
-        # One long loop over each flat image vectorizes; one over three channels does not.
-        flat, rows = cpu.apart(spread, tables), pixels.reshape(len(pixels), -1).astype(jnp.float32)
-        return ((rows - flat["offset"]) * flat["scale"]).astype(self.dtype).reshape(pixels.shape)
+        shape = pixels.shape[-3:]
+        if any(table.shape not in (shape, (1, *shape[1:])) for table in tables.values()):
+            tables = cpu.apart(lambda tables: spread(tables, shape), tables)
+        # A loop along an image's row vectorizes; one over three channels does not.
+        rows = pixels.reshape(*pixels.shape[:-2], -1).astype(jnp.float32)
+        offset, scale = (tables[name].reshape(-1, rows.shape[-1]) for name in ("offset", "scale"))
+        return ((rows - offset) * scale).astype(self.dtype).reshape(pixels.shape)
 
     def undo(self, tables: Tables, image: Any) -> np.ndarray:
         if not getattr(image, "is_fully_addressable", True) and not image.is_fully_replicated:
@@ -70,6 +60,20 @@ class Normalizer:
         elif self.mode is not None:
             values = values / tables["scale"] + tables["offset"]
         return np.clip(np.rint(values), 0, 255).astype(np.uint8)
+
+
+def spread(tables: Tables, shape: tuple[int, ...]) -> Tables:
+    """Each table as [1 or H, W, C], for images of this shape."""
+    for table in tables.values():
+        if any(size not in (1, wanted) for size, wanted in zip(table.shape, shape, strict=True)):
+            raise ValueError(
+                f"normalize has values of shape {table.shape}, which do not broadcast to images "
+                f"of shape {shape} (after any augmentation). Use one value per channel."
+            )
+    return {
+        name: namespace(table).broadcast_to(table, (len(table), *shape[1:]))
+        for name, table in tables.items()
+    }
 
 
 def _dequantize(place: Place, pixels: jax.Array) -> jax.Array:

@@ -8,9 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import jax
 
-from jaxdata._loader.feed import Feed
-
-_MOST_READS_IN_FLIGHT = 8
+from jaxdata._loader.feed import MOST_THREADS, Feed
 
 
 class Prefetcher:
@@ -22,7 +20,7 @@ class Prefetcher:
 
     def __init__(self, feed: Feed, steps: range, depth: int) -> None:
         self._feed, self._steps, self._depth = feed, iter(steps), depth
-        threads = 1 if feed.in_memory else min(depth, _MOST_READS_IN_FLIGHT)
+        threads = 1 if feed.in_memory else min(depth, MOST_THREADS)
         self._executor = ThreadPoolExecutor(threads, "jaxdata-prefetch")
         self._ahead: collections.deque[Future[jax.Array]] = collections.deque()
         self.close = weakref.finalize(self, _stop, self._executor)
