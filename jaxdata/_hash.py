@@ -5,6 +5,7 @@ results are part of the public contract: golden tests pin them.
 """
 
 import enum
+import functools
 from typing import Any
 
 import jax
@@ -88,22 +89,20 @@ def permute(key: Key, position: Any, size: Any) -> Any:
     xp = namespace(*key, position, size)
     x, size = words(position), words(size)
     shape = np.broadcast_shapes(key[0].shape, x.shape, size.shape)
-    draws = draw(key, np.arange(2 * _ROUNDS, dtype=_U32).reshape(-1, *[1] * len(shape)))
-    pivots, salts = draws[::2] % size, draws[1::2]
+    rounds = draw(key, np.arange(2 * _ROUNDS, dtype=_U32).reshape(-1, 2, *[1] * len(shape)))
 
-    def swap_or_not(x: Words, pivot: Words, salt: Words) -> Words:
-        partner = pivot - x
+    def swap_or_not(x: Words, draws: Words) -> Words:
+        partner = draws[0] % size - x
         partner = xp.minimum(partner, partner + size)  # If it wrapped below zero, adding undoes it.
-        coin = mix(xp.maximum(x, partner) ^ salt) >> _U32(31)
+        coin = mix(xp.maximum(x, partner) ^ draws[1]) >> _U32(31)
         return x + (partner - x) * coin
 
     x = xp.broadcast_to(x, shape)
     if xp is np:
-        for pivot, salt in zip(pivots, salts, strict=True):
-            x = swap_or_not(x, pivot, salt)
+        x = functools.reduce(swap_or_not, rounds, x)
     else:
-        x = x | (pivots[0] & _U32(0))  # In a shard_map, a carry must start as varied as it ends.
-        # Each turn of the loop is a kernel launch, but all 32 rounds in one kernel run slower.
-        each = pivots, salts
-        x, _ = jax.lax.scan(lambda x, both: (swap_or_not(x, *both), None), x, each, unroll=4)
+        # In a shard_map, a carry must start as varied as it ends.
+        x = x | ((key[0] | key[1] | size) & _U32(0))
+        # Each turn of the loop is a kernel launch, but more rounds in one are slow to compile.
+        x, _ = jax.lax.scan(lambda x, draws: (swap_or_not(x, draws), None), x, rounds, unroll=2)
     return x.astype(np.int32)

@@ -66,6 +66,12 @@ def test_the_cpu_and_accelerator_translations_agree(toy, pixels):
         )
 
 
+@pytest.mark.parametrize("step", [Flip(), Translate(2), Cutout(3)], ids=str)
+def test_called_directly_they_take_floats_too(toy, step):
+    key, image = jax.random.key(1), toy[0]["image"]
+    assert np.array_equal(step(key, image.astype("f4")), step(key, image))
+
+
 def test_keys_differ_by_seed_epoch_position_and_place(toy):
     def stamp(key, image):
         assert str(jax.random.key_impl(key)) == "threefry2x32"

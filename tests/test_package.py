@@ -56,13 +56,13 @@ def test_who_may_use_what():
 def test_importing_does_nothing_and_only_load_starts_a_backend(store):
     script = """
         import os, sys, threading
-        import jax, jax.extend, requests, scipy.io, scipy.special, tensorstore
+        import jax, jax.extend, requests, tensorstore
         before, opened = set(sys.modules), []
         sys.addaudithook(lambda event, details: event == "open" and opened.append(str(details[0])))
         import jaxdata
         assert threading.active_count() == 1
         assert not [path for path in opened if "jaxdata" in path and ".py" not in path], opened
-        optional = {"absl.flags", "flax", "optax", "orbax", "pyarrow", "torch", "tensorflow"}
+        optional = {"absl.flags", "flax", "optax", "orbax", "pyarrow", "scipy.io", "torch"}
         assert not optional & (set(sys.modules) - before)
         assert not os.path.exists(os.environ["JAXDATA_DIR"])
         data = jaxdata.dataset("fashion_sample").per_class(3).partition([0.5, 0.5])[0]

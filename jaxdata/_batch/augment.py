@@ -57,7 +57,7 @@ class Translate:
 
     def __call__(self, key: jax.Array, image: jax.Array) -> jax.Array:
         corner = draw_below(key, 2 * self.pixels + 1, 2 * self.pixels + 1)
-        if self.mode == "reflect" or image.ndim > 3:
+        if self.mode == "reflect" or image.ndim > 3 or image.dtype != np.uint8:
             return self._crop(image, corner)
         on_cpu = functools.partial(cpu.padded_crop, pixels=self.pixels)
         return jax.lax.platform_dependent(image, corner, cpu=on_cpu, default=self._crop)

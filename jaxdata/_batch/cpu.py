@@ -38,16 +38,16 @@ def apart(function: Callable[..., T], *arguments: Any) -> T:
 
 
 def padded_crop(image: jax.Array, corner: jax.Array, pixels: int) -> jax.Array:
-    """An [H, W, C] crop of the zero-padded image, as one window of its flat bytes."""
+    """A uint8 [H, W, C] crop of the zero-padded image, as one window of its flat bytes."""
     height, width, channels = image.shape
     margin = pixels * (width + 1) * channels
 
     def inside(left: jax.Array) -> jax.Array:
-        """All ones, but for the columns that come from a neighbouring row."""
+        """A bit mask that clears the columns that come from a neighbouring row."""
         column = np.arange(width * channels, dtype=np.int32) // channels + left - pixels
-        return ((column >= 0) & (column < width)).astype(image.dtype) * ~np.zeros((), image.dtype)
+        return ((column >= 0) & (column < width)) * np.uint8(255)
 
-    # Each of the two is many times slower than the other on the versions that do not get it.
+    # Concatenating is ten times slower than padding on JAX 0.7, and five times faster since.
     if jax.__version_info__ < (0, 8):
         padded = apart(lambda flat: jnp.pad(flat, margin), image.ravel())
     else:

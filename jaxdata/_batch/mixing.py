@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.special
+import scipy  # Its parts load when first used.
 
 from jaxdata._batch.augment import box, draw_below
 from jaxdata._errors import check_int

@@ -9,7 +9,6 @@ import jax
 import jax.numpy as jnp
 from jax.sharding import AxisType, NamedSharding, PartitionSpec, get_abstract_mesh
 
-from jaxdata._batch import cpu
 from jaxdata._batch.mixing import Batch
 from jaxdata._batch.order import Tables
 from jaxdata._batch.recipe import Recipe
@@ -46,7 +45,7 @@ class Program:
     def _gather(self, tables: Tables, slots: jax.Array) -> Batch:
         order = self.recipe.order
         place = order.place(tables["seed"], tables[STEP], slots)
-        rows, mask = cpu.apart(order.at, tables["order"], place)
+        rows, mask = order.at(tables["order"], place)
         fields = {
             name: each.at[rows].get(mode="promise_in_bounds")
             for name, each in tables["columns"].items()

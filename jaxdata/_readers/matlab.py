@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-import scipy.io
+import scipy  # Its parts load when first used.
 
 from jaxdata._errors import DataError
 from jaxdata._readers import limits
