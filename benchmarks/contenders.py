@@ -87,10 +87,8 @@ def tf_data(images, labels, size, augmented):
         return tf.cast(tf.reshape(x, (size, -1)), tf.float32) * SCALE + SHIFT
 
     def batch(rows):
-        flip, corner = (
-            tf.random.uniform((size, 1, 1, 1)) < 0.5,
-            tf.random.uniform((2, size, 1), 0, 9, tf.int32),
-        )
+        flip = tf.random.uniform((size, 1, 1, 1)) < 0.5
+        corner = tf.random.uniform((2, size, 1), 0, 9, tf.int32)
         return prepare(tf.gather(pixels, rows), flip, corner), tf.gather(classes, rows)
 
     def epoch(_):
@@ -105,10 +103,8 @@ def tf_data(images, labels, size, augmented):
 def pytorch(images, labels, size, augmented):
     import torch
 
-    pixels, classes = (
-        torch.from_numpy(_padded(images) if augmented else images),
-        torch.from_numpy(labels),
-    )
+    pixels = torch.from_numpy(_padded(images) if augmented else images)
+    classes = torch.from_numpy(labels)
     scale, shift = torch.from_numpy(SCALE), torch.from_numpy(SHIFT)
 
     class Batches(torch.utils.data.Dataset):

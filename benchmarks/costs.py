@@ -36,10 +36,8 @@ def _in_new_process(function, store):
 
 def store(folder):
     """`store` residency beside a bare tensorstore read of the same random rows."""
-    loader, array = (
-        jaxdata.load("bench", data_dir=folder, batch_size=512, residency="store"),
-        _bare(folder, 16 << 20),
-    )
+    loader = jaxdata.load("bench", data_dir=folder, batch_size=512, residency="store")
+    array = _bare(folder, 16 << 20)
     rows = [np.asarray(batch["index"]) for batch in loader.stream(0, 40)]
 
     def bare():

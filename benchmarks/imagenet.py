@@ -46,10 +46,8 @@ def generate(edition, folder):
 
     digest = hashlib.sha256()
     for number, size in enumerate(SIZES, 1):
-        (images, labels), path = (
-            w.rows(size, (32, 32, 3), 1000, number),
-            Path(folder, f"train_data_batch_{number}"),
-        )
+        images, labels = w.rows(size, (32, 32, 3), 1000, number)
+        path = Path(folder, f"train_data_batch_{number}")
         digest.update(images)
         if edition == "t7":
             w.t7_batch(path.with_suffix(".t7"), images, labels + 1)

@@ -31,12 +31,10 @@ def _faults():
 
 @pytest.fixture
 def gcs(store, monkeypatch):
-    (control, fails), objects, lock, generations = (
-        _faults(),
-        {},
-        threading.Lock(),
-        itertools.count(1),
-    )
+    control, fails = _faults()
+    objects = {}
+    lock = threading.Lock()
+    generations = itertools.count(1)
 
     def described(name):
         return {
@@ -47,10 +45,8 @@ def gcs(store, monkeypatch):
 
     class Handler(Quiet):
         def answer(self):
-            url, body = (
-                urllib.parse.urlsplit(self.path),
-                self.rfile.read(int(self.headers.get("Content-Length", 0))),
-            )
+            url = urllib.parse.urlsplit(self.path)
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             query = dict(urllib.parse.parse_qsl(url.query))
             bucket, name = re.search(r"/b/([^/]+)/o/?(.*)", url.path).groups()
             if bucket != "bucket" or fails():
@@ -108,11 +104,9 @@ def gcs(store, monkeypatch):
     with serving(Handler) as url:
         monkeypatch.setenv("TENSORSTORE_GCS_HTTP_URL", url)
         monkeypatch.setenv("GOOGLE_AUTH_TOKEN_FOR_TESTING", "test")
-        control.scheme, control.endpoint_variable, control.names = (
-            "gs",
-            "TENSORSTORE_GCS_HTTP_URL",
-            lambda: list(objects),
-        )
+        control.scheme = "gs"
+        control.endpoint_variable = "TENSORSTORE_GCS_HTTP_URL"
+        control.names = lambda: list(objects)
         yield control
 
 
@@ -121,11 +115,9 @@ def s3(store, monkeypatch):
     import werkzeug.serving
     from moto.server import DomainDispatcherApplication, create_backend_app
 
-    (control, fails), moto, lock = (
-        _faults(),
-        DomainDispatcherApplication(create_backend_app),
-        threading.Lock(),
-    )
+    control, fails = _faults()
+    moto = DomainDispatcherApplication(create_backend_app)
+    lock = threading.Lock()
 
     def application(environ, respond):
         if (denied := environ["PATH_INFO"].startswith("/forbidden")) or fails():
@@ -139,10 +131,8 @@ def s3(store, monkeypatch):
 
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     server = werkzeug.serving.make_server("127.0.0.1", 0, application, threaded=True)
-    thread, url = (
-        threading.Thread(target=server.serve_forever, args=[0.01]),
-        f"http://127.0.0.1:{server.server_port}",
-    )
+    thread = threading.Thread(target=server.serve_forever, args=[0.01])
+    url = f"http://127.0.0.1:{server.server_port}"
     thread.start()
     settings = {
         "ENDPOINT_URL": url,

@@ -56,10 +56,8 @@ def test_matches_numpy_and_draws_uniformly(toy, case):
 
 @pytest.mark.parametrize("pixels", [0, 1, 8])
 def test_the_cpu_and_accelerator_translations_agree(toy, pixels):
-    image, corners = (
-        toy[0]["image"],
-        np.array(list(itertools.product(range(2 * pixels + 1), repeat=2)), "i4"),
-    )
+    image = toy[0]["image"]
+    corners = np.array(list(itertools.product(range(2 * pixels + 1), repeat=2)), "i4")
     for crop in (Translate(pixels)._crop, lambda *both: cpu.padded_crop(*both, pixels)):
         assert np.array_equal(
             jax.vmap(crop, (None, 0))(image, corners), _translations(image, pixels, "constant")

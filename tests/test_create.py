@@ -78,6 +78,14 @@ def test_wrong_arguments():
             jaxdata.create(name, **arguments)
 
 
+def test_train_and_test_are_themselves_in_any_letter_case():
+    data = jaxdata.create("mine", {"TEST": {"image": IMAGE[:1]}, "Train": {"image": IMAGE}})
+    assert jaxdata.info("mine").splits == {"test": 1, "train": 4} and len(data) == 4
+    assert jaxdata.dataset("mine", "TEST").stats.mean == pytest.approx(IMAGE.mean() / 255)
+    with pytest.raises(ValueError, match="letter case"):
+        jaxdata.create("other", {"a": {"image": IMAGE}, "A": {"image": IMAGE}})
+
+
 def test_classes_are_counted_over_all_splits():
     jaxdata.create(
         "mine",

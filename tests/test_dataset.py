@@ -158,6 +158,8 @@ def test_partition(toy, stratify):
     assert (np.abs(shares - np.outer(fractions, np.bincount(toy.labels))).max() < 1.1) == stratify
     with pytest.raises(ValueError, match="sums to 1"):
         toy.partition([0.5, 0.6])
+    with pytest.raises(ValueError, match="sums to 1"):
+        toy.partition("90/10")
 
 
 def test_partition_gives_tiny_classes_their_share():

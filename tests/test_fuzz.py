@@ -26,9 +26,7 @@ def test_mutated_input_gives_a_value_or_a_clear_error(target, tmp_path):
     for _ in range(1500):
         data = bytearray(rng.choice(seeds))
         for _ in range(rng.randint(1, 3)):
-            at, piece = (
-                rng.randrange(len(data) + 1),
-                rng.choice([rng.randbytes(1), b"", rng.choice(EDGES)]),
-            )
+            at = rng.randrange(len(data) + 1)
+            piece = rng.choice([rng.randbytes(1), b"", rng.choice(EDGES)])
             data[at : at + rng.choice([len(piece), len(piece), 0, 1, 8])] = piece
         fuzz.check(target, data)

@@ -73,10 +73,8 @@ def test_pinned_draws(case):
 @pytest.mark.parametrize("residency", ["device", "host", "store"])
 def test_what_a_release_stored_opens_whole(release, residency, store):
     folder = ROOT / "tests/released" / release
-    saved, before = (
-        json.loads((folder / "state.json").read_text()),
-        snapshot(shutil.copytree(folder / "store", store)),
-    )
+    saved = json.loads((folder / "state.json").read_text())
+    before = snapshot(shutil.copytree(folder / "store", store))
     loader = jaxdata.load(
         "mine",
         "all",

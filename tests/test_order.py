@@ -83,10 +83,8 @@ def test_every_input_bit_of_the_hash_flips_each_output_bit_half_the_time(varied,
         words[varied] = values
         return draw(key_of(Use.NOISE, *words[:3]), words[3])
 
-    values, bits = (
-        np.random.default_rng(0).integers(0, 2**32, 16000, "u4"),
-        np.arange(32, dtype="u4"),
-    )
+    values = np.random.default_rng(0).integers(0, 2**32, 16000, "u4")
+    bits = np.arange(32, dtype="u4")
     changes = hashed(values) ^ hashed(values ^ (1 << bits)[:, None])
     assert np.abs((changes[..., None] >> bits & 1).mean(1) - 0.5).max() < 0.02  # Five sigma.
 

@@ -91,6 +91,8 @@ def test_the_embedded_sample_is_the_start_of_each_class(real):
 
 def test_fashion_mnist_given_as_mnist_is_refused(real, store):
     with pytest.raises(jaxdata.DataError, match="belongs to fashion_mnist, not mnist"):
+        jaxdata.info("mnist", source=real / "fashion_mnist")
+    with pytest.raises(jaxdata.DataError, match="belongs to fashion_mnist, not mnist"):
         jaxdata.dataset("mnist", source=real / "fashion_mnist")
     assert not list(store.iterdir())
 

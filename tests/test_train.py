@@ -22,13 +22,17 @@ SMALL = [
 ]
 
 
-def _start(workdir, *flags, devices=1):
+def _start(workdir, *flags, devices=1, optimized=False):
+    """Compiling takes most of a short run, and half as long without XLA's optimizations."""
     return start(
         "-m",
         "jaxdata.train",
         f"--workdir={workdir}",
         *flags,
-        env={"JAX_NUM_CPU_DEVICES": str(devices)},
+        env={
+            "JAX_NUM_CPU_DEVICES": str(devices),
+            "JAX_DISABLE_MOST_OPTIMIZATIONS": str(not optimized),
+        },
         cwd=workdir.parent,
     )
 
@@ -44,10 +48,8 @@ def _saved(workdir):
 
 
 def _parameters(workdir):
-    path, checkpointer = (
-        workdir / f"checkpoints/{_saved(workdir)[-1]}/state",
-        ocp.PyTreeCheckpointer(),
-    )
+    path = workdir / f"checkpoints/{_saved(workdir)[-1]}/state"
+    checkpointer = ocp.PyTreeCheckpointer()
     as_numpy = jax.tree.map(
         lambda _: ocp.RestoreArgs(restore_type=np.ndarray),
         checkpointer.metadata(path).item_metadata.tree,
@@ -62,7 +64,7 @@ def _parameters(workdir):
 
 @pytest.mark.slow
 def test_fashion_sample_learns(tmp_path):
-    _, progress = finish(_start(tmp_path / "run", "--config=fashion_sample"))
+    _, progress = finish(_start(tmp_path / "run", "--config=fashion_sample", optimized=True))
     last = _metrics(tmp_path / "run")[-1]
     assert (last["step"], last["eval_rows"]) == (192, 500)
     assert 0.75 < last["eval_accuracy"] < last["eval_top5_accuracy"] <= 1 and last["train_loss"] < 1
@@ -73,10 +75,8 @@ def test_fashion_sample_learns(tmp_path):
 
 @pytest.mark.slow
 def test_a_run_killed_mid_epoch_ends_as_one_left_alone(tmp_path):
-    alone, killed = (
-        _start(tmp_path / "alone", *SMALL),
-        _start(tmp_path / "killed", *SMALL, "--checkpoint_every=3"),
-    )
+    alone = _start(tmp_path / "alone", *SMALL)
+    killed = _start(tmp_path / "killed", *SMALL, "--checkpoint_every=3")
     while not _saved(tmp_path / "killed") and killed.poll() is None:
         time.sleep(0.01)
     killed.kill()

@@ -83,10 +83,8 @@ def mat(path, **variables):
 
 
 def png(image, mode=None):
-    picture, buffer = (
-        Image.fromarray(image.squeeze(-1) if image.shape[-1] == 1 else image),
-        io.BytesIO(),
-    )
+    picture = Image.fromarray(image.squeeze(-1) if image.shape[-1] == 1 else image)
+    buffer = io.BytesIO()
     (picture.convert(mode) if mode else picture).save(buffer, "PNG", compress_level=0)
     return buffer.getvalue()
 

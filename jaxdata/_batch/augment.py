@@ -31,9 +31,8 @@ def box(shape: tuple[int, ...], centre: jax.Array, height: Any, width: Any) -> j
     """A mask, [H, W, 1], of a box around `centre`, cut off at the edges."""
     rows = np.arange(shape[-3], dtype=np.int32) - centre[0] + height // 2
     columns = np.arange(shape[-2], dtype=np.int32) - centre[1] + width // 2
-    return ((rows >= 0) & (rows < height))[:, None, None] & ((columns >= 0) & (columns < width))[
-        :, None
-    ]
+    in_rows, in_columns = (rows >= 0) & (rows < height), (columns >= 0) & (columns < width)
+    return in_rows[:, None, None] & in_columns[:, None]
 
 
 @dataclasses.dataclass(frozen=True)

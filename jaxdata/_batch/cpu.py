@@ -45,7 +45,7 @@ def padded_crop(image: jax.Array, corner: jax.Array, pixels: int) -> jax.Array:
     def inside(left: jax.Array) -> jax.Array:
         """A bit mask that clears the columns that come from a neighbouring row."""
         column = np.arange(width * channels, dtype=np.int32) // channels + left - pixels
-        return ((column >= 0) & (column < width)) * np.uint8(255)
+        return jnp.where((column >= 0) & (column < width), np.uint8(255), np.uint8(0))
 
     # Concatenating is ten times slower than padding on JAX 0.7, and five times faster since.
     if jax.__version_info__ < (0, 8):

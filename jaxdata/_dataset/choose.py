@@ -65,14 +65,14 @@ def per_class(labels: np.ndarray, names: Sequence[str], wanted: Any, seed: int) 
 
 
 def partition(labels: np.ndarray, fractions: Sequence[float], seed: int) -> list[np.ndarray]:
-    shares = np.asarray(fractions, np.float64)
+    shares = np.asarray(() if isinstance(fractions, str) else fractions, np.float64)
     if (
         shares.ndim != 1
         or not (shares >= 0).all()
         or not math.isclose(shares.sum(), 1, abs_tol=1e-6)
     ):
         raise ValueError(
-            f"fractions must be a list that sums to 1, such as [0.9, 0.1]; got {fractions}."
+            f"fractions must be a list that sums to 1, such as [0.9, 0.1]; got {fractions!r}."
         )
     # Each class is spread evenly along one line, so any cut of it takes its share of every class.
     sizes = np.bincount(labels, minlength=1)

@@ -1,12 +1,13 @@
 """Converts a catalog split into the store, and judges how it compares with the official one."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 
 from jaxdata._errors import DataError
 from jaxdata._progress import progress
 from jaxdata._readers.arrays import Block
 from jaxdata._sources.rows import Rows, lookalike
+from jaxdata._sources.select import Found
 from jaxdata._sources.source import Source, describe
 from jaxdata._sources.spec import DatasetSpec
 from jaxdata._store.copy import Copy
@@ -16,7 +17,7 @@ from jaxdata._store.store import Store
 
 def counted(
     blocks: Iterable[Block], description: str, total: int | None, delay: float = 0
-) -> Iterator[Block]:
+) -> Generator[Block, None, None]:
     with progress(description, total, " rows", delay=delay) as bar:
         for block in blocks:
             yield block
@@ -36,27 +37,27 @@ def convert(store: Store, source: Source, split: str, published_key: str | None 
     def blocks() -> Iterator[Block]:
         for number, block in enumerate(Rows(found)):
             if number == 0 and not published_key:
-                _refuse_lookalike(spec, source, split, block, found.entries[0].file.name)
+                refuse_lookalike(source, found, block)
             yield block
 
-    with contextlib.closing(
-        counted(blocks(), f"Converting {spec.name} {split}", spec.splits[split].rows)
-    ) as rows:  # type: ignore[type-var]
+    rows = counted(blocks(), f"Converting {spec.name} {split}", spec.splits[split].rows)
+    with contextlib.closing(rows):
         return store.add(spec.name, split, published_key or key, rows, origin, spec.classes().names)
 
 
-def _refuse_lookalike(
-    spec: DatasetSpec, source: Source, split: str, first: Block, name: str
-) -> None:
+def refuse_lookalike(source: Source, found: Found, first: Block) -> None:
+    """Raises if the split's first block shows that it belongs to another catalog dataset."""
+    spec = found.spec
+    assert spec
     other = lookalike(spec, first["label"])
-    if other is None and split != "test":  # KMNIST is known only by its test split.
+    if other is None and found.split != "test":  # KMNIST is known only by its test split.
         with contextlib.suppress(DataError, StopIteration):
-            if (test := source.beside(split, "test")) is not None:
+            if (test := source.beside(found.split, "test")) is not None:
                 other = lookalike(spec, next(iter(Rows(test)))["label"])
     if other not in (None, spec.name):
         raise DataError(
-            f"{name} belongs to {other}, not {spec.name}: the labels start as {other}'s do. Load "
-            f"it as {other!r}, or point source= at {spec.name}'s files."
+            f"{found.entries[0].file.name} belongs to {other}, not {spec.name}: the labels start "
+            f"as {other}'s do. Load it as {other!r}, or point source= at {spec.name}'s files."
         )
 
 

@@ -144,7 +144,14 @@ def _from_arrays(splits: Any) -> dict[str, tuple[Iterable[Block], Origin]]:
                 f"The split name {split!r} must be up to 60 letters, digits, '_' or '-', and not "
                 "'all'."
             )
-    return {split: (_blocks(split, parts), Origin("arrays")) for split, parts in splits.items()}
+    if len({split.lower() for split in splits}) < len(splits):
+        raise ValueError(f"The splits {some(splits)} must differ by more than letter case.")
+    # Shuffling, statistics and `index` go by these two names.
+    usual = {split: split.lower() for split in splits if split.lower() in ("train", "test")}
+    return {
+        usual.get(split, split): (_blocks(split, parts), Origin("arrays"))
+        for split, parts in splits.items()
+    }
 
 
 def _blocks(split: str, parts: Any) -> Iterator[Block]:

@@ -1,11 +1,14 @@
 """`info`: what a dataset holds, without downloading or converting."""
 
 import dataclasses
+import itertools
 import os
 from collections.abc import Mapping
 
+from jaxdata._dataset.convert import refuse_lookalike
 from jaxdata._dataset.finder import CatalogFinder, CreatedFinder, finder_for
 from jaxdata._errors import MissingError
+from jaxdata._sources import editions
 from jaxdata._sources.download import offline
 from jaxdata._sources.rows import Rows
 from jaxdata._sources.source import Source, SourceArgument, source_paths
@@ -86,6 +89,9 @@ def _in_source(finder: CatalogFinder) -> dict[str, tuple[int, str]]:
                 try:
                     found = source.find(split)[1]
                     facts[split] = Rows(found).count(), found.edition.name
+                    if found.edition is editions.IDX:  # The MNIST family shares its file names.
+                        for block in itertools.islice(Rows(found), 1):
+                            refuse_lookalike(source, found, block)
                 except MissingError as error:
                     missing.append(error)
     if not facts:

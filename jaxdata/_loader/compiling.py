@@ -12,7 +12,7 @@ import jax.numpy as jnp
 
 from jaxdata._batch.order import Tables
 from jaxdata._loader.placement import Placement
-from jaxdata._loader.program import Program
+from jaxdata._loader.program import Program, without_order
 
 
 @contextlib.contextmanager
@@ -33,11 +33,10 @@ def pinned(program: Program, tables: Tables) -> Program:
     """
     if not program.recipe.has_users_steps:
         return program
-    constants = {name: tables[name] for name in ("seed", "normalize")}
     with _own_settings(program.placement):
         text = (
             jax.jit(lambda *inputs: program.from_records(*inputs))
-            .lower(constants, _records_spec(program))
+            .lower(without_order(tables), _records_spec(program))
             .as_text()
         )
     return dataclasses.replace(program, users_code=hashlib.sha256(text.encode()).hexdigest())

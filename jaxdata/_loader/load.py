@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from jaxdata._batch import normalize as normalizing
+from jaxdata._batch.order import Tables
 from jaxdata._batch.recipe import Recipe, steps_of
 from jaxdata._batch.samplers import PK, Sampler, Weighted, schedule
 from jaxdata._dataset.dataset import MOST_SEED, Dataset, dataset
@@ -78,16 +79,14 @@ def load(
     hosts = Hosts(devices_of(sharding))
 
     @functools.cache
-    def opened() -> tuple[Dataset, dict[str, np.ndarray]]:
+    def opened() -> tuple[Dataset, Tables]:
         rows = _dataset(data, split, source, data_dir, download)
         return rows, normalizing.constants(normalize, rows)
 
     with hosts.together():  # Whatever can be refused before a download is.
         placement = place(batch_size, sharding)
-        seed, prefetch = (
-            check_int("seed", seed, 0, MOST_SEED),
-            check_int("prefetch", prefetch, 0, 1024),
-        )
+        seed = check_int("seed", seed, 0, MOST_SEED)
+        prefetch = check_int("prefetch", prefetch, 0, 1024)
         drop_remainder = check_bool("drop_remainder", drop_remainder)
         check_choice("residency", residency, residencies.RESIDENCIES)
         _check_shuffle(shuffle, sampler)

@@ -16,7 +16,7 @@ from jaxdata._loader.compiling import compiled
 from jaxdata._loader.feed import Feed
 from jaxdata._loader.iterator import Steps, refuse_if_unsafe
 from jaxdata._loader.on_device import MOST_STEP, OnDevice, column_specs, read_columns
-from jaxdata._loader.program import Program
+from jaxdata._loader.program import Program, without_order
 
 
 class Loader:
@@ -45,10 +45,8 @@ class Loader:
         self._prefetch = prefetch
         self._on_device: OnDevice | None = None
         self._feed: Feed | None = None
-        resident, used = (
-            residency == "device",
-            {name: tables[name] for name in ("seed", "normalize")},
-        )
+        resident = residency == "device"
+        used = without_order(tables)
         inputs = {**tables, "columns": column_specs(dataset._rows)} if resident else used
         with ThreadPoolExecutor(1, "jaxdata-compile") as helper:  # Compiles while rows are read.
             self._compiled = compiled(program, resident, inputs)

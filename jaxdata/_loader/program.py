@@ -18,6 +18,11 @@ from jaxdata._loader.records import STEP, Records
 Fetch = Callable[..., Batch]  # (tables, slots, *sharded) → those rows' fields, and STEP for each.
 
 
+def without_order(tables: Tables) -> Tables:
+    """What `Program.from_records` needs: the hosts have already chosen the rows."""
+    return {name: tables[name] for name in ("seed", "normalize")}
+
+
 def _reshaped(tree: Any, axes: int, shape: tuple[int, ...]) -> Any:
     """With the first `axes` axes of every array replaced by `shape`."""
     return jax.tree.map(lambda array: jnp.reshape(array, (*shape, *jnp.shape(array)[axes:])), tree)

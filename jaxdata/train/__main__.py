@@ -258,10 +258,8 @@ class Workdir:
                 )
             batches.set_state(run["data"])
             wanted = ocp.args.Composite(state=ocp.args.StandardRestore(state))
-            state, self.history = (
-                self.checkpoints.restore(step, args=wanted)["state"],
-                run["history"],
-            )
+            state = self.checkpoints.restore(step, args=wanted)["state"]
+            self.history = run["history"]
             say(f"Resumed from step {step} in {self.path}")
             if run["schedule"] != self.schedule:
                 say(f"It was trained with {run['schedule']}, and goes on with {self.schedule}")
@@ -310,11 +308,9 @@ class Meter:
     def update(self, steps: int, seconds: float, state: State) -> dict[str, float]:
         self.steps, self.seconds = self.steps + steps, self.seconds + seconds
         total, count = state["loss"].tolist()
-        loss, speed, share = (
-            total / count,
-            self.steps * self.batch_rows / self.seconds,
-            self.waited / self.seconds,
-        )
+        loss = total / count
+        speed = self.steps * self.batch_rows / self.seconds
+        share = self.waited / self.seconds
         self.bar.set_postfix_str(
             f"loss {loss:.3f}, {speed:,.0f} images/s, {share:.1%} waiting for data", False
         )
@@ -328,6 +324,10 @@ class Meter:
 def say(text: str) -> None:
     if jax.process_index() == 0:
         tqdm.tqdm.write(text)
+
+
+def brief(value: float) -> str:
+    return f"{value:.4f}" if value < 100 and value % 1 else f"{value:.0f}"
 
 
 def train() -> None:
@@ -351,11 +351,9 @@ def train() -> None:
                 for _ in range(count):
                     state = trainer.step(state, meter.timed(batches))
             jax.block_until_ready(state)
-            step, progress, metrics = (
-                step + count,
-                meter.update(count, time.perf_counter() - start, state),
-                None,
-            )
+            step += count
+            progress = meter.update(count, time.perf_counter() - start, state)
+            metrics = None
             if step == epoch_end:
                 metrics = {
                     "step": step,
@@ -363,12 +361,7 @@ def train() -> None:
                     **progress,
                     **trainer.evaluate(state, test),
                 }
-                say(
-                    "  ".join(
-                        f"{name} {value:{'.4f' if value < 100 and value % 1 else '.0f'}}"
-                        for name, value in metrics.items()
-                    )
-                )
+                say("  ".join(f"{name} {brief(value)}" for name, value in metrics.items()))
                 state["loss"] = jnp.zeros_like(state["loss"])
                 meter.restart()
             if workdir and step == save_at:
