@@ -57,7 +57,7 @@ def check_choice(name: str, value: object, choices: Iterable[str]) -> str:
 
 def check_int(name: str, value: object, low: int = 0, high: int = 2**31 - 1) -> int:
     """`value` as an int from `low` to `high`. NumPy and JAX integer scalars count."""
-    if getattr(value, "shape", None) == ():
+    if getattr(value, "shape", None) == () and "int" in str(getattr(value, "dtype", "")):
         value = value.item()  # type: ignore[attr-defined]
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be an integer; got {value!r}.")

@@ -43,6 +43,7 @@ def test_fields_are_narrowed_and_reach_the_batch_untouched():
         ({"label": np.eye(4, dtype=int)}, ValueError, "one integer per row"),
         ({"label": np.ones(4)}, TypeError, "integers"),
         ({"image": IMAGE / 255}, TypeError, "uint8"),
+        ({"image": [IMAGE[0], IMAGE[1, :1]]}, ValueError, "'image' differ in shape"),
         ({"image": IMAGE[0]}, ValueError, r"\[N, H, W\]"),
         ({"image": IMAGE[:0]}, jaxdata.DataError, "no rows"),
     ],
@@ -59,6 +60,8 @@ def test_wrong_arguments():
         (ValueError, "reserved for the catalog's cifar10", "CIFAR-10", {"splits": {"train": rows}}),
         (ValueError, "either splits= or source=", "mine", {}),
         (TypeError, "must map names", "mine", {"splits": rows}),
+        (TypeError, "order", "mine", {"splits": {"train": rows}, "class_names": {0: "a"}}),
+        (TypeError, "order", "mine", {"splits": {"train": rows}, "class_names": set("abcd")}),
         (ValueError, "not 'all'", "mine", {"splits": {"all": rows}}),
         (
             ValueError,
@@ -82,6 +85,8 @@ def test_train_and_test_are_themselves_in_any_letter_case():
     data = jaxdata.create("mine", {"TEST": {"image": IMAGE[:1]}, "Train": {"image": IMAGE}})
     assert jaxdata.info("mine").splits == {"test": 1, "train": 4} and len(data) == 4
     assert jaxdata.dataset("mine", "TEST").stats.mean == pytest.approx(IMAGE.mean() / 255)
+    jaxdata.create("three", {"test": {"image": IMAGE}, "Val": {"image": IMAGE[:2]}})
+    assert len(jaxdata.dataset("three", "validation")) == 2
     with pytest.raises(ValueError, match="letter case"):
         jaxdata.create("other", {"a": {"image": IMAGE}, "A": {"image": IMAGE}})
 
@@ -93,6 +98,13 @@ def test_classes_are_counted_over_all_splits():
     )
     assert jaxdata.dataset("mine", "a").num_classes == jaxdata.info("mine").num_classes == 7
     assert jaxdata.dataset("mine", "b+a").index.tolist() == [4, 5, 6, 7, 0, 1, 2, 3]
+
+
+def test_another_labels_classes_are_counted_over_the_whole_dataset():
+    splits = {"train": [0, 0, 2, -1], "test": [0, 0, 0, 0]}
+    train = jaxdata.create("mine", {s: {"image": IMAGE, "group": g} for s, g in splits.items()})
+    views = train[:2], jaxdata.dataset("mine", "test"), train.with_fields(group=[0, 1, 2, 2])[:1]
+    assert [view.with_label("group").num_classes for view in views] == [3, 3, 3]
 
 
 def test_the_same_content_again_succeeds_and_other_content_needs_overwrite(store):

@@ -201,3 +201,7 @@ def test_the_notebook_table_escapes_names(arrays):
     page = jaxdata.create("mine", {"train": arrays}, class_names=["<script>"] * 5)._repr_html_()
     assert "<script>" not in page and "&lt;script&gt;" in page
     assert page.count("data:image/png") == 10
+
+
+def test_a_set_of_classes_is_relabelled_in_the_datasets_order(toy):
+    assert toy.select_classes(set("edcba"), relabel=True).class_names == tuple("abcde")

@@ -46,6 +46,12 @@ def test_normalize_uses_the_train_split_and_can_be_undone(toy_dir, arrays, mode)
     np.testing.assert_array_equal(loader.denormalize(image), undone, strict=True)
 
 
+def test_denormalize_takes_a_crop(toy):
+    loader = jaxdata.load(toy, shuffle=False)
+    crop = np.asarray(loader.batch(0)["image"])[0, 1:3, 1:3]
+    assert np.array_equal(loader.denormalize(crop), toy[0]["image"][1:3, 1:3])
+
+
 def test_the_ends_of_the_range_and_a_channel_with_no_spread():
     data = jaxdata.create("ends", {"train": {"image": np.array([[[[0, 9]]], [[[255, 9]]]], "u1")}})
 
@@ -263,6 +269,9 @@ GRID = Mesh(np.array(jax.devices()).reshape(4, 2), ("x", "y"))
         ({"drop_remainder": True}, ValueError, "no steps"),
         ({"augment": [jaxdata.Flip]}, TypeError, r"Flip\(\)"),
         ({"augment": [lambda k, x: x / 2]}, TypeError, "uint8"),
+        ({"augment": [lambda k, x: x[:0]]}, ValueError, r"the shape \(0, 7, 3\)"),
+        ({"normalize": ("a", "b")}, ValueError, "normalize must be"),
+        ({"seed": jax.random.key(0)}, TypeError, "seed must be an integer"),
         ({"augment": [jaxdata.Mixup(1)]}, TypeError, "belongs in transform="),
         ({"transform": [jaxdata.Flip()]}, TypeError, "belongs in augment="),
         ({"transform": [lambda k, b: b["image"]]}, TypeError, "dict"),
@@ -338,8 +347,14 @@ def test_a_state_knows_a_partials_arguments(toy, values):
 
 @pytest.mark.parametrize("residency", ["device", "host"])
 def test_jaxs_debugging_settings_do_not_trip_the_loader(toy, residency):
-    with jax.numpy_rank_promotion("raise"), jax.transfer_guard("disallow"), jax.disable_jit():
-        loader = jaxdata.load(toy, batch_size=72, residency=residency, augment=[jaxdata.Cutout(2)])
+    augment = [jaxdata.Translate(1), jaxdata.Cutout(2)]
+    with (
+        jax.numpy_rank_promotion("raise"),
+        jax.numpy_dtype_promotion("strict"),
+        jax.transfer_guard("disallow"),
+        jax.disable_jit(),
+    ):
+        loader = jaxdata.load(toy, batch_size=72, residency=residency, augment=augment)
         batches = [loader.batch(0), next(iter(loader))]
     assert_same(*batches)
     assert_same(jax.jit(lambda step: loader.on_device().batch(step))(0), batches[0])

@@ -111,7 +111,10 @@ def normalizer(normalize: Normalize, dtype: Any) -> Normalizer:
 def _mean_and_std(pair: Any) -> tuple[np.ndarray, np.ndarray]:
     if len(pair) != 2:
         raise ValueError(f"normalize must be a pair (mean, std); got {len(pair)} items.")
-    mean, std = (np.asarray(each, np.float64) for each in pair)
+    try:
+        mean, std = (np.asarray(each, np.float64) for each in pair)
+    except ValueError as error:
+        raise ValueError(f"normalize must be (mean, std) in numbers; got {pair!r:.80}.") from error
     if not (np.isfinite(mean).all() and np.isfinite(std).all() and (std > 0).all()):
         raise ValueError("normalize needs a finite mean, and a finite std above 0.")
     if max(mean.ndim, std.ndim) > 3:

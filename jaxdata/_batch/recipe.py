@@ -155,7 +155,7 @@ def _augmented(step: Step, key_data: jax.Array, image: jax.Array) -> jax.Array:
             f"{getattr(result, 'dtype', type(result).__name__)}. Cast it, or use transform= for "
             "floats."
         )
-    if result.ndim < 3:
+    if result.ndim < 3 or not result.size:
         raise ValueError(
             f"The augment step {step} must return [..., H, W, C]; got the shape {result.shape}."
         )

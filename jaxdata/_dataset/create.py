@@ -104,8 +104,11 @@ def create(
         )
     if (splits is None) == (source is None):
         raise ValueError("create needs either splits= or source=, and not both.")
-    if isinstance(class_names, str) or not isinstance(class_names, Iterable | None):
-        raise TypeError(f"class_names must be a list of names; got {class_names!r}.")
+    unordered = isinstance(class_names, str | Mapping | set | frozenset)
+    if unordered or not isinstance(class_names, Iterable | None):
+        raise TypeError(
+            f"class_names must be a list of names, in the labels' order; got {class_names!r:.80}."
+        )
     names = {} if class_names is None else {"label": tuple(map(str, class_names))}
     store, overwrite = Store(data_dir), check_bool("overwrite", overwrite)
     with contextlib.ExitStack() as stack:
@@ -147,10 +150,10 @@ def _from_arrays(splits: Any) -> dict[str, tuple[Iterable[Block], Origin]]:
     if len({split.lower() for split in splits}) < len(splits):
         raise ValueError(f"The splits {some(splits)} must differ by more than letter case.")
     # Shuffling, statistics and `index` go by these two names.
-    usual = {split: split.lower() for split in splits if split.lower() in ("train", "test")}
+    names = [split.lower() if split.lower() in ("train", "test") else split for split in splits]
     return {
-        usual.get(split, split): (_blocks(split, parts), Origin("arrays"))
-        for split, parts in splits.items()
+        name: (_blocks(name, parts), Origin("arrays"))
+        for name, parts in zip(names, splits.values(), strict=True)
     }
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 from jaxdata._dataset import choose, html, splits
-from jaxdata._dataset.fields import as_field, as_labels
+from jaxdata._dataset.fields import as_field, as_labels, class_count
 from jaxdata._dataset.finder import Classes, Finder, finder_for
 from jaxdata._dataset.rows import Rows, frozen
 from jaxdata._errors import DataError, MissingError, check_bool, check_choice, check_int, some
@@ -139,6 +139,8 @@ class Dataset:
         if isinstance(classes, str) or not isinstance(classes, Iterable):
             raise TypeError(f"classes must be a list, such as [{classes!r}].")
         chosen = [choose.label_of(each, names) for each in classes]
+        if isinstance(classes, set | frozenset):  # Its order may differ in each process.
+            chosen.sort()
         if not chosen or len(set(chosen)) < len(chosen):
             raise ValueError(f"classes must name one or more classes, each once; got {chosen}.")
         renumbered = np.full(len(names), -1, np.int32)
@@ -170,7 +172,11 @@ class Dataset:
         """A view whose `label`, `class_names` and `num_classes` are those of another field."""
         check_choice("field", field, (name for name in self._rows.fields if name != "image"))
         labels = as_labels(field, self._rows.read(field))
-        classes = self._classes.get(field) or Classes(int(labels.max(initial=0)) + 1)
+        if (classes := self._classes.get(field)) is None:
+            # Counted over the whole dataset, so that all its splits and views agree.
+            copies = map(self._finder.copy, self._finder.splits)
+            columns = (copy.column(field) for copy in copies if field in copy.manifest.fields)
+            classes = Classes(max(map(class_count, columns)))
         return self._with({"label": labels}, {"label": classes})
 
     def with_fields(self, /, **arrays: npt.ArrayLike) -> "Dataset":
@@ -180,15 +186,15 @@ class Dataset:
                 "with_fields cannot replace image. Store new pixels with jaxdata.create."
             )
         fields = {name: as_field(name, values).copy() for name, values in arrays.items()}
-        classes: dict[str, Classes | None] = {name: None for name in fields if name != "label"}
+        classes = {name: Classes(class_count(values)) for name, values in fields.items()}
         for name, values in fields.items():
             if len(values) != len(self):
                 raise ValueError(
                     f"{name} needs one value for each of {len(self)} rows; got {len(values)}."
                 )
         if "label" in fields:
-            count = int(fields["label"].max(initial=0)) + 1
-            classes["label"] = known = self._classes.get("label") or Classes(count)
+            count = classes["label"].count
+            classes["label"] = known = self._classes.get("label", classes["label"])
             if count > known.count:
                 raise ValueError(
                     f"label holds {count - 1}, but {self.name} has {known.count} classes. For "
@@ -211,10 +217,8 @@ class Dataset:
     def _select(self, positions: np.ndarray | slice) -> "Dataset":
         return dataclasses.replace(self, _rows=self._rows.select(positions))
 
-    def _with(
-        self, fields: Mapping[str, np.ndarray], classes: Mapping[str, Classes | None]
-    ) -> "Dataset":
-        known = {field: each for field, each in {**self._classes, **classes}.items() if each}
+    def _with(self, fields: Mapping[str, np.ndarray], classes: Mapping[str, Classes]) -> "Dataset":
+        known = {**self._classes, **classes}
         return dataclasses.replace(self, _rows=self._rows.holding(fields), _classes=known)
 
     def __repr__(self) -> str:

@@ -18,7 +18,12 @@ def as_field(name: Any, values: Any) -> np.ndarray:
         raise ValueError(
             f"The field name {name!r} is reserved: every batch has it. Rename the field."
         )
-    array = np.asarray(values)
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(
+            f"The rows of the field {name!r} differ in shape. Resize or pad them to one."
+        ) from error
     if array.dtype.name == "bfloat16":
         array = array.astype(np.float32)
     if array.dtype.kind not in "biuf":
@@ -60,6 +65,11 @@ def as_labels(name: str, array: np.ndarray) -> np.ndarray:
             f"below {limits.CLASSES:,}. Renumber the classes, or use another field name."
         )
     return array.reshape(-1).astype(np.int32)
+
+
+def class_count(values: np.ndarray) -> int:
+    """Of a field that may become a label once a view has dropped the values that cannot be."""
+    return int(values.max(initial=0, where=values < np.int32(limits.CLASSES))) + 1
 
 
 def _narrowed(name: str, array: np.ndarray) -> np.ndarray:

@@ -67,7 +67,8 @@ def in_order(splits: Sequence[str]) -> list[str]:
 def resolve(split: str, dataset: str, splits: Sequence[str], val_is_test: bool) -> str:
     """The dataset's own name for a split."""
     wanted = split.lower()
-    alike = [each for each in splits if each.lower() == wanted or {wanted, each} <= set(VALIDATION)]
+    spellings = (wanted, *VALIDATION) if wanted in VALIDATION else (wanted,)
+    alike = [each for spelling in spellings for each in splits if each.lower() == spelling]
     if split in splits or alike:
         return split if split in splits else alike[0]
     if wanted in VALIDATION and "test" in splits:

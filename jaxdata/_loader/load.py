@@ -130,8 +130,6 @@ def load(
 
     with hosts.together():
         recipe = Recipe(order, augments, normalizer, transforms, rows.num_classes)
-        if not recipe.has_users_steps:  # Then the shape is known, and the program has less to do.
-            constants = normalizing.spread(constants, rows.image_shape)
         program = Program(recipe, placement, records)
         tables = {"seed": np.array(seed, np.uint32), "order": order_tables, "normalize": constants}
         return Loader(rows, pinned(program, tables), tables, identity, residency, prefetch)

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from jaxdata._batch.mixing import Batch
+from jaxdata._batch.normalize import spread
 from jaxdata._batch.order import Tables
 from jaxdata._dataset.dataset import Dataset
 from jaxdata._errors import check_int
@@ -41,6 +42,9 @@ class Loader:
         prefetch: int,
     ) -> None:
         self.dataset, self.residency, self.next_epoch = dataset, residency, 0
+        self._constants = tables["normalize"]
+        if not program.recipe.has_users_steps:  # Then the shape is known, and this compiles sooner.
+            tables = {**tables, "normalize": spread(self._constants, dataset.image_shape)}
         self._program, self._host_tables, self._identity = program, tables, identity
         self._prefetch = prefetch
         self._on_device: OnDevice | None = None
@@ -112,7 +116,7 @@ class Loader:
 
     def denormalize(self, image: Any) -> np.ndarray:
         """Undoes `normalize` on an image or a batch of them, giving uint8 for display."""
-        return self._program.recipe.normalizer.undo(self._host_tables["normalize"], image)
+        return self._program.recipe.normalizer.undo(self._constants, image)
 
     def __repr__(self) -> str:
         data, mesh = self.dataset, self.sharding.mesh
