@@ -97,7 +97,13 @@ def flatten(x: jax.Array) -> jax.Array:
 def halve(x: jax.Array) -> jax.Array:
     """2 × 2 max pooling; an odd last row or column is dropped."""
     rows, height, width = len(x), x.shape[1] // 2, x.shape[2] // 2
-    return x[:, : 2 * height, : 2 * width].reshape(rows, height, 2, width, 2, -1).max((2, 4))
+    x = x[:, : 2 * height, : 2 * width].reshape(rows, height, 2, width, 2, -1)
+    # `nnx.max_pool` is slow on the CPU, and the gradient of `max` is NaN if XLA computes its input
+    # twice and rounds differently.
+    for axis in (2, 3):
+        first, second = jnp.unstack(x, axis=axis)
+        x = jnp.where(first > second, first, second)
+    return x
 
 
 def build_model(image_shape: tuple[int, ...], classes: int) -> nnx.Module:
