@@ -226,6 +226,7 @@ def _hostile(src):
     }
 
 
+@pytest.mark.slow
 def test_limits_refuse_within_a_cap_on_memory_and_time(src):
     cases = _hostile(src)
     script = """

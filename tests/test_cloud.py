@@ -28,7 +28,7 @@ def when_both_have_written(*arguments):
     open(f"{folder}/{me}", "w").close()
     deadline = time.monotonic() + 100
     while len(os.listdir(folder)) < 2 and time.monotonic() < deadline:
-        time.sleep(0.001)
+        time.sleep(0.01)
     publish(*arguments)
 
 Bucket.publish = when_both_have_written
@@ -74,6 +74,9 @@ for url in sys.argv[1:]:
 """
 
 
+@pytest.mark.parametrize(
+    "bucket", [pytest.param("gcs", marks=pytest.mark.slow), "s3"], indirect=True
+)
 def test_a_missing_or_forbidden_bucket_says_which(bucket):
     errors = run(ATTEMPT, f"{bucket.scheme}://absent", f"{bucket.scheme}://forbidden/x")
     assert (

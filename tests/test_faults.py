@@ -1,6 +1,7 @@
 """Kills, crowds, full disks and damage: the right bytes, or an error that says what to do."""
 
 import errno
+import glob
 import hashlib
 import itertools
 import os
@@ -92,19 +93,22 @@ def test_sigkill_at_random_moments(loading, store):
     began = time.monotonic()
     assert _go(process).stdout.readline() == expected
     duration, _ = time.monotonic() - began, finish(process)
-    for number in range(kills := int(os.environ.get("JAXDATA_KILLS", "4"))):
+    kills = int(os.environ.get("JAXDATA_KILLS", "3"))
+    signs = "_downloads/*/*", "*/train/*/image", "*/train/*.json"
+    # Two moments go by files, so that the stages differ however the machine's speed varies.
+    moments = [duration * (number + rng.random()) / kills for number in range(kills)]
+    for moment in (signs[0], *moments, signs[-1]):
         shutil.rmtree(store)
         victim, survivor = launch(2)
         _go(victim)
-        time.sleep(duration * (number + rng.random()) / kills)
+        if moment in signs:
+            while not glob.glob(moment, root_dir=store) and victim.poll() is None:
+                time.sleep(0.001)
+        else:
+            time.sleep(moment)
         victim.kill()
         victim.communicate()
-        stages.add(
-            tuple(
-                bool(list(store.glob(left)))
-                for left in ("_downloads/*/*.part", "*/train/*/image", "*/train/*.json")
-            )
-        )
+        stages.add(tuple(bool(list(store.glob(sign))) for sign in signs))
         assert finish(_go(survivor))[0] == expected
         _assert_no_debris(store)
     assert len(stages) > 1
@@ -284,12 +288,11 @@ def _damage(rng, root):
     return kind, path
 
 
-def test_200_cases_of_damage_never_give_a_wrong_batch(
-    arrays, store, tmp_path, small_shards, capsys
-):
+@pytest.mark.parametrize("cases", [30, pytest.param(200, marks=pytest.mark.slow)])
+def test_damage_never_gives_a_wrong_batch(arrays, store, tmp_path, small_shards, cases):
     jaxdata.create("mine", {"train": arrays})
     sound, rng = store.rename(tmp_path / "sound"), random.Random(0)
-    for _ in range(200):
+    for _ in range(cases):
         shutil.rmtree(store, ignore_errors=True)
         case = _damage(rng, shutil.copytree(sound, store))
         for residency in ("device", "host", "store"):

@@ -1,5 +1,6 @@
 """One stream, whatever the devices, the residency or the way in which it is asked for."""
 
+import collections
 import re
 
 import jax
@@ -16,6 +17,9 @@ import jaxdata
 
 DEVICES = np.array(jax.devices())
 AUTO, EXPLICIT = AxisType.Auto, AxisType.Explicit
+
+
+Expected = collections.namedtuple("Expected", "arguments batches other_seed")
 
 
 def _grid(*kinds):
@@ -39,20 +43,28 @@ OTHER = {
 }
 
 
-def _quick_for(topologies, *quick):
-    return [
-        pytest.param(name, marks=() if name in quick else pytest.mark.slow) for name in topologies
-    ]
+def _quick_for(cases, *quick):
+    return [pytest.param(case, marks=() if case in quick else pytest.mark.slow) for case in cases]
+
+
+def _expected(toy, arguments):
+    """The arguments, and for two seeds the batches of `STEPS` from one device with no thread."""
+    plain = {"sharding": DEVICES[0], "residency": "host", "prefetch": 0}
+    seeds = arguments["seed"], 1
+    loaders = [jaxdata.load(toy, **arguments | plain | {"seed": seed}) for seed in seeds]
+    batches = ([jax.device_get(loader.batch(step)) for step in STEPS] for loader in loaders)
+    return Expected(arguments, *batches)
 
 
 @pytest.fixture(scope="module")
-def expected(toy):
-    """For each of two seeds, the batches of `STEPS`, from one device with no thread."""
-    plain = {"sharding": DEVICES[0], "residency": "host", "prefetch": 0}
-    loaders = [
-        jaxdata.load(toy, **ARGUMENTS | plain | {"seed": seed}) for seed in (ARGUMENTS["seed"], 1)
-    ]
-    return [[jax.device_get(loader.batch(step)) for step in STEPS] for loader in loaders]
+def full(toy):
+    return _expected(toy, ARGUMENTS)
+
+
+@pytest.fixture(scope="module")
+def light(toy):
+    """One step of each kind, which compiles in half the time."""
+    return _expected(toy, ARGUMENTS | {"augment": [jaxdata.Translate(2)]})
 
 
 @pytest.fixture
@@ -69,9 +81,9 @@ def _check_loop(toy, expected, batch_size, sharding, residency, prefetch):
         "residency": residency,
         "prefetch": prefetch,
     }
-    loader = jaxdata.load(toy, **ARGUMENTS | where)
+    loader = jaxdata.load(toy, **expected.arguments | where)
     for step, batch, wanted in zip(
-        STEPS, loader.stream(STEPS.start, STEPS.stop), expected[0], strict=True
+        STEPS, loader.stream(STEPS.start, STEPS.stop), expected.batches, strict=True
     ):
         assert_same(batch, wanted)
         assert_same(loader.batch(step), wanted)
@@ -91,35 +103,37 @@ def _check_traced(loader, expected):
     seeds = np.array([ARGUMENTS["seed"], 1], np.uint32)
     one, scanned, mapped = jax.jit(everything)(loader.on_device(), np.array(STEPS), seeds)
     assert one["image"].sharding.is_equivalent_to(loader.sharding, one["image"].ndim)
-    assert_same(one, expected[0][1])
-    assert_same(scanned, jax.tree.map(lambda *each: np.stack(each), *expected[0]))
-    assert_same(mapped, jax.tree.map(lambda *each: np.stack(each), expected[0][1], expected[1][1]))
+    assert_same(one, expected.batches[1])
+    assert_same(scanned, jax.tree.map(lambda *each: np.stack(each), *expected.batches))
+    assert_same(
+        mapped,
+        jax.tree.map(lambda *each: np.stack(each), expected.batches[1], expected.other_seed[1]),
+    )
 
 
-@pytest.mark.parametrize("x64", [False, True], indirect=True)
+@pytest.mark.parametrize("x64", _quick_for([False, True], False), indirect=True)
 @pytest.mark.parametrize("topology", _quick_for(MAIN, "8 devices"))
-def test_the_matrix(toy, expected, topology, x64):
+def test_the_matrix(toy, full, topology, x64):
     for residency in ("device", "host", "store"):
         for prefetch in (0, 4):
-            loader = _check_loop(toy, expected, *MAIN[topology], residency, prefetch)
-    _check_traced(loader, expected)
+            loader = _check_loop(toy, full, *MAIN[topology], residency, prefetch)
+    _check_traced(loader, full)
 
 
-@pytest.mark.parametrize("topology", _quick_for(OTHER, "half explicit", "pmap"))
-def test_any_sharding(toy, expected, topology):
-    _check_traced(_check_loop(toy, expected, *OTHER[topology], "host", 2), expected)
+@pytest.mark.parametrize("topology", _quick_for(OTHER, "half explicit"))
+def test_any_sharding(toy, light, topology):
+    _check_traced(_check_loop(toy, light, *OTHER[topology], "host", 2), light)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("topology", OTHER)
-def test_any_sharding_with_resident_rows(toy, expected, topology):
-    loader = _check_loop(toy, expected, *OTHER[topology], "device", 2)
+@pytest.mark.parametrize("topology", _quick_for(OTHER, "pmap"))
+def test_any_sharding_with_resident_rows(toy, light, topology):
+    loader = _check_loop(toy, light, *OTHER[topology], "device", 2)
     with jax.set_mesh(Mesh(DEVICES[:2], ("other",))):
-        assert_same(loader.on_device().batch(STEPS[0], seed=1), expected[1][0])
+        assert_same(loader.on_device().batch(STEPS[0], seed=1), light.other_seed[0])
     inside = jax.shard_map(
         lambda data: data.batch(STEPS[0]), mesh=loader.sharding.mesh, in_specs=P(), out_specs=P()
     )
-    assert_same(jax.jit(inside)(loader.on_device()), expected[0][0])
+    assert_same(jax.jit(inside)(loader.on_device()), light.batches[0])
 
 
 @pytest.mark.parametrize(

@@ -91,9 +91,8 @@ def test_copies_that_differ_need_a_source_unless_one_is_official(src):
     jaxdata.dataset("kmnist", source=w.idx(src / "b", *B))
     with pytest.raises(jaxdata.DataError, match=r"several copies.*Pass source="):
         jaxdata.dataset("kmnist")
-    jaxdata.dataset(
-        "kmnist", source=w.idx(src / "c", np.zeros((60000, 28, 28, 1), "u1"), np.zeros(60000))
-    )
+    w.npz(src / "c/train.npz", x=np.zeros((60000, 28, 28), "u1"), y=np.zeros(60000, "u1"))
+    jaxdata.dataset("kmnist", source=src / "c")
     assert jaxdata.dataset("kmnist").official  # All that the catalog knows of it is its size.
 
 

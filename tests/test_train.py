@@ -23,7 +23,7 @@ SMALL = [
 
 
 def _start(workdir, *flags, devices=1, optimized=False):
-    """Compiling takes most of a short run, and half as long without XLA's optimizations."""
+    """Without its optimizations XLA compiles sooner, and its kernels may round differently."""
     return start(
         "-m",
         "jaxdata.train",
