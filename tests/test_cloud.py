@@ -74,9 +74,7 @@ for url in sys.argv[1:]:
 """
 
 
-@pytest.mark.parametrize(
-    "bucket", [pytest.param("gcs", marks=pytest.mark.slow), "s3"], indirect=True
-)
+@pytest.mark.slow(versions=True)
 def test_a_missing_or_forbidden_bucket_says_which(bucket):
     errors = run(ATTEMPT, f"{bucket.scheme}://absent", f"{bucket.scheme}://forbidden/x")
     assert (

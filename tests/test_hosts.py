@@ -36,6 +36,7 @@ def test_two_hosts_give_the_stream_of_one_and_resume_its_state(toy, toy_dir, tmp
             assert_same({name: np.array(batch[name], wanted[name].dtype) for name in batch}, wanted)
 
 
+@pytest.mark.slow(versions=True)
 def test_each_host_reads_only_its_rows_even_if_rows_are_fewer_than_devices(toy_dir, tmp_path):
     results, _ = _two_hosts(tmp_path, "local_work", toy_dir)
     assert [(result["read"], result["own"]) for result in results] == [
@@ -52,6 +53,7 @@ def test_each_host_reads_only_its_rows_even_if_rows_are_fewer_than_devices(toy_d
         assert result["pmap"] == [[0, 1], [2, 3], [4, 5], [6, 7]]
 
 
+@pytest.mark.slow(versions=True)
 def test_if_one_host_fails_or_differs_all_raise(toy_dir, tmp_path):
     damaged = shutil.copytree(toy_dir, tmp_path / "damaged")
     next(damaged.glob("toy/train/*/image/c/0/0/0/0")).write_bytes(b"")

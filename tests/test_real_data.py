@@ -1,6 +1,7 @@
 """The full MNIST, Fashion-MNIST and CIFAR-10, against figures computed with plain NumPy."""
 
 import gzip
+import struct
 
 import idx2numpy
 import numpy as np
@@ -113,7 +114,10 @@ def _cifar(real, name):
 
 
 MNIST_EDITIONS = {
-    "gzipped IDX": lambda src, split, x, y: w.idx(src, x, y, split, ".gz"),
+    "gzipped IDX": lambda src, split, x, y: [
+        w.save(src / f"{split}-images.gz", struct.pack(">4i", 2051, len(x), 28, 28) + x.tobytes()),
+        w.save(src / f"{split}-labels.gz", struct.pack(">2i", 2049, len(y)) + bytes(y.tolist())),
+    ],
     "npz pairs": lambda src, split, x, y: [
         w.npz(src / f"{split}-imgs.npz", arr_0=x[..., 0]),
         w.npz(src / f"{split}-labels.npz", arr_0=y),

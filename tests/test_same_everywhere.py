@@ -1,6 +1,7 @@
 """One stream, whatever the devices, the residency or the way in which it is asked for."""
 
 import collections
+import itertools
 import re
 
 import jax
@@ -111,8 +112,14 @@ def _check_traced(loader, expected):
     )
 
 
-@pytest.mark.parametrize("x64", _quick_for([False, True], False), indirect=True)
-@pytest.mark.parametrize("topology", _quick_for(MAIN, "8 devices"))
+@pytest.mark.parametrize(
+    ("topology", "x64"),
+    [
+        pytest.param(*case, marks=pytest.mark.slow(versions=case == ("8 devices", True)))
+        for case in itertools.product(MAIN, (False, True))
+    ],
+    indirect=["x64"],
+)
 def test_the_matrix(toy, full, topology, x64):
     for residency in ("device", "host", "store"):
         for prefetch in (0, 4):
@@ -191,6 +198,7 @@ def test_64_devices_need_no_collective(toy_dir):
     assert found == [False, False, True]  # Mixup's neighbour shows that one would be seen.
 
 
+@pytest.mark.slow(versions=True)
 @pytest.mark.parametrize("platform", ["cuda", "tpu", "cpu"])
 def test_accelerators_get_no_callback_and_no_cpu_trick(toy, platform):
     loader = jaxdata.load(toy, **ARGUMENTS, residency="host")

@@ -154,6 +154,7 @@ def test_every_config_runs_a_few_steps(config, src, tmp_path):
             f"--data_source={src}",
             "--steps=2",
             "--data_batch_size=4",
+            "--depth=1",
         )
     )
     (line,) = _metrics(tmp_path / "run")
