@@ -8,7 +8,7 @@ from typing import Any
 
 from jaxdata._dataset.convert import counted
 from jaxdata._dataset.dataset import Dataset, open_split
-from jaxdata._dataset.fields import as_field
+from jaxdata._dataset.fields import as_field, class_count
 from jaxdata._dataset.finder import CreatedFinder, check_name
 from jaxdata._dataset.splits import in_order
 from jaxdata._errors import DataError, MissingError, check_bool, some
@@ -49,7 +49,7 @@ class _Content:
                 f"of {self.image_shape}. All images of a dataset must have one shape."
             )
         for field in {"label", *self.names} & set(block):
-            count, names = int(block[field].max(initial=0)) + 1, self.names.get(field, ())
+            count, names = class_count(block[field]), self.names.get(field, ())
             if names and count > len(names):
                 raise ValueError(
                     f"The split {split} has the {field} {count - 1}, which is out of range for "
