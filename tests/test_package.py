@@ -62,8 +62,8 @@ def test_importing_does_nothing_and_only_load_starts_a_backend(store):
         import jaxdata
         assert threading.active_count() == 1
         assert not [path for path in opened if "jaxdata" in path and ".py" not in path], opened
-        optional = {"absl.flags", "flax", "optax", "orbax", "pyarrow", "scipy.io", "torch"}
-        assert not optional & (set(sys.modules) - before)
+        optional = {"absl.flags", "flax", "optax", "orbax", "pyarrow", "torch", "tensorflow"}
+        assert not (optional | {"scipy.io"}) & (set(sys.modules) - before)
         assert not os.path.exists(os.environ["JAXDATA_DIR"])
         data = jaxdata.dataset("fashion_sample").per_class(3).partition([0.5, 0.5])[0]
         jaxdata.create("mine", {"train": data.read()})
