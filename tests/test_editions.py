@@ -1,6 +1,7 @@
 """Each edition gives back the rows that an independent writer put in."""
 
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -85,6 +86,13 @@ def test_npz_pairs(src, order):
 def test_flat_parquet(src):
     w.flat_parquet(src / "train.parquet", *GREY)
     _check("mnist", src, *GREY, "parquet")
+
+
+def test_parquet_says_why_pyarrow_cannot_be_imported(src, monkeypatch):
+    w.flat_parquet(src / "train.parquet", *GREY)
+    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
+    with pytest.raises(jaxdata.DataError, match=r"None in sys\.modules.*`parquet` extra"):
+        jaxdata.dataset("mnist", source=src)
 
 
 def test_hub_parquet_in_several_files(src):

@@ -1,7 +1,9 @@
 """The reference trainer, run as users run it."""
 
 import json
+import shutil
 import time
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -10,6 +12,7 @@ import pytest
 import writers as w
 from helpers import finish, free_port, start
 
+import jaxdata
 from jaxdata import _configs
 
 SMALL = [
@@ -71,6 +74,29 @@ def test_fashion_sample_learns(tmp_path):
     assert (
         "waiting for data" in progress and "--width=16" in (tmp_path / "run/flags.cfg").read_text()
     )
+
+
+@pytest.mark.slow(versions=True)
+def test_a_copy_of_the_file_trains_and_resumes(tmp_path):
+    script = shutil.copy(Path(jaxdata.__file__).parent / "train/__main__.py", tmp_path / "mine.py")
+    flags = [*SMALL, f"--workdir={tmp_path}/run", "--data_eval_split=test[:8]"]
+    quick = {"JAX_NUM_CPU_DEVICES": "1", "JAX_DISABLE_MOST_OPTIMIZATIONS": "True"}
+    finish(start(script, *flags, "--steps=2", env=quick))
+    assert "Resumed from step 2" in finish(start(script, *flags, "--steps=3", env=quick))[0]
+    assert [line["step"] for line in _metrics(tmp_path / "run")] == [2, 3]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause", "advice"),
+    [
+        ("import absent", "No module named 'absent'", True),
+        ("from jax import gone", "'gone'", False),
+    ],
+)
+def test_only_a_missing_package_is_blamed_on_the_extra(line, cause, advice, tmp_path):
+    (tmp_path / "optax.py").write_text(line)
+    message = finish(_start(tmp_path / "run"), code=1)[1]
+    assert cause in message and ("needs the train extra" in message) == advice
 
 
 @pytest.mark.slow

@@ -28,8 +28,8 @@ def open_parquet(file: File, image_shape: Shape | None) -> Iterator[Table]:
         import pyarrow.parquet
     except ImportError as error:
         raise DataError(
-            f"{file.name} is a parquet file, which needs pyarrow. Install it, or jaxdata's "
-            "`parquet` extra."
+            f"{file.name} is a parquet file, which needs pyarrow: {error}. It comes with "
+            "jaxdata's `parquet` extra."
         ) from error
     with file.open(seekable=True) as stream:
         try:

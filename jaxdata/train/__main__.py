@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax._src.tree_util
 import jax.numpy as jnp
 import numpy as np
 import tqdm
@@ -22,12 +23,22 @@ from absl import app, flags, logging
 import jaxdata
 import jaxdata.flags
 
+
+class PytreeTypes:
+    def __contains__(self, kind: type) -> bool:
+        return jax.tree_util.is_tree_node(kind)
+
+
+# Flax, as of 0.12.12, looks types up in a private table that JAX 0.12.2 no longer has. Asking pip
+# for an older JAX instead would break an installed GPU or TPU plug-in.
+vars(jax._src.tree_util).setdefault("_registry", PytreeTypes())
+
 try:
     import optax
     import orbax.checkpoint as ocp
     from etils import epath  # Orbax's own paths, which may be gs:// ones.
     from flax import nnx
-except ImportError as error:
+except ModuleNotFoundError as error:
     sys.exit(f"{error}. The trainer needs the train extra: in a clone, pip install '.[train]'")
 
 FLAGS = flags.FLAGS
