@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxdata._store.arrays import digest_of
+from jaxdata._store.arrays import as_slice, digest_of
 from jaxdata._store.copy import Copy
 from jaxdata._store.manifest import digest
 
@@ -94,8 +94,10 @@ class Rows:
             return out
         for copy, places, rows in self.by_copy(self.index):
             order, done = np.argsort(rows, kind="stable"), 0  # So that each chunk is read once.
-            for piece in copy.scan(field, rows[order]):
-                out[places[order[done : done + len(piece)]]] = piece
+            run = as_slice(places := places[order])
+            for piece in copy.scan(field, rows[order], out[run] if run else None):
+                if not run:
+                    out[places[done : done + len(piece)]] = piece
                 done += len(piece)
         return out
 

@@ -26,6 +26,18 @@ def open_array(backend: Backend, path: str, layout: Layout, *, cache_bytes: int 
     return ts.open(spec, context=context, open=True, assume_metadata=True).result()
 
 
+def as_slice(rows: np.ndarray) -> slice | None:
+    """The slice that selects these rows, if they are consecutive."""
+    if len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all():
+        return slice(int(rows[0]), int(rows[-1]) + 1)
+    return None
+
+
+def read_into(out: np.ndarray, source: Any) -> Any:
+    """A future. Where `out` is large, this takes about half the time of reading and copying."""
+    return ts.array(out, copy=False, write=True).write(source)
+
+
 def little_endian(rows: np.ndarray) -> np.ndarray:
     """The bytes that digests cover."""
     return np.ascontiguousarray(rows, rows.dtype.newbyteorder("<")).reshape(-1).view(np.uint8)

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxdata._errors import DataError
 from jaxdata._fork import refuse_after_fork
-from jaxdata._store.arrays import digest_of, open_array
+from jaxdata._store.arrays import as_slice, digest_of, open_array, read_into
 from jaxdata._store.backends import Backend, Bucket, brief, bucket_fault
 from jaxdata._store.manifest import Manifest
 
@@ -118,26 +118,36 @@ class Copy:
             raise self._damaged(field, "its SHA-256 differs from the manifest's")
 
     def take(
-        self, field: str, rows: np.ndarray, cache_bytes: int = _CACHE_BYTES
+        self,
+        field: str,
+        rows: np.ndarray,
+        cache_bytes: int = _CACHE_BYTES,
+        out: np.ndarray | None = None,
     ) -> Callable[[], np.ndarray]:
         """Starts reading some rows, and returns the function that waits for them."""
         with self._reading(field):
-            array = self._array(field, rows, cache_bytes)
-            run = len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all()
-            future = array[slice(int(rows[0]), int(rows[-1]) + 1) if run else rows].read()
+            source = self._array(field, rows, cache_bytes)[as_slice(rows) or rows]
+            future = source.read() if out is None else read_into(out, source)
 
         def wait() -> np.ndarray:
             with self._reading(field):
-                return np.asarray(future.result(self._patience))
+                values = future.result(self._patience)
+            return np.asarray(values) if out is None else out
 
         return wait
 
-    def scan(self, field: str, rows: np.ndarray) -> Iterator[np.ndarray]:
-        """Many rows, a piece at a time, with the next pieces already on their way."""
+    def scan(
+        self, field: str, rows: np.ndarray, out: np.ndarray | None = None
+    ) -> Iterator[np.ndarray]:
+        """Many rows, a piece at a time, with the next pieces already on their way.
+
+        With `out`, the pieces are parts of it.
+        """
         step = max(1, _PIECE_BYTES // self.manifest.fields[field].layout.row_bytes)
         waits = []
         for start in range(0, len(rows), step):
-            waits.append(self.take(field, rows[start : start + step], cache_bytes=0))
+            part = slice(start, start + step)
+            waits.append(self.take(field, rows[part], 0, None if out is None else out[part]))
             if len(waits) > 2:
                 yield waits.pop(0)()
         yield from (wait() for wait in waits)
