@@ -1,5 +1,6 @@
 """CSV as programs and spreadsheets save it."""
 
+import numpy as np
 import pytest
 import writers as w
 from helpers import assert_rows
@@ -10,8 +11,14 @@ ROWS = w.rows(6, (28, 28, 1), 10)
 ROWS[0][:, 0, 0] = 0  # As in MNIST, the corner is background.
 LINES = w.csv_lines(*ROWS)
 PIXELS = ",".join(f"pixel{at}" for at in range(784))
+GRID = ",".join(f"{y + 1}x{x + 1}" for y, x in np.ndindex(28, 28))
 HEADED = "\n".join([f"label,{PIXELS}", *LINES]) + "\n"
 LABEL_LAST = [",".join(line.split(",", 1)[::-1]) for line in LINES]
+
+
+def _by_title(text):
+    cells = np.array([line.split(",") for line in text.splitlines()])
+    return "\n".join(map(",".join, cells[:, cells[0].argsort()]))
 
 
 def _load(src, text, encoding="utf-8"):
@@ -42,6 +49,13 @@ SAME = {
         [f",Label,{PIXELS}", *(f"{at},{line}" for at, line in enumerate(LINES))]
     ),
     "label last": "\n".join([f"{PIXELS},class", *LABEL_LAST]),
+    "label last, under any title": "\n".join([f"{PIXELS},character", *LABEL_LAST]),
+    "image ids": "\n".join(
+        [f"ImageId,{PIXELS},Label_ID", *(f"{at},{line}" for at, line in enumerate(LABEL_LAST))]
+    ),
+    "columns sorted as text": _by_title(HEADED),
+    "rows and columns sorted as text": _by_title(HEADED.replace(PIXELS, GRID)),
+    "x before y": HEADED.replace(PIXELS, ",".join(f"x{x}y{y}" for y, x in np.ndindex(28, 28))),
 }
 
 
@@ -61,6 +75,7 @@ REFUSED = {
     "pixel value 256": HEADED.replace(",0,", ",256,"),
     "pixel value 0.5": HEADED.replace(",0,", ",0.5,"),
     "has no labels": "\n".join([PIXELS, *(line.split(",", 1)[1] for line in LINES)]),
+    "no labels, which": "\n".join([f"ImageId,{PIXELS}", *LINES]),
     "786 columns": "\n".join(f"1,{line}" for line in LINES),
     "Add a header": "\n".join(LABEL_LAST),
     "no row of pixel values": "",
@@ -71,6 +86,17 @@ REFUSED = {
 def test_a_message_names_the_cause(src, message):
     with pytest.raises(jaxdata.DataError, match=message):
         _load(src, REFUSED[message])
+
+
+def test_without_a_header_the_whole_file_shows_where_the_label_is(src):
+    """Sorted by class, so that its first thousand labels are 0, and with no blank corner."""
+    rng, labels = np.random.default_rng(0), np.repeat([0, 1, 2], [1100, 50, 50])
+    images = (rng.integers(20, 90, (1200, 1)) + rng.integers(0, 5, (1200, 16))).astype("u1")
+    np.savetxt(src / "train.csv", np.c_[labels, images], "%d", ",")
+    assert_rows(jaxdata.create("first", source=src), images.reshape(-1, 4, 4, 1), labels)
+    np.savetxt(src / "train.csv", np.c_[images, labels], "%d", ",")
+    with pytest.raises(jaxdata.DataError, match="Add a header"):
+        jaxdata.create("last", source=src)
 
 
 def test_utf16_is_named(src):

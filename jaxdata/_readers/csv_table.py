@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxdata._errors import DataError
 from jaxdata._readers import limits
-from jaxdata._readers.arrays import Block, Table
+from jaxdata._readers.arrays import Table
 from jaxdata._readers.files import File
 from jaxdata._readers.flat import Columns
 
@@ -104,9 +104,9 @@ def open_csv(file: File) -> Iterator[Table]:
             )
         columns = Columns.of(file.name, width, header)
 
-        def blocks() -> Iterator[Block]:
+        def parts() -> Iterator[np.ndarray]:
             rest = itertools.chain([first], lines)
             while block := list(itertools.islice(rest, _BLOCK_LINES)):
-                yield columns.block(_parse(block, delimiter, width, file.name))
+                yield _parse(block, delimiter, width, file.name)
 
-        yield Table(file.name, None, (columns.side, columns.side, 1), blocks())
+        yield Table(file.name, None, (columns.side, columns.side, 1), columns.blocks(parts()))
