@@ -218,6 +218,7 @@ def test_a_model_or_code_named_for_the_dataset_does_not_hide_it(src):
 def test_the_names_of_listed_folders_tell_them_apart(src):
     w.idx(src / "mnist", *ROWS), w.idx(src / "fashion", *OTHER, "train")
     assert_rows(jaxdata.dataset("fashion_mnist", source=[src / "mnist", src / "fashion"]), *OTHER)
+    assert_rows(jaxdata.dataset("fashion_mnist", source=src.glob("fashion")), *OTHER)
 
 
 @pytest.mark.parametrize(

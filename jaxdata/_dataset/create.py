@@ -14,6 +14,7 @@ from jaxdata._dataset.splits import in_order
 from jaxdata._errors import DataError, MissingError, check_bool, some
 from jaxdata._readers.arrays import Block, block_rows
 from jaxdata._sources import catalog
+from jaxdata._sources.numbering import Names, Numbering
 from jaxdata._sources.rows import Rows
 from jaxdata._sources.source import Source, SourceArgument, describe, source_paths
 from jaxdata._store.created import Attempt, Created, latest
@@ -29,15 +30,12 @@ class _Content:
 
     name: str
     splits: dict[str, tuple[Iterable[Block], Origin]]
-    names: dict[str, tuple[str, ...]]
+    names: Names  # Files add their own as they are read.
     counts: dict[str, int] = dataclasses.field(default_factory=dict)
     image_shape: tuple[int, ...] | None = None
 
     def blocks(self, split: str) -> Iterator[Block]:
-        blocks = self.splits[split][0]
-        for block in counted(blocks, f"Reading {self.name} {split}", None, delay=1):
-            if isinstance(blocks, Rows):
-                self.names = blocks.class_names | self.names
+        for block in counted(self.splits[split][0], f"Reading {self.name} {split}", None, delay=1):
             self._note(block, split)
             yield block
 
@@ -83,7 +81,8 @@ def create(
             uint8 [N, H, W, C] or [N, H, W], and `label` is optional. Other fields are numeric,
             and are narrowed to 32 bits.
         source: In place of `splits`, files in any supported format.
-        class_names: One for each label.
+        class_names: One for each label. Classes that the files call by these names are numbered
+            as listed here.
         data_dir: The store, as for `load`.
         overwrite: Allows different content to replace what is stored. The same content never
             needs it, so a script can be rerun.
@@ -123,17 +122,18 @@ def create(
     return open_split(CreatedFinder(name, created), in_order(list(created.copies))[0])
 
 
-def _from_files(name: str, source: Source, names: dict[str, tuple[str, ...]]) -> _Content:
+def _from_files(name: str, source: Source, names: Names) -> _Content:
+    numbering = Numbering(names, source.class_names())
     splits: dict[str, tuple[Iterable[Block], Origin]] = {}
     for split, found in source.whole().items():
         with contextlib.suppress(MissingError):
             if found.edition.bundled:
                 Rows(found).count()  # Only opening it shows whether it has this split.
             origin = Origin(found.edition.name, source.paths, tuple(describe(found.entries)))
-            splits[split] = Rows(found), origin
+            splits[split] = Rows(found, numbering), origin
     if not splits:
         raise DataError(f"{some(source.paths)} holds no train or test split. Check the source.")
-    return _Content(name, splits, source.class_names() | names)
+    return _Content(name, splits, numbering.names)
 
 
 def _from_arrays(splits: Any) -> dict[str, tuple[Iterable[Block], Origin]]:

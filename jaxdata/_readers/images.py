@@ -12,7 +12,8 @@ from jaxdata._readers import limits
 from jaxdata._readers.arrays import Shape
 from jaxdata._readers.files import damaged
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".pgm", ".ppm", ".tif", ".tiff", ".webp")
+SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".pbm", ".pgm", ".pnm",
+            ".ppm", ".tif", ".tiff", ".webp")  # fmt: skip
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
 
 

@@ -2,22 +2,21 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from jaxdata._errors import DataError
+from jaxdata._errors import DataError, some, warn
 from jaxdata._readers import images
 from jaxdata._readers.arrays import Block, Shape, Table, block_rows
 from jaxdata._readers.files import File, damaged
-from jaxdata._readers.flat import Columns
+from jaxdata._readers.flat import LABEL, Columns
 
 _LABELS = {
-    "label": "label",
-    "labels": "label",
-    "fine_label": "label",
-    "coarse_label": "coarse_label",
+    "label": re.compile(rf"{LABEL}|fine_labels?"),
+    "coarse_label": re.compile(r"coarse_labels?"),
 }
 
 
@@ -34,7 +33,8 @@ def open_parquet(file: File, image_shape: Shape | None) -> Iterator[Table]:
     with file.open(seekable=True) as stream:
         try:
             parquet = pyarrow.parquet.ParquetFile(stream)
-            column = next((n for n in parquet.schema_arrow.names if n in ("image", "img")), None)
+            titles = parquet.schema_arrow.names
+            column = next((title for title in titles if title.lower() in ("image", "img")), None)
             if column is None:
                 yield _flat(file.name, parquet)
             else:
@@ -53,15 +53,30 @@ def _numbers(name: str, column: Any) -> np.ndarray:
 def _flat(name: str, parquet: Any) -> Table:
     titles = parquet.schema_arrow.names
     columns = Columns.of(name, len(titles), titles)
-    blocks = (
-        columns.block(np.stack([_numbers(name, column) for column in batch.columns]).T)
+    blocks = columns.blocks(
+        np.stack([_numbers(name, column) for column in batch.columns]).T
         for batch in parquet.iter_batches(4096)
     )
     return Table(name, parquet.metadata.num_rows, (columns.side, columns.side, 1), blocks)
 
 
+def _label_columns(schema: Any) -> dict[str, str]:
+    """The field of each column of labels. Among rivals, one with `label` in its title wins."""
+    titles = sorted(schema.names, key=lambda title: ("label" not in title.lower(), len(title)))
+    found = {
+        f: [t for t in titles if pattern.fullmatch(t.lower())] for f, pattern in _LABELS.items()
+    }
+    return {rivals[0]: field for field, rivals in found.items() if rivals}
+
+
 def _encoded(name: str, parquet: Any, column: str, image_shape: Shape | None) -> Table:
-    labels = {title: _LABELS[title] for title in parquet.schema_arrow.names if title in _LABELS}
+    labels = _label_columns(parquet.schema_arrow)
+    unread = [title for title in parquet.schema_arrow.names if title not in (column, *labels)]
+    if unread and not image_shape:
+        warn(
+            f"{name} also holds {some(unread)}, which is not stored. To keep it, pass arrays to "
+            "create."
+        )
 
     def encoded(batch: Any) -> Iterator[tuple[str, bytes]]:
         for value in batch[column].to_pylist():

@@ -10,6 +10,7 @@ from jaxdata._errors import DataError
 from jaxdata._readers import images, limits
 from jaxdata._readers.arrays import Block, Table, block_rows
 from jaxdata._sources import names
+from jaxdata._sources.numbering import places
 from jaxdata._sources.spec import DatasetSpec
 from jaxdata._sources.walk import Entry
 
@@ -25,15 +26,14 @@ class ClassFolders:
         self._spec = spec
         found = [entry for entry in entries if entry.is_image]
         # Stray images beside the class folders, such as a preview, are not rows.
-        places = {entry.parts[:-1] for entry in found}
-        above = {place[:depth] for place in places for depth in range(len(place))}
+        homes = {entry.parts[:-1] for entry in found}
+        above = {home[:depth] for home in homes for depth in range(len(home))}
         nested = [entry for entry in found if entry.parts[:-1] not in above]
         nested = [entry for entry in nested if entry.split] or nested
         folders = sorted({self._folder(entry) for entry in nested})
         self._labelled = not all(not folder or names.split_word(folder) for folder in folders)
         if spec is None:
-            self.class_names = tuple(folders)
-            self._labels = {folder: label for label, folder in enumerate(folders)}
+            self.class_names, self._labels = self._own_labels(nested)
         else:
             self._labels = _catalog_labels(folders, spec)
         self.entries = nested if self._labels else []
@@ -42,19 +42,36 @@ class ClassFolders:
     def _folder(entry: Entry) -> str:
         return entry.parts[-2] if len(entry.parts) > 1 else ""
 
+    def _folders(self, entries: Sequence[Entry], train: bool) -> list[str]:
+        return sorted({self._folder(e) for e in entries if (e.split == "train") == train})
+
+    def _own_labels(self, entries: Sequence[Entry]) -> tuple[tuple[str, ...], dict[str, int]]:
+        """The classes in string order, as `train` spells them, and each folder's label."""
+        train, others = self._folders(entries, True), self._folders(entries, False)
+        spelt = {folder: folder for folder in train}
+        for folder, at in zip(others, places(others, train), strict=True):
+            spelt[folder] = folder if at is None else train[at]
+        labels = {name: label for label, name in enumerate(sorted(set(spelt.values())))}
+        return tuple(labels), {folder: labels[name] for folder, name in spelt.items()}
+
+    def untrained(self) -> list[str]:
+        """The classes that a `train` split lacks."""
+        trained = set(self._folders(self.entries, True) if self._labelled else ())
+        return [name for name in self.class_names if name not in trained] if trained else []
+
     def split_of(self, entry: Entry) -> str | None:
         return entry.split if self._labelled else names.split_word(self._folder(entry))
 
     def order(self, entries: Sequence[Entry]) -> list[Entry]:
         """By class, then by file name, once it is clear that they are one dataset."""
-        places: dict[str, Entry] = {}
+        firsts: dict[str, Entry] = {}
         for entry in entries:
             if (folder := self._folder(entry)) not in self._labels:
                 raise DataError(
                     f"{entry.file.name} lies in the folder {folder!r}, which is none of this "
                     "dataset's classes. Rename the folder, or store your own with jaxdata.create."
                 )
-            if (other := places.setdefault(folder, entry)).parts[:-1] != entry.parts[:-1]:
+            if (other := firsts.setdefault(folder, entry)).parts[:-1] != entry.parts[:-1]:
                 raise DataError(
                     f"{other.file.name} and {entry.file.name} lie in two folders for one class. "
                     "Pass the folder of one dataset as source=."

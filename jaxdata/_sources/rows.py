@@ -1,7 +1,6 @@
 """Turns a split's files into checked blocks of the rows that are stored."""
 
-import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -9,23 +8,25 @@ from jaxdata._errors import DataError
 from jaxdata._readers import limits
 from jaxdata._readers.arrays import Block, Shape, Table
 from jaxdata._sources.catalog import CATALOG
+from jaxdata._sources.numbering import Numbering
 from jaxdata._sources.select import Found
 from jaxdata._sources.spec import DatasetSpec
 
 
-@dataclasses.dataclass
 class Rows:
-    """Iterates over blocks with labels counted from 0, noting what the files say on the way."""
+    """Iterates over blocks with labels counted from 0, as `numbering` or the catalog has them."""
 
-    found: Found
-    image_shape: Shape | None = None
-    class_names: dict[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
+    def __init__(self, found: Found, numbering: Numbering | None = None) -> None:
+        self.found, spec = found, found.spec
+        self._numbering = numbering or Numbering(spec.classes().names if spec else None)
+        self._image_shape: Shape | None = spec.image_shape if spec else None
 
     def __iter__(self) -> Iterator[Block]:
         for opening in self.found.tables():
             with opening as table:
-                self._note(table)
-                yield from (self._checked(block, table.name) for block in table.blocks)
+                self._check_shape(table)
+                renumbered = self._numbering.labels(table.name, table.class_names)
+                yield from (self._checked(block, table.name, renumbered) for block in table.blocks)
             del table  # Or two whole pickles would be in memory at once.
 
     def count(self) -> int:
@@ -33,23 +34,22 @@ class Rows:
         total = 0
         for opening in self.found.tables():
             with opening as table:
-                self._note(table)
+                self._check_shape(table)
                 total += table.rows or sum(len(block["image"]) for block in table.blocks)
             del table
         return total
 
-    def _note(self, table: Table) -> None:
+    def _check_shape(self, table: Table) -> None:
         spec = self.found.spec
-        self.image_shape = self.image_shape or (spec.image_shape if spec else table.image_shape)
-        self.class_names |= {field: names for field, names in table.class_names.items() if names}
-        if table.image_shape != self.image_shape:
+        self._image_shape = self._image_shape or table.image_shape
+        if table.image_shape != self._image_shape:
             raise DataError(
                 f"{table.name} holds images of shape {table.image_shape}, but those of "
-                f"{spec.name if spec else 'the files before it'} have shape {self.image_shape}. "
+                f"{spec.name if spec else 'the files before it'} have shape {self._image_shape}. "
                 "Check the dataset's name and the source."
             )
 
-    def _checked(self, block: Block, name: str) -> Block:
+    def _checked(self, block: Block, name: str, renumbered: Mapping[str, list[int]]) -> Block:
         spec, first = self.found.spec, self.found.edition.first_label
         classes = spec.classes() if spec else None
         if spec and "label" not in block:
@@ -61,7 +61,10 @@ class Rows:
         for field in (field for field in block if field != "image"):
             if classes is None or field in classes.names:
                 count = len(classes.names[field]) if classes else limits.CLASSES
-                result[field] = _labels(block[field], first, count, f"{name} holds the {field}")
+                values, holds = block[field], f"{name} holds the {field}"
+                if labels := renumbered.get(field):
+                    values = np.take(labels, _labels(values, first, len(labels), holds)) + first
+                result[field] = _labels(values, first, count, holds)
         for field, table in classes.derived.items() if classes else ():
             result.setdefault(field, table[result["label"]])
         return result

@@ -11,26 +11,31 @@ import functools
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from jaxdata._errors import DataError, MissingError, some, warn
+from jaxdata._readers import images
 from jaxdata._sources import editions, layouts, names, walk
 from jaxdata._sources.select import Found, Selection, is_meta
 from jaxdata._sources.spec import DatasetSpec
 from jaxdata._sources.walk import Entry
 
-SourceArgument = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
+SourceArgument = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
+
+_WINDOWS_LITTER = ("thumbs.db", "desktop.ini")
 
 
 def source_paths(source: SourceArgument) -> tuple[str, ...]:
     """The argument as absolute paths; none for None."""
     if source is None:
         return ()
-    paths = source if isinstance(source, list | tuple) else [source]
+    paths = (
+        list(source) if isinstance(source, Iterable) and not isinstance(source, str) else [source]
+    )
     if not all(isinstance(path, str | os.PathLike) for path in paths):
         raise TypeError(f"source must be a path or a list of paths; got {source!r}.")
-    texts = [os.fspath(path) for path in paths]  # type: ignore[arg-type]
+    texts = [os.fspath(path) for path in paths]
     if not texts or not all(texts):
         raise ValueError("source is empty. Name a file, folder or archive, or leave it out.")
     if urls := [text for text in texts if re.match(r"\w\w+://", text)]:
@@ -49,6 +54,29 @@ def describe(entries: Iterable[Entry]) -> list[dict[str, Any]]:
 
 def key_of(identity: object) -> str:
     return hashlib.sha256(ascii(identity).encode()).hexdigest()[:24]
+
+
+def _warn_of_gaps(selection: Selection, data: list[Entry], splits: list[Found]) -> None:
+    """Says what a user's own dataset lacks that they would expect it to have."""
+    used = {entry for found in splits for entry in found.entries}
+    if unused := [e.file.name for e in data if e not in used and not e.is_archive]:
+        warn(
+            f"These files are not stored: {some(unused)}. They are in another edition than the "
+            "rest, or their paths name no split (train, test, val or extra) or no class."
+        )
+    if folders := splits[0].folders:
+        homes = {entry.parts[:-1] for entry in used if entry.is_image}
+        beside = [e for e in selection.entries if not e.format and e.parts[:-1] in homes]
+        if strays := [e.file.name for e in beside if e.base.lower() not in _WINDOWS_LITTER]:
+            warn(
+                f"These files are not stored: {some(strays)}. An image's name must end in one of "
+                f"{' '.join(images.SUFFIXES)}."
+            )
+        if untrained := folders.untrained():
+            warn(
+                f"These classes have no folder in the train split: {some(untrained)}. If that is "
+                "not meant, rename or move their folders, and create the dataset again."
+            )
 
 
 @dataclasses.dataclass
@@ -147,12 +175,7 @@ class Source(contextlib.AbstractContextManager["Source"]):
             for entry in (entry for entry in data if entry.format in ("pickle", "t7", "bin")):
                 raise layouts.ambiguous_labels(entry.file)
             raise self._not_found("a dataset")
-        used = {entry for found in splits.values() for entry in found.entries}
-        if unused := [e.file.name for e in data if e not in used and not e.is_archive]:
-            warn(
-                f"These files are not stored: {some(unused)}. They are in another edition than the "
-                "rest, or their paths name no split (train, test, val or extra) or no class."
-            )
+        _warn_of_gaps(selection, data, list(splits.values()))
         return splits
 
     def class_names(self) -> dict[str, tuple[str, ...]]:

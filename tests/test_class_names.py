@@ -1,0 +1,123 @@
+"""A class keeps its images, however files and users list or spell the classes."""
+
+import unicodedata
+
+import numpy as np
+import pytest
+import writers as w
+from helpers import assert_rows
+
+import jaxdata
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.*differs from the official")
+
+SHADES = {"cat": 10, "dog": 20, "emu": 30}
+
+
+def _images(animals):
+    return np.array([np.full((4, 4, 1), SHADES[each]) for each in animals], np.uint8)
+
+
+def _folders(root, spellings=tuple(SHADES)):
+    w.folders(root, _images(SHADES), range(3), spellings)
+
+
+def _parquet(path, animals):
+    w.hub_parquet(path, _images(animals), names=animals, label=np.arange(len(animals)))
+
+
+def _shades(split="train"):
+    """The shade of each class's images."""
+    data = jaxdata.dataset("mine", split)
+    return sorted({(data.class_names[row["label"]], row["image"].item(0)) for row in data})
+
+
+@pytest.mark.parametrize("edition", ["folders", "parquet"])
+@pytest.mark.parametrize(
+    ("names", "labels"),
+    [
+        (["emu", "cat", "dog"], [1, 2, 0]),
+        (["Dog", "ant", "Emu", "CAT"], [3, 0, 2]),
+        (["chat", "dog", "émeu"], [0, 1, 2]),
+    ],
+)
+def test_class_names_number_the_classes_that_they_name(src, edition, names, labels):
+    _folders(src) if edition == "folders" else _parquet(src / "train.parquet", list(SHADES))
+    data = jaxdata.create("mine", source=src, class_names=names)
+    assert_rows(data, _images(SHADES), labels)
+    assert data.class_names == tuple(names)
+
+
+def test_class_names_that_half_agree_are_refused(src):
+    _folders(src)
+    with pytest.raises(jaxdata.DataError, match="'cat' as class 0, which is class 1"):
+        jaxdata.create("mine", source=src, class_names=["hound", "cat", "emu"])
+
+
+def test_class_names_reorder_those_of_a_meta_file(src):
+    images, labels = w.rows(9, (32, 32, 3), 3)
+    w.cifar_binary(src / "data_batch_1.bin", images, labels)
+    w.save(src / "batches.meta.txt", b"cat\ndog\nemu\n")
+    data = jaxdata.create("mine", source=src, class_names=["emu", "dog", "cat"])
+    assert_rows(data, images, 2 - labels)
+
+
+def test_numbered_folders_take_the_name_of_their_number(src):
+    images = np.arange(12, dtype="u1").reshape(12, 1, 1, 1)
+    w.folders(src, images, range(12), [str(number) for number in range(12)])
+    rows = jaxdata.create("mine", source=src, class_names=list("abcdefghijkl")).read()
+    assert rows["label"].tolist() == rows["image"].ravel().tolist()
+
+
+@pytest.mark.parametrize("renamed", [None, ["x", "y", "z"]])
+def test_files_may_list_their_classes_in_different_orders(src, renamed):
+    _parquet(src / "train-00000-of-00002.parquet", ["cat", "dog", "emu"])
+    _parquet(src / "train-00001-of-00002.parquet", ["emu", "cat"])
+    _parquet(src / "test.parquet", ["dog", "emu", "cat"])
+    jaxdata.create("mine", source=src, class_names=renamed)
+    assert _shades() == _shades("test") == list(zip(renamed or SHADES, (10, 20, 30), strict=True))
+
+
+def test_a_later_file_may_add_a_class(src):
+    _parquet(src / "train.parquet", ["dog", "cat"])
+    _parquet(src / "test.parquet", ["emu", "dog"])
+    with pytest.warns(UserWarning, match="before it lack: emu"):
+        assert jaxdata.create("mine", source=src).class_names == ("dog", "cat", "emu")
+    assert _shades("test") == [("dog", 20), ("emu", 30)]
+
+
+def test_a_catalog_dataset_keeps_the_catalogs_labels(src):
+    images, labels = w.rows(30, (28, 28, 1), 10)
+    names = [name.replace("-", " - ") for name in jaxdata.info("fashion_mnist").class_names]
+    own = np.array([sorted(names).index(names[label]) for label in labels])
+    w.hub_parquet(src / "train.parquet", images, names=sorted(names), label=own)
+    assert_rows(jaxdata.dataset("fashion_mnist", source=src), images, labels)
+
+
+def test_splits_may_spell_a_folder_differently(src):
+    _folders(src / "Train", ["Café", "Hot Dog", "emu"])
+    _folders(src / "Test", [unicodedata.normalize("NFD", "café"), "hot_dog", "EMU"])
+    assert jaxdata.create("mine", source=src).class_names == ("Café", "Hot Dog", "emu")
+    assert _shades() == _shades("test")
+
+
+def test_signs_tell_classes_apart_and_one_that_train_lacks_is_named(src):
+    _folders(src / "train", ["-1", "1.5", "C++"])
+    _folders(src / "test", ["1", "15", "C"])
+    with pytest.warns(UserWarning, match="no folder in the train split: 1, 15, C"):
+        assert jaxdata.create("mine", source=src).num_classes == 6
+
+
+def test_a_file_in_a_class_folder_is_stored_or_named(src):
+    for name in ("a.png", "b.JFIF", "c", "Thumbs.db"):
+        w.save(src / "cat" / name, w.png(_images(["cat"])[0]))
+    with pytest.warns(UserWarning, match=r"not stored: \S+cat.c\. An image's name"):
+        assert len(jaxdata.create("mine", source=src)) == 2
+
+
+@pytest.mark.parametrize("title", ["Label", "class", "category_id"])
+def test_a_parquet_column_is_stored_or_named(src, title):
+    columns = {"y": [7, 8, 9], title: [2, 0, 1]}
+    w.hub_parquet(src / "train.parquet", _images(SHADES), "Image", **columns)
+    with pytest.warns(UserWarning, match="also holds y, which"):
+        assert_rows(jaxdata.create("mine", source=src), _images(SHADES), [2, 0, 1])
