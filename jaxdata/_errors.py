@@ -5,6 +5,9 @@ import inspect
 import numbers
 import warnings
 from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
 
 
 class DataError(Exception):
@@ -64,6 +67,14 @@ def check_int(name: str, value: object, low: int = 0, high: int = 2**31 - 1) -> 
     if not low <= int(value) <= high:
         raise ValueError(f"{name} must be from {low} to {high}; got {value}.")
     return int(value)
+
+
+def as_array(value: Any, dtype: type | None = None) -> np.ndarray:
+    """`value` as an array or, if it is ragged or not numbers, a NaN for the caller to refuse."""
+    try:
+        return np.asarray(value, dtype)
+    except (TypeError, ValueError):
+        return np.array(np.nan)
 
 
 def check_bool(name: str, value: object) -> bool:

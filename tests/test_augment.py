@@ -156,3 +156,23 @@ def test_transforms_chain_and_see_the_batch_before_leading_axes(toy):
     assert batch["place"].tolist() == np.arange(16).reshape(2, 8).tolist()
     assert (batch["image"].dtype, batch["label"].shape) == (jnp.bfloat16, (2, 8, 5))
     np.testing.assert_allclose(batch["label"].sum(-1), 1, atol=1e-6)
+
+
+def test_cutmix_refuses_channels_that_were_moved_first(toy):
+    def channels_first(key, batch):
+        return batch | {"image": jnp.moveaxis(batch["image"], -1, 1)}
+
+    with pytest.raises(ValueError, match="Move the channels after CutMix"):
+        jaxdata.load(toy, transform=[channels_first, CutMix(1)])
+    after = jaxdata.load(toy, transform=[CutMix(1), channels_first])
+    assert after.element_spec["image"].shape == (128, 3, 6, 7)
+
+
+def test_fewer_classes_need_labels_that_were_changed(toy):
+    def merged(key, batch):
+        return batch | {"label": batch["label"] % 2}
+
+    with pytest.raises(ValueError, match="too few classes for labels of 5"):
+        jaxdata.load(toy, transform=[Mixup(1, num_classes=2)])
+    loader = jaxdata.load(toy, transform=[merged, Mixup(1, num_classes=2)])
+    assert loader.element_spec["label"].shape == (128, 2)

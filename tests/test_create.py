@@ -148,3 +148,11 @@ def test_blocks_may_reuse_a_buffer_and_read_other_datasets():
     assert np.array_equal(
         data.read()["image"], jaxdata.dataset("fashion_sample", "test[:3]").read()["image"]
     )
+
+
+@pytest.mark.parametrize(
+    ("shape", "advice"), [((2, 3, 8, 8), "moveaxis"), ((8, 8, 3), r"image\[None\]")]
+)
+def test_a_shape_that_is_likely_a_slip_is_pointed_out(shape, advice):
+    with pytest.warns(UserWarning, match=advice):
+        assert len(_create(image=np.zeros(shape, "u1"))) == shape[0]

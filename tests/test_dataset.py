@@ -160,6 +160,10 @@ def test_partition(toy, stratify):
         toy.partition([0.5, 0.6])
     with pytest.raises(ValueError, match="sums to 1"):
         toy.partition("90/10")
+    with pytest.raises(ValueError, match="fractions must be a list"):
+        toy.partition({"fit": 0.5, "held out": 0.5})
+    with pytest.raises(ValueError, match="weights must be one finite number per row"):
+        jaxdata.Weighted({0: 1, 1: 2})
 
 
 def test_partition_gives_tiny_classes_their_share():

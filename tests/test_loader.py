@@ -280,6 +280,7 @@ GRID = Mesh(np.array(jax.devices()).reshape(4, 2), ("x", "y"))
         ({"sharding": NamedSharding(GRID, P("x", "y"))}, ValueError, "past the 1 batch axes"),
         ({"sharding": "pmap"}, ValueError, r"batch_size=\(8, "),
         ({"sharding": 3}, TypeError, "sharding"),
+        ({"sampler": [[1, 2], [3]]}, TypeError, "filled with -1"),
         ({"sampler": jaxdata.Weighted([1, 2])}, ValueError, "2 weights for 101 rows"),
         ({"sampler": jaxdata.PK(2, 4)}, ValueError, "batch_size=8"),
         ({"sampler": jaxdata.PK(8, 16)}, ValueError, "more classes"),

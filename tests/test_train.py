@@ -96,7 +96,13 @@ def test_a_copy_of_the_file_trains_and_resumes(tmp_path):
 def test_only_a_missing_package_is_blamed_on_the_extra(line, cause, advice, tmp_path):
     (tmp_path / "optax.py").write_text(line)
     message = finish(_start(tmp_path / "run"), code=1)[1]
-    assert cause in message and ("needs the train extra" in message) == advice
+    assert cause in message and ("train extra" in message) == advice
+
+
+@pytest.mark.slow
+def test_a_process_of_a_cluster_never_trains_alone(tmp_path):
+    run = _start(tmp_path / "run", "--num_processes=2", "--process_id=1")
+    assert "go together" in finish(run, code=1)[1]
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ import dataclasses
 import math
 import numbers
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,17 +20,25 @@ Batch = dict[str, jax.Array]
 
 _QUANTILES = 4096
 
+
+class Loaded(NamedTuple):
+    """What a loader knows of a batch before any transform."""
+
+    batch: Batch
+    num_classes: int | None
+
+
 # A transform's signature is fn(key, batch), and ours may be called from inside a user's.
-_NUM_CLASSES: contextvars.ContextVar[int | None] = contextvars.ContextVar("classes", default=None)
+_LOADED: contextvars.ContextVar[Loaded | None] = contextvars.ContextVar("loaded", default=None)
 
 
 @contextlib.contextmanager
-def classes_known(count: int | None) -> Iterator[None]:
-    token = _NUM_CLASSES.set(count)
+def known(loaded: Loaded) -> Iterator[None]:
+    token = _LOADED.set(loaded)
     try:
         yield
     finally:
-        _NUM_CLASSES.reset(token)
+        _LOADED.reset(token)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,14 +70,22 @@ class _Mixing:
         low, high = quantiles[cell], quantiles[cell + 1]
         return low + (high - low) * (within.astype(jnp.float32) + 0.5) / _QUANTILES
 
+    def _classes(self, label: jax.Array) -> int:
+        batch, own = _LOADED.get() or ({}, None)
+        if (count := self.num_classes or own) is None:
+            raise ValueError(f"Outside a loader, {type(self).__name__} needs num_classes=.")
+        if own and count < own and label is batch.get("label"):
+            raise ValueError(
+                f"{self} has too few classes for labels of {own}. Leave num_classes out."
+            )
+        return count
+
     def _mixed(self, batch: Batch, image: jax.Array, share: jax.Array) -> Batch:
         if "label" not in batch:
             return batch | {"image": image}
         label = batch["label"]
         if label.ndim == 1:
-            if (count := self.num_classes or _NUM_CLASSES.get()) is None:
-                raise ValueError(f"Outside a loader, {type(self).__name__} needs num_classes=.")
-            label = jax.nn.one_hot(label, count, dtype=jnp.float32)
+            label = jax.nn.one_hot(label, self._classes(label), dtype=jnp.float32)
         return batch | {
             "image": image,
             "label": share * label + (1 - share) * jnp.roll(label, 1, 0),
@@ -98,6 +115,13 @@ class CutMix(_Mixing):
 
     def __call__(self, key: jax.Array, batch: Batch) -> Batch:
         image, side = batch["image"], jnp.sqrt(1 - self._share(key))
+        if loaded := _LOADED.get():
+            before, now = loaded.batch["image"].shape[-3:], image.shape[-3:]
+            if now[0] == before[2] != now[2]:
+                raise ValueError(
+                    "CutMix takes images as [H, W, C], but an earlier transform has turned "
+                    f"{before} into {now}. Move the channels after CutMix."
+                )
         height, width = (jnp.round(side * size).astype(jnp.int32) for size in image.shape[-3:-1])
         centre = draw_below(key, 1, 1, *image.shape[-3:-1])[2:]  # The first two draws went to λ.
         pasted = box(image.shape, centre, height, width)

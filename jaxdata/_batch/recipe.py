@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxdata._batch import cpu
 from jaxdata._batch.augment import Cutout, Flip, Translate, jax_key
-from jaxdata._batch.mixing import Batch, CutMix, Mixup, classes_known
+from jaxdata._batch.mixing import Batch, CutMix, Loaded, Mixup, known
 from jaxdata._batch.normalize import Normalizer
 from jaxdata._batch.order import Order, Place, Tables
 from jaxdata._hash import Use, key_of
@@ -124,9 +124,10 @@ class Recipe:
 
     def finish(self, place: Place, batch: Batch) -> Batch:
         """Runs the transforms on the whole batch."""
+        loaded = Loaded(batch, self.num_classes)
         for number, step in enumerate(self.transform):
             key = jax_key(key_of(Use.TRANSFORM, place.seed, place.epoch, place.step, number))[0]
-            with classes_known(self.num_classes):
+            with known(loaded):
                 batch = step(key, dict(batch))
             if not isinstance(batch, dict):
                 raise TypeError(

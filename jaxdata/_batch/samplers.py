@@ -8,7 +8,7 @@ import numpy.typing as npt
 
 from jaxdata._batch.order import Draws, Given, Groups, OnePass, Order, Tables
 from jaxdata._dataset.dataset import Dataset
-from jaxdata._errors import check_choice, check_int
+from jaxdata._errors import as_array, check_choice, check_int
 from jaxdata._store.arrays import digest_of
 
 
@@ -26,7 +26,7 @@ class Weighted:
         if isinstance(weights, str):
             self.weights = check_choice("weights", weights, ["balanced"])
             return
-        self.weights = values = np.array(weights, np.float64)
+        self.weights = values = as_array(weights, np.float64).copy()
         if (
             values.ndim != 1
             or not np.isfinite(values).all()
@@ -130,11 +130,11 @@ def _groups(sampler: PK, data: Dataset, batch: int) -> Tables:
 
 
 def _given(sampler: Any, rows: int, batch: int) -> Schedule:
-    positions = np.asarray(sampler)
+    positions = as_array(sampler)
     if positions.dtype.kind not in "iu":
         raise TypeError(
-            "sampler must be Weighted(...), PK(...) or an integer array [steps, B]; got "
-            f"{sampler!r:.80}."
+            "sampler must be Weighted(...), PK(...) or an integer array [steps, B], with short "
+            f"steps filled with -1; got {sampler!r:.80}."
         )
     if positions.ndim != 2 or positions.shape[1] != batch or not 0 < positions.size < 2**31:
         raise ValueError(

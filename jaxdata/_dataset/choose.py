@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxdata._errors import check_int, suggest
+from jaxdata._errors import as_array, check_int, suggest
 from jaxdata._hash import Use, draw, key_of, permute
 
 
@@ -65,7 +65,7 @@ def per_class(labels: np.ndarray, names: Sequence[str], wanted: Any, seed: int) 
 
 
 def partition(labels: np.ndarray, fractions: Sequence[float], seed: int) -> list[np.ndarray]:
-    shares = np.asarray(() if isinstance(fractions, str) else fractions, np.float64)
+    shares = as_array(fractions, np.float64)
     if (
         shares.ndim != 1
         or not (shares >= 0).all()

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxdata._errors import warn
 from jaxdata._readers import limits
 from jaxdata._store.manifest import DTYPES, FIELD
 
@@ -49,6 +50,20 @@ def _images(array: np.ndarray) -> np.ndarray:
         raise TypeError(f"image must be uint8; got {array.dtype}. Scale to 0..255, then cast it.")
     if array.ndim not in (3, 4):
         raise ValueError(f"image must be [N, H, W, C] or [N, H, W]; got the shape {array.shape}.")
+    channels_first = array.ndim == 4 and array.shape[1] in (1, 3) and array.shape[3] > 4
+    one_image = (
+        array.ndim == 3 and array.shape[2] in (1, 3) and array.shape[0] == array.shape[1] > 4
+    )
+    if channels_first or one_image:
+        warn(
+            f"image has the shape {array.shape}, and is stored as {len(array)} images of "
+            f"[H, W, C] = {[*array.shape[1:], 1][:3]}. "
+            + (
+                "If its channels come first, pass np.moveaxis(image, 1, -1)."
+                if channels_first
+                else "If it is one image, pass image[None]."
+            )
+        )
     return array if array.ndim == 4 else array[..., None]
 
 

@@ -39,7 +39,7 @@ try:
     from etils import epath  # Orbax's own paths, which may be gs:// ones.
     from flax import nnx
 except ModuleNotFoundError as error:
-    sys.exit(f"{error}. The trainer needs the train extra: in a clone, pip install '.[train]'")
+    sys.exit(f"{error}. Is the train extra installed? In a clone: pip install '.[train]'")
 
 FLAGS = flags.FLAGS
 DATA = jaxdata.flags.define()
@@ -390,8 +390,10 @@ def main(argv: list[str]) -> None:
     if argv[1:]:
         sys.exit(f"Unexpected argument {argv[1]!r}. A config is given as --config={argv[1]}.")
     logging.set_verbosity(logging.WARNING)
+    cluster = FLAGS.coordinator, FLAGS.num_processes, FLAGS.process_id
+    if 0 < cluster.count(None) < 3:
+        sys.exit("--coordinator, --num_processes and --process_id go together. Give all or none.")
     if FLAGS.coordinator:
-        cluster = FLAGS.coordinator, FLAGS.num_processes, FLAGS.process_id
         jax.distributed.initialize(*cluster, cluster_detection_method="deactivate")
     elif FLAGS.distributed:
         jax.distributed.initialize()
