@@ -50,6 +50,7 @@ SAME = {
     ),
     "label last": "\n".join([f"{PIXELS},class", *LABEL_LAST]),
     "label last, under any title": "\n".join([f"{PIXELS},character", *LABEL_LAST]),
+    "a row of types": "\n".join([f"{PIXELS},class", "int," * 784 + "int", *LABEL_LAST]),
     "image ids": "\n".join(
         [f"ImageId,{PIXELS},Label_ID", *(f"{at},{line}" for at, line in enumerate(LABEL_LAST))]
     ),
@@ -76,6 +77,7 @@ REFUSED = {
     "pixel value 0.5": HEADED.replace(",0,", ",0.5,"),
     "has no labels": "\n".join([PIXELS, *(line.split(",", 1)[1] for line in LINES)]),
     "no labels, which": "\n".join([f"ImageId,{PIXELS}", *LINES]),
+    "784 columns": "\n".join(line.split(",", 1)[1] for line in [f"{PIXELS},letter", *LABEL_LAST]),
     "786 columns": "\n".join(f"1,{line}" for line in LINES),
     "Add a header": "\n".join(LABEL_LAST),
     "no row of pixel values": "",

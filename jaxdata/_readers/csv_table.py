@@ -96,7 +96,9 @@ def open_csv(file: File) -> Iterator[Table]:
                 "Save it as UTF-8 CSV with a label and one image on each line."
             )
         width = len(cells)
-        header = next((titles for titles in reversed(above) if 2 * len(titles) > width), [])
+        # A row of units or types repeats itself, and a header does not.
+        wide = (titles for titles in reversed(above) if 2 * len(titles) > width)
+        header = max(wide, key=lambda titles: (len(titles) == width, len(set(titles))), default=[])
         if header and len(header) != width:
             raise DataError(
                 f"{file.name}, line {first[0]}, has {width} values under a header of {len(header)} "

@@ -52,11 +52,9 @@ class Columns:
         titles = dict(enumerate([title.strip("# ").lower() for title in header] or ["?"] * count))
         titles = {at: title for at, title in titles.items() if not _ROW_NUMBER.fullmatch(title)}
         label = next((at for at, title in titles.items() if _LABEL.fullmatch(title)), None)
-        spare = math.isqrt(len(titles)) ** 2 != len(titles)
-        if label is None and spare:
-            label = _odd_one_out(titles)
+        label = _odd_one_out(titles) if label is None else label
         pixels = _in_title_order({at: title for at, title in titles.items() if at != label})
-        if guessed := label is None and spare:
+        if guessed := label is None and math.isqrt(len(pixels)) ** 2 != len(pixels):
             label = pixels.pop(0)
         side = math.isqrt(len(pixels))
         if side * side != len(pixels) or side < 2:
