@@ -162,17 +162,22 @@ def test_cutmix_refuses_channels_that_were_moved_first(toy):
     def channels_first(key, batch):
         return batch | {"image": jnp.moveaxis(batch["image"], -1, 1)}
 
-    with pytest.raises(ValueError, match="Move the channels after CutMix"):
-        jaxdata.load(toy, transform=[channels_first, CutMix(1)])
+    def doubled(key, batch):
+        return batch | {"image": batch["image"].repeat(2, -1)}
+
+    for before in ([channels_first], [doubled, channels_first]):
+        with pytest.raises(ValueError, match="Move the channels after CutMix"):
+            jaxdata.load(toy, transform=[*before, CutMix(1)])
     after = jaxdata.load(toy, transform=[CutMix(1), channels_first])
     assert after.element_spec["image"].shape == (128, 3, 6, 7)
 
 
-def test_fewer_classes_need_labels_that_were_changed(toy):
+def test_num_classes_must_cover_the_labels(toy):
     def merged(key, batch):
         return batch | {"label": batch["label"] % 2}
 
-    with pytest.raises(ValueError, match="too few classes for labels of 5"):
-        jaxdata.load(toy, transform=[Mixup(1, num_classes=2)])
-    loader = jaxdata.load(toy, transform=[merged, Mixup(1, num_classes=2)])
-    assert loader.element_spec["label"].shape == (128, 2)
+    with pytest.raises(ValueError, match="too few classes for the label 4"):
+        jaxdata.load(toy, transform=[Mixup(1, num_classes=4)])
+    for data, before in ((toy, [merged]), (toy.select_classes([0, 1]), [])):
+        loader = jaxdata.load(data, transform=[*before, Mixup(1, num_classes=2)])
+        assert loader.element_spec["label"].shape == (128, 2)

@@ -1,5 +1,6 @@
 """A class keeps its images, however files and users list or spell the classes."""
 
+import pickle
 import unicodedata
 
 import numpy as np
@@ -54,19 +55,56 @@ def test_class_names_that_half_agree_are_refused(src):
         jaxdata.create("mine", source=src, class_names=["hound", "cat", "emu"])
 
 
-def test_class_names_reorder_those_of_a_meta_file(src):
+def test_renaming_needs_files_that_agree(src):
+    _parquet(src / "train.parquet", ["dog", "emu"])
+    _parquet(src / "test.parquet", ["cat", "dog", "emu"])
+    with (
+        pytest.warns(UserWarning, match=r"\(dog, emu\) are taken for x, y"),
+        pytest.raises(jaxdata.DataError, match="'dog' as class 1, which is class 0"),
+    ):
+        jaxdata.create("mine", source=src, class_names=["x", "y", "z"])
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("batches.meta.txt", b"cat\ndog\nemu\n"),
+        ("batches.meta", pickle.dumps({b"label_names": [b"cat", b"dog", b"emu"]}, 2)),
+        ("BATCHES.META", pickle.dumps({"label_names": ["cat", "dog", "emu"]}, 0)),
+    ],
+    ids=["text", "pickle", "protocol 0"],
+)
+def test_a_meta_file_names_the_classes(src, name, content):
     images, labels = w.rows(9, (32, 32, 3), 3)
-    w.cifar_binary(src / "data_batch_1.bin", images, labels)
-    w.save(src / "batches.meta.txt", b"cat\ndog\nemu\n")
+    w.pickled(src / "data_batch_1", images, labels)
+    w.save(src / name, content)
+    assert jaxdata.create("plain", source=src).class_names == ("cat", "dog", "emu")
     data = jaxdata.create("mine", source=src, class_names=["emu", "dog", "cat"])
     assert_rows(data, images, 2 - labels)
 
 
-def test_numbered_folders_take_the_name_of_their_number(src):
-    images = np.arange(12, dtype="u1").reshape(12, 1, 1, 1)
-    w.folders(src, images, range(12), [str(number) for number in range(12)])
-    rows = jaxdata.create("mine", source=src, class_names=list("abcdefghijkl")).read()
+def _numbered(src, numbers):
+    images = np.array(numbers, "u1").reshape(-1, 1, 1, 1)
+    w.folders(src, images, numbers, [str(number) for number in range(13)])
+    return jaxdata.create("mine", source=src, class_names=list("abcdefghijkl")).read()
+
+
+@pytest.mark.parametrize("numbers", [range(12), [0, 2, 10, 11]])
+def test_numbered_folders_take_the_name_of_their_number(src, numbers):
+    rows = _numbered(src, numbers)
     assert rows["label"].tolist() == rows["image"].ravel().tolist()
+
+
+def test_folders_numbered_from_one_are_not_named_in_string_order(src):
+    with pytest.raises(jaxdata.DataError, match="Number them from 0"):
+        _numbered(src, range(1, 13))
+
+
+def test_a_later_file_may_have_numbers_for_names(src):
+    _parquet(src / "train.parquet", ["cat", "dog"])
+    w.hub_parquet(src / "test.parquet", _images(["dog"]), names=["0", "1"], label=[1])
+    jaxdata.create("mine", source=src)
+    assert _shades("test") == [("dog", 20)]
 
 
 @pytest.mark.parametrize("renamed", [None, ["x", "y", "z"]])
@@ -97,8 +135,9 @@ def test_a_catalog_dataset_keeps_the_catalogs_labels(src):
 def test_splits_may_spell_a_folder_differently(src):
     _folders(src / "Train", ["Café", "Hot Dog", "emu"])
     _folders(src / "Test", [unicodedata.normalize("NFD", "café"), "hot_dog", "EMU"])
+    _folders(src / "val", ["CAFÉ", "Hot Dog", "Emu"])
     assert jaxdata.create("mine", source=src).class_names == ("Café", "Hot Dog", "emu")
-    assert _shades() == _shades("test")
+    assert _shades() == _shades("test") == _shades("val")
 
 
 def test_signs_tell_classes_apart_and_one_that_train_lacks_is_named(src):
@@ -115,9 +154,9 @@ def test_a_file_in_a_class_folder_is_stored_or_named(src):
         assert len(jaxdata.create("mine", source=src)) == 2
 
 
-@pytest.mark.parametrize("title", ["Label", "class", "category_id"])
+@pytest.mark.parametrize("title", ["Label", "class", "category_id", "fine_label"])
 def test_a_parquet_column_is_stored_or_named(src, title):
-    columns = {"y": [7, 8, 9], title: [2, 0, 1]}
+    columns = {"id": [4, 5, 6], "y": [7, 8, 9], "target": list("abc"), title: [2, 0, 1]}
     w.hub_parquet(src / "train.parquet", _images(SHADES), "Image", **columns)
-    with pytest.warns(UserWarning, match="also holds y, which"):
+    with pytest.warns(UserWarning, match="also holds y, target, which"):
         assert_rows(jaxdata.create("mine", source=src), _images(SHADES), [2, 0, 1])

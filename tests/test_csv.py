@@ -51,6 +51,7 @@ SAME = {
     "label last": "\n".join([f"{PIXELS},class", *LABEL_LAST]),
     "label last, under any title": "\n".join([f"{PIXELS},character", *LABEL_LAST]),
     "a row of types": "\n".join([f"{PIXELS},class", "int," * 784 + "int", *LABEL_LAST]),
+    "the last column moved first": HEADED.replace("label", "pixel784"),
     "image ids": "\n".join(
         [f"ImageId,{PIXELS},Label_ID", *(f"{at},{line}" for at, line in enumerate(LABEL_LAST))]
     ),
@@ -78,6 +79,9 @@ REFUSED = {
     "has no labels": "\n".join([PIXELS, *(line.split(",", 1)[1] for line in LINES)]),
     "no labels, which": "\n".join([f"ImageId,{PIXELS}", *LINES]),
     "784 columns": "\n".join(line.split(",", 1)[1] for line in [f"{PIXELS},letter", *LABEL_LAST]),
+    "which mnist needs": "\n".join(
+        [",".join(["p", *(f"p.{at}" for at in range(1, 784))]), *(line[2:] for line in LINES)]
+    ),
     "786 columns": "\n".join(f"1,{line}" for line in LINES),
     "Add a header": "\n".join(LABEL_LAST),
     "no row of pixel values": "",
@@ -97,6 +101,14 @@ def test_without_a_header_the_whole_file_shows_where_the_label_is(src):
     np.savetxt(src / "train.csv", np.c_[labels, images], "%d", ",")
     assert_rows(jaxdata.create("first", source=src), images.reshape(-1, 4, 4, 1), labels)
     np.savetxt(src / "train.csv", np.c_[images, labels], "%d", ",")
+    with pytest.raises(jaxdata.DataError, match="Add a header"):
+        jaxdata.create("last", source=src)
+
+
+def test_two_classes_last_are_noticed_though_a_corner_is_not_always_blank(src):
+    pixels = np.zeros((200, 16), int)
+    pixels[7, 0] = 3
+    np.savetxt(src / "train.csv", np.c_[pixels, np.arange(200) % 2], "%d", ",")
     with pytest.raises(jaxdata.DataError, match="Add a header"):
         jaxdata.create("last", source=src)
 

@@ -24,7 +24,7 @@ _QUANTILES = 4096
 class Loaded(NamedTuple):
     """What a loader knows of a batch before any transform."""
 
-    batch: Batch
+    image_shape: tuple[int, ...]  # [H, W, C]
     num_classes: int | None
 
 
@@ -70,26 +70,29 @@ class _Mixing:
         low, high = quantiles[cell], quantiles[cell + 1]
         return low + (high - low) * (within.astype(jnp.float32) + 0.5) / _QUANTILES
 
-    def _classes(self, label: jax.Array) -> int:
-        batch, own = _LOADED.get() or ({}, None)
-        if (count := self.num_classes or own) is None:
-            raise ValueError(f"Outside a loader, {type(self).__name__} needs num_classes=.")
-        if own and count < own and label is batch.get("label"):
-            raise ValueError(
-                f"{self} has too few classes for labels of {own}. Leave num_classes out."
-            )
-        return count
-
     def _mixed(self, batch: Batch, image: jax.Array, share: jax.Array) -> Batch:
         if "label" not in batch:
             return batch | {"image": image}
         label = batch["label"]
         if label.ndim == 1:
-            label = jax.nn.one_hot(label, self._classes(label), dtype=jnp.float32)
+            loaded = _LOADED.get()
+            if (count := self.num_classes or (loaded.num_classes if loaded else None)) is None:
+                raise ValueError(f"Outside a loader, {type(self).__name__} needs num_classes=.")
+            label = jax.nn.one_hot(label, count, dtype=jnp.float32)
         return batch | {
             "image": image,
             "label": share * label + (1 - share) * jnp.roll(label, 1, 0),
         }
+
+
+def check_classes(first_transform: object, labels: np.ndarray | None) -> None:
+    """A later transform may be given other labels than the dataset's."""
+    count = first_transform.num_classes if isinstance(first_transform, _Mixing) else None
+    if count and labels is not None and labels.max() >= count:
+        raise ValueError(
+            f"{first_transform} has too few classes for the label {labels.max()}. Leave "
+            "num_classes out."
+        )
 
 
 class Mixup(_Mixing):
@@ -115,13 +118,12 @@ class CutMix(_Mixing):
 
     def __call__(self, key: jax.Array, batch: Batch) -> Batch:
         image, side = batch["image"], jnp.sqrt(1 - self._share(key))
-        if loaded := _LOADED.get():
-            before, now = loaded.batch["image"].shape[-3:], image.shape[-3:]
-            if now[0] == before[2] != now[2]:
-                raise ValueError(
-                    "CutMix takes images as [H, W, C], but an earlier transform has turned "
-                    f"{before} into {now}. Move the channels after CutMix."
-                )
+        loaded, shape = _LOADED.get(), image.shape[-3:]
+        if loaded and shape != loaded.image_shape and shape[1:] == loaded.image_shape[:2]:
+            raise ValueError(
+                f"CutMix takes images as [H, W, C], but an earlier transform has turned "
+                f"{loaded.image_shape} into {shape}. Move the channels after CutMix."
+            )
         height, width = (jnp.round(side * size).astype(jnp.int32) for size in image.shape[-3:-1])
         centre = draw_below(key, 1, 1, *image.shape[-3:-1])[2:]  # The first two draws went to λ.
         pasted = box(image.shape, centre, height, width)

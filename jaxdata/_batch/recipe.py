@@ -124,7 +124,7 @@ class Recipe:
 
     def finish(self, place: Place, batch: Batch) -> Batch:
         """Runs the transforms on the whole batch."""
-        loaded = Loaded(batch, self.num_classes)
+        loaded = Loaded(batch["image"].shape[-3:], self.num_classes)
         for number, step in enumerate(self.transform):
             key = jax_key(key_of(Use.TRANSFORM, place.seed, place.epoch, place.step, number))[0]
             with known(loaded):

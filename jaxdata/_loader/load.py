@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from jaxdata._batch import normalize as normalizing
+from jaxdata._batch.mixing import check_classes
 from jaxdata._batch.order import Tables
 from jaxdata._batch.recipe import Recipe, steps_of
 from jaxdata._batch.samplers import PK, Sampler, Weighted, schedule
@@ -101,6 +102,8 @@ def load(
         order, order_tables, sampled = schedule(
             rows, placement.rows, sampler, shuffle, drop_remainder
         )
+        if transforms:
+            check_classes(transforms[0].function, rows.labels)
         identity = {
             "fingerprint": rows.fingerprint,
             "batch_size": placement.rows,

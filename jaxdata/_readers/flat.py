@@ -14,13 +14,13 @@ from jaxdata._readers.arrays import Block, as_pixels
 
 LABEL = r"(labels?|class|category|target|digit)([ _]?(id|index))?"
 _LABEL = re.compile(rf"y|{LABEL}")
-_ROW_NUMBER = re.compile(r"|((image|img|row|sample)[ _]?)?(id|index)|unnamed: ?0|__index_level_0__")
+ROW_NUMBER = re.compile(r"|((image|img|row|sample)[ _]?)?(id|index)|unnamed: ?0|__index_level_0__")
 _DIGITS = re.compile(r"\d+")
 
 
 def _odd_one_out(titles: Mapping[int, str]) -> int | None:
     """The one column whose title is not of the pattern that all the others number."""
-    patterns = {at: _DIGITS.sub("0", title) for at, title in titles.items()}
+    patterns = {at: re.sub(r"\.?\d+", "", title) for at, title in titles.items()}
     counts = collections.Counter(patterns.values())
     odd = [at for at, pattern in patterns.items() if counts[pattern] == 1]
     return odd[0] if len(counts) == 2 and len(odd) == 1 else None
@@ -50,12 +50,12 @@ class Columns:
     @classmethod
     def of(cls, name: str, count: int, header: Sequence[str] = ()) -> Self:
         titles = dict(enumerate([title.strip("# ").lower() for title in header] or ["?"] * count))
-        titles = {at: title for at, title in titles.items() if not _ROW_NUMBER.fullmatch(title)}
+        titles = {at: title for at, title in titles.items() if not ROW_NUMBER.fullmatch(title)}
         label = next((at for at, title in titles.items() if _LABEL.fullmatch(title)), None)
         label = _odd_one_out(titles) if label is None else label
+        if guessed := label is None and math.isqrt(len(titles)) ** 2 != len(titles):
+            label = min(titles)
         pixels = _in_title_order({at: title for at, title in titles.items() if at != label})
-        if guessed := label is None and math.isqrt(len(pixels)) ** 2 != len(pixels):
-            label = pixels.pop(0)
         side = math.isqrt(len(pixels))
         if side * side != len(pixels) or side < 2:
             raise DataError(
@@ -83,6 +83,7 @@ class Columns:
 def _label_seems_last(
     first: np.ndarray, second: np.ndarray, last_but_one: np.ndarray, last: np.ndarray
 ) -> bool:
-    """A corner pixel is blank, or resembles its neighbour. A label is small, and does neither."""
+    """Unlike a label, a corner pixel is nearly always blank, or resembles its neighbour."""
+    blank = 20 * np.count_nonzero(first) < np.count_nonzero(last)
     unlike = np.abs(last - last_but_one).mean() > 4 * np.abs(first - second).mean() + 2
-    return bool(0 < np.ptp(last) < 100 and (not first.any() or (unlike and len(last) >= 20)))
+    return bool(0 < np.ptp(last) < 100 and (blank or (unlike and len(last) >= 20)))

@@ -12,11 +12,13 @@ from jaxdata._errors import DataError, some, warn
 from jaxdata._readers import images
 from jaxdata._readers.arrays import Block, Shape, Table, block_rows
 from jaxdata._readers.files import File, damaged
-from jaxdata._readers.flat import LABEL, Columns
+from jaxdata._readers.flat import LABEL, ROW_NUMBER, Columns
 
 _LABELS = {
-    "label": re.compile(rf"{LABEL}|fine_labels?"),
-    "coarse_label": re.compile(r"coarse_labels?"),
+    "label": "label",
+    "labels": "label",
+    "fine_label": "label",
+    "coarse_label": "coarse_label",
 }
 
 
@@ -43,10 +45,12 @@ def open_parquet(file: File, image_shape: Shape | None) -> Iterator[Table]:
             raise damaged(file.name, f"is cut short or is not parquet ({error})") from error
 
 
-def _numbers(name: str, column: Any) -> np.ndarray:
+def _numbers(name: str, title: str, column: Any) -> np.ndarray:
     values: np.ndarray = column.to_numpy(zero_copy_only=False)
     if column.null_count or values.dtype.kind not in "biuf":
-        raise DataError(f"{name} has a column of {column.type} with text or gaps. Store numbers.")
+        raise DataError(
+            f"{name} has text or gaps in its column {title!r} of {column.type}. Store numbers."
+        )
     return values
 
 
@@ -54,24 +58,30 @@ def _flat(name: str, parquet: Any) -> Table:
     titles = parquet.schema_arrow.names
     columns = Columns.of(name, len(titles), titles)
     blocks = columns.blocks(
-        np.stack([_numbers(name, column) for column in batch.columns]).T
+        np.stack([_numbers(name, *each) for each in zip(titles, batch.columns, strict=True)]).T
         for batch in parquet.iter_batches(4096)
     )
     return Table(name, parquet.metadata.num_rows, (columns.side, columns.side, 1), blocks)
 
 
 def _label_columns(schema: Any) -> dict[str, str]:
-    """The field of each column of labels. Among rivals, one with `label` in its title wins."""
-    titles = sorted(schema.names, key=lambda title: ("label" not in title.lower(), len(title)))
-    found = {
-        f: [t for t in titles if pattern.fullmatch(t.lower())] for f, pattern in _LABELS.items()
-    }
-    return {rivals[0]: field for field, rivals in found.items() if rivals}
+    """The field of each column of labels. Other titles than the usual count only for integers."""
+    usual, others = {}, {}
+    for column in reversed(list(schema)):
+        title = column.name.lower()
+        if column.name in _LABELS:
+            usual[_LABELS[title]] = column.name
+        elif (title in _LABELS or re.fullmatch(LABEL, title)) and str(column.type).startswith(
+            ("int", "uint")
+        ):
+            others[_LABELS.get(title, "label")] = column.name
+    return {title: field for field, title in (others | usual).items()}
 
 
 def _encoded(name: str, parquet: Any, column: str, image_shape: Shape | None) -> Table:
     labels = _label_columns(parquet.schema_arrow)
-    unread = [title for title in parquet.schema_arrow.names if title not in (column, *labels)]
+    others = (title for title in parquet.schema_arrow.names if title not in (column, *labels))
+    unread = [title for title in others if not ROW_NUMBER.fullmatch(title.lower())]
     if unread and not image_shape:
         warn(
             f"{name} also holds {some(unread)}, which is not stored. To keep it, pass arrays to "
@@ -97,7 +107,7 @@ def _encoded(name: str, parquet: Any, column: str, image_shape: Shape | None) ->
             block_rows(int(np.prod(shape))), columns=[column, *labels]
         ):
             image = np.stack([images.decode(*each, shape) for each in encoded(batch)])
-            yield {"image": image} | {f: _numbers(name, batch[t]) for t, f in labels.items()}
+            yield {"image": image} | {f: _numbers(name, t, batch[t]) for t, f in labels.items()}
 
     names = {field: _class_names(parquet, title) for title, field in labels.items()}
     return Table(name, parquet.metadata.num_rows, shape, blocks(), names)

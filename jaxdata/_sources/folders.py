@@ -42,21 +42,23 @@ class ClassFolders:
     def _folder(entry: Entry) -> str:
         return entry.parts[-2] if len(entry.parts) > 1 else ""
 
-    def _folders(self, entries: Sequence[Entry], train: bool) -> list[str]:
-        return sorted({self._folder(e) for e in entries if (e.split == "train") == train})
+    def _folders(self, entries: Sequence[Entry], split: str | None) -> list[str]:
+        return sorted({self._folder(entry) for entry in entries if entry.split == split})
 
     def _own_labels(self, entries: Sequence[Entry]) -> tuple[tuple[str, ...], dict[str, int]]:
         """The classes in string order, as `train` spells them, and each folder's label."""
-        train, others = self._folders(entries, True), self._folders(entries, False)
+        train = self._folders(entries, "train")
         spelt = {folder: folder for folder in train}
-        for folder, at in zip(others, places(others, train), strict=True):
-            spelt[folder] = folder if at is None else train[at]
+        for split in sorted({entry.split for entry in entries}, key=str):
+            folders = self._folders(entries, split)
+            for folder, at in zip(folders, places(folders, train), strict=True):
+                spelt.setdefault(folder, folder if at is None else train[at])
         labels = {name: label for label, name in enumerate(sorted(set(spelt.values())))}
         return tuple(labels), {folder: labels[name] for folder, name in spelt.items()}
 
     def untrained(self) -> list[str]:
         """The classes that a `train` split lacks."""
-        trained = set(self._folders(self.entries, True) if self._labelled else ())
+        trained = set(self._folders(self.entries, "train") if self._labelled else ())
         return [name for name in self.class_names if name not in trained] if trained else []
 
     def split_of(self, entry: Entry) -> str | None:

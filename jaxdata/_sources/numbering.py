@@ -29,6 +29,33 @@ def places(names: Sequence[str], among: Sequence[str]) -> list[int | None]:
     return found
 
 
+def _as_numbers(own: Sequence[str], known: Sequence[str]) -> list[int | None]:
+    """The label that each name is the number of, unless numbers are the classes' names too."""
+    numbers = [] if any(map(str.isdecimal, known)) else list(map(str, range(len(known))))
+    return places([name.lstrip("0") or "0" for name in own], numbers)
+
+
+def _check_renaming(
+    file: str, own: Sequence[str], known: Sequence[str], before: Sequence[str]
+) -> None:
+    """Whether a file's classes can take the `known` names in place, as those `before` did."""
+    for names in (known, before):
+        for label, at in enumerate(places(own, names)):
+            if at not in (None, label):
+                raise DataError(
+                    f"{file} has {own[label]!r} as class {label}, which is class {at} of "
+                    f"{some(names)}, and not all of its classes ({some(own)}) are among those. "
+                    "Spell them alike."
+                )
+    if all(map(str.isdecimal, own)) and list(own) != sorted(own, key=lambda name: name.zfill(20)):
+        raise DataError(
+            f"{file} has the classes {some(own)}, in that order, which leaves in doubt which of "
+            f"{some(known)} each is. Number them from 0, or call them by those names."
+        )
+    if len(own) < len(known):
+        warn(f"The classes of {file} ({some(own)}) are taken for {some(known[: len(own)])}.")
+
+
 class Numbering:
     """The classes of a dataset: those `wanted`, or else the files' own, as they first appear.
 
@@ -51,18 +78,13 @@ class Numbering:
         known = self.names.setdefault(field, own)
         if own == known:
             return list(range(len(own)))
+        before = self._renamed.get(field, ())
+        for found in (places(own, known), places(own, before), _as_numbers(own, known)):
+            if None not in found:
+                return [label for label in found if label is not None]
         if field not in self._fixed:
             return self._extend(file, field, own)
-        numbers = tuple(map(str, range(len(known))))
-        for names in (known, self._renamed.get(field, ()), numbers[: len(own)]):
-            if len(found := [at for at in places(own, names) if at is not None]) == len(own):
-                return found
-        for label, at in enumerate(places(own, known)):
-            if at not in (None, label):
-                raise DataError(
-                    f"{file} has {own[label]!r} as class {label}, which is class {at} here, and "
-                    f"its classes ({some(own)}) are not all among {some(known)}. Spell them alike."
-                )
+        _check_renaming(file, own, known, before)
         self._renamed.setdefault(field, own)
         return list(range(len(own)))
 

@@ -43,7 +43,8 @@ _NAMES = {
     r" t 7$": "t7",
     r" zip$": "zip",
     r" (tar|tgz)$": "tar",
-    r" (pkl|pickle)$|^((train )?data batch \d+|test batch|val data|train|test)$": "pickle",
+    r" (pkl|pickle)$|^batches meta$": "pickle",
+    r"^((train )?data batch \d+|test batch|val data|train|test)$": "pickle",
 }
 _NUMBERS = (
     rb"(?:[,;\t| ]\"?\d[\d.]{0,30}\"? ?){8}"  # A CSV file without them is a listing or a log.
