@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxdata._errors import warn
 from jaxdata._readers import limits
+from jaxdata._readers.arrays import seems_planar
 from jaxdata._store.manifest import DTYPES, FIELD
 
 _NARROWER = {"i": np.int32, "u": np.uint32, "f": np.float32}
@@ -50,7 +51,7 @@ def _images(array: np.ndarray) -> np.ndarray:
         raise TypeError(f"image must be uint8; got {array.dtype}. Scale to 0..255, then cast it.")
     if array.ndim not in (3, 4):
         raise ValueError(f"image must be [N, H, W, C] or [N, H, W]; got the shape {array.shape}.")
-    channels_first = array.ndim == 4 and array.shape[1] in (1, 3) and array.shape[3] > 4
+    channels_first = seems_planar(array.shape[1:])
     one_image = (
         array.ndim == 3 and array.shape[2] in (1, 3) and array.shape[0] == array.shape[1] > 4
     )

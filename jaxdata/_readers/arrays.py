@@ -134,6 +134,11 @@ def as_pixels(values: np.ndarray, name: str) -> np.ndarray:
     return pixels
 
 
+def seems_planar(row: Shape) -> bool:
+    """Whether one image's shape is more likely [C, H, W] than [H, W, C]."""
+    return len(row) == 3 and row[0] in (1, 3) and row[2] > 4
+
+
 def channels_last(planes: np.ndarray) -> np.ndarray:
     """[N, C, H, W] to a contiguous [N, H, W, C]."""
     count, channels, height, width = planes.shape

@@ -12,10 +12,10 @@ import tarfile
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Any, Self
 
-from jaxdata._errors import DataError
+from jaxdata._errors import DataError, some, warn
 from jaxdata._readers import limits
 
 Stream = IO[bytes]
@@ -35,6 +35,15 @@ _FAULTS = (
     EOFError, RuntimeError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile,
     tarfile.TarError, OSError,
 )  # fmt: skip
+
+
+def warn_unread(name: str, unread: Sequence[str]) -> None:
+    """Names the arrays or columns of a file that are left out, if there are any."""
+    if unread:
+        warn(
+            f"{name} also holds {some(unread)}, which is not stored. To keep it, pass arrays to "
+            "create."
+        )
 
 
 def damaged(name: str, cause: object) -> DataError:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxdata._errors import DataError, some, warn
+from jaxdata._errors import DataError
 from jaxdata._readers import images
 from jaxdata._readers.arrays import Block, Shape, Table, block_rows
-from jaxdata._readers.files import File, damaged
+from jaxdata._readers.files import File, damaged, warn_unread
 from jaxdata._readers.flat import LABEL, ROW_NUMBER, Columns
 
 _LABELS = {
@@ -80,13 +80,9 @@ def _label_columns(schema: Any) -> dict[str, str]:
 
 def _encoded(name: str, parquet: Any, column: str, image_shape: Shape | None) -> Table:
     labels = _label_columns(parquet.schema_arrow)
-    others = (title for title in parquet.schema_arrow.names if title not in (column, *labels))
-    unread = [title for title in others if not ROW_NUMBER.fullmatch(title.lower())]
-    if unread and not image_shape:
-        warn(
-            f"{name} also holds {some(unread)}, which is not stored. To keep it, pass arrays to "
-            "create."
-        )
+    if not image_shape:
+        others = (title for title in parquet.schema_arrow.names if title not in (column, *labels))
+        warn_unread(name, [title for title in others if not ROW_NUMBER.fullmatch(title.lower())])
 
     def encoded(batch: Any) -> Iterator[tuple[str, bytes]]:
         for value in batch[column].to_pylist():

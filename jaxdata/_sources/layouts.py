@@ -8,10 +8,10 @@ from contextlib import AbstractContextManager as Opened
 
 import numpy as np
 
-from jaxdata._errors import DataError, MissingError, some, warn
+from jaxdata._errors import DataError, MissingError, some
 from jaxdata._readers import matlab, npz, pickles, t7
-from jaxdata._readers.arrays import Array, Shape, Table, from_planar, table_of
-from jaxdata._readers.files import File, damaged
+from jaxdata._readers.arrays import Array, Shape, Table, from_planar, seems_planar, table_of
+from jaxdata._readers.files import File, damaged, warn_unread
 
 _IMAGE_KEYS = ("data", "x", "image", "images")
 _LABEL_KEYS = {
@@ -55,7 +55,7 @@ def _as_saved(images: Array) -> Array:
     row = images.shape[1:]
     if len(row) == 1 and (side := math.isqrt(row[0])) ** 2 == row[0]:
         return images.map(lambda rows: rows.reshape(len(rows), side, side), (side, side))
-    if len(row) == 1 or (len(row) == 3 and row[0] in (1, 3) and row[2] > 4):
+    if len(row) == 1 or seems_planar(row):
         raise DataError(
             f"{images.name} has shape {images.shape}, which leaves the order of its channels in "
             "doubt, and whether its labels count from 0, as CIFAR's do, or from 1, as ImageNet's "
@@ -65,11 +65,7 @@ def _as_saved(images: Array) -> Array:
 
 
 def _warn_unread(file: File, keys: Collection[str], known: Collection[str]) -> None:
-    if unread := [key for key in keys if key.lower() not in known]:
-        warn(
-            f"{file.name} also holds {some(unread)}, which is not stored. To keep it, pass arrays "
-            "to create."
-        )
+    warn_unread(file.name, [key for key in keys if key.lower() not in known])
 
 
 @contextlib.contextmanager
