@@ -10,6 +10,7 @@ import shutil
 
 import numpy as np
 import pytest
+import streams
 from helpers import ROOT, joined, snapshot
 
 import jaxdata
@@ -67,6 +68,30 @@ GOLDEN = {
 @pytest.mark.parametrize("case", CASES)
 def test_pinned_draws(case):
     assert CASES[case]() == GOLDEN[case]
+
+
+STREAMS = json.loads((ROOT / "tests/released/0.1/streams.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def generated(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("generated")
+    return {shape: streams.generated(shape, folder) for shape in streams.SHAPES}
+
+
+@pytest.mark.parametrize("case", streams.CASES)
+@pytest.mark.parametrize(
+    "residency", ["host", pytest.param("device", marks=pytest.mark.slow(versions=True))]
+)
+def test_released_streams(generated, case, residency):
+    shape, arguments = streams.CASES[case]
+    assert streams.digest(generated[shape], arguments, residency=residency) == STREAMS[case]
+
+
+def test_released_streams_of_cifar10(real):
+    data = jaxdata.dataset("cifar10", source=real)
+    for case, arguments in streams.CIFAR_CASES.items():
+        assert streams.digest(data, arguments, batch_size=512) == STREAMS[case], case
 
 
 @pytest.mark.parametrize("release", ["0.1"])
