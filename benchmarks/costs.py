@@ -74,13 +74,12 @@ def _step_on_eight_devices(folder):
 
     bare = jax.jit(outputs, out_shardings=device.sharding, keep_unused=True)
     records = np.zeros((8, 3088), np.uint8)
+    resident, fed = (each._dispatcher.feed.tables for each in (device, host))
     streams = {
         "device": device.stream(),
-        "bare device": (bare(device._tables, np.uint32(step)) for step in itertools.count()),
+        "bare device": (bare(resident, np.uint32(step)) for step in itertools.count()),
         "host": host.stream(),
-        "bare host": (
-            bare(host._tables, jax.device_put(records, host.sharding)) for _ in itertools.count()
-        ),
+        "bare host": (bare(fed, jax.device_put(records, host.sharding)) for _ in itertools.count()),
     }
     return interleaved(
         {name: functools.partial(seconds_per_batch, each, 0.3) for name, each in streams.items()}

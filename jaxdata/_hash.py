@@ -12,6 +12,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxdata._backend.fusion import reduce_rounds
+
 Words = Any  # uint32, as a NumPy or JAX array
 Key = tuple[Words, Words]
 
@@ -103,6 +105,5 @@ def permute(key: Key, position: Any, size: Any) -> Any:
     else:
         # In a shard_map, a carry must start as varied as it ends.
         x = x | ((key[0] | key[1] | size) & _U32(0))
-        # Each turn of the loop is a kernel launch, but more rounds in one are slow to compile.
-        x, _ = jax.lax.scan(lambda x, draws: (swap_or_not(x, draws), None), x, rounds, unroll=2)
+        x = reduce_rounds(swap_or_not, rounds, x)
     return x.astype(np.int32)

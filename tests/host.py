@@ -67,8 +67,15 @@ def local_work(me, toy_dir):
     )
     loader.batch(0)
     own = jaxdata.load(toy, sharding=jax.local_devices()[0]) if me else None  # Needs no partner.
+    reads = list(read)
+    shared = {
+        each: whole(jaxdata.load(long, batch_size=4, residency=each, reuse=1).stream(97, 103))
+        for long in [toy[np.arange(404) % 101]]
+        for each in ("device", "host", "store")
+    }
     return {
-        "read": read,
+        "shared dispatches agree": shared["device"] == shared["host"] == shared["store"],
+        "read": reads,
         "few": whole(few),
         "pmap": whole([mapped])[0]["index"],
         "own": own and len(own),

@@ -1,7 +1,5 @@
 """Each augmentation equals a plain NumPy version at some draw, and the draws are uniform."""
 
-import itertools
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,7 +9,6 @@ from helpers import joined
 
 import jaxdata
 from jaxdata import CutMix, Cutout, Flip, Mixup, Translate
-from jaxdata._batch import cpu
 
 
 def _translations(image, pixels, mode):
@@ -52,16 +49,6 @@ def test_matches_numpy_and_draws_uniformly(toy, case):
     matches = (np.asarray(images)[:, None] == np.array(outcomes(toy[0]["image"]))).all((2, 3, 4))
     assert (matches.sum(1) == 1).all()
     assert scipy.stats.chisquare(matches.sum(0)).pvalue > 1e-4
-
-
-@pytest.mark.parametrize("pixels", [0, 1, 8])
-def test_the_cpu_and_accelerator_translations_agree(toy, pixels):
-    image = toy[0]["image"]
-    corners = np.array(list(itertools.product(range(2 * pixels + 1), repeat=2)), "i4")
-    for crop in (Translate(pixels)._crop, lambda *both: cpu.padded_crop(*both, pixels)):
-        assert np.array_equal(
-            jax.vmap(crop, (None, 0))(image, corners), _translations(image, pixels, "constant")
-        )
 
 
 @pytest.mark.parametrize("step", [Flip(), Translate(2), Cutout(3)], ids=str)

@@ -38,6 +38,7 @@ def test_flags_give_the_loader_that_the_arguments_do(values, toy_dir):
         "--data_transform=mixup:0.2",
         "--data_residency=store",
         "--data_prefetch=0",
+        "--data_reuse=1",
         "--nodata_download",
         "--data_shuffle",
     )
@@ -62,6 +63,7 @@ def test_flags_give_the_loader_that_the_arguments_do(values, toy_dir):
         jaxdata.load("toy", "train[90%:]", shuffle=False, **common)
     )
     assert len(data.eval("test", batch_size=8)) == 4
+    assert [batch["image"].is_deleted() for batch in list(data.eval("test"))] == [True, False]
 
 
 def test_it_works_unparsed_twice_and_beside_a_users_own_flags(values, toy):

@@ -5,6 +5,7 @@ format adds a folder.
 """
 
 import hashlib
+import itertools
 import json
 import shutil
 
@@ -79,15 +80,25 @@ def generated(tmp_path_factory):
     return {shape: streams.generated(shape, folder) for shape in streams.SHAPES}
 
 
-@pytest.mark.parametrize("case", streams.CASES)
+def _marks(case, residency):
+    if (case, residency) in (("grey chain", "host"), ("colour weighted", "device")):
+        return ()
+    return pytest.mark.slow(versions=residency == "device")
+
+
 @pytest.mark.parametrize(
-    "residency", ["host", pytest.param("device", marks=pytest.mark.slow(versions=True))]
+    ("case", "residency"),
+    [
+        pytest.param(*each, marks=_marks(*each))
+        for each in itertools.product(streams.CASES, ("host", "device"))
+    ],
 )
 def test_released_streams(generated, case, residency):
     shape, arguments = streams.CASES[case]
     assert streams.digest(generated[shape], arguments, residency=residency) == STREAMS[case]
 
 
+@pytest.mark.slow(versions=True)
 def test_released_streams_of_cifar10(real):
     data = jaxdata.dataset("cifar10", source=real)
     for case, arguments in streams.CIFAR_CASES.items():

@@ -50,6 +50,7 @@ def test_each_host_reads_only_its_rows_even_if_rows_are_fewer_than_devices(toy_d
             1,
             2,
         ]
+        assert result["shared dispatches agree"]
         assert result["pmap"] == [[0, 1], [2, 3], [4, 5], [6, 7]]
 
 

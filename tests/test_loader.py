@@ -239,7 +239,7 @@ def test_an_equal_on_device_does_not_recompile_or_bake_in_the_rows(toy):
         )
         assert np.array_equal(labels(loader.on_device(), 5), loader.batch(5)["label"])
     assert len(traces) == 1
-    assert (101, 126) in [leaf.shape for leaf in jax.tree.leaves(loader.on_device())]
+    assert sum(leaf.nbytes for leaf in jax.tree.leaves(loader.on_device())) > 101 * 126
 
 
 GRID = Mesh(np.array(jax.devices()).reshape(4, 2), ("x", "y"))
@@ -253,6 +253,8 @@ GRID = Mesh(np.array(jax.devices()).reshape(4, 2), ("x", "y"))
         ({"batch_size": 8.0}, TypeError, "batch_size"),
         ({"seed": 2**32}, ValueError, "seed"),
         ({"prefetch": -1}, ValueError, "prefetch"),
+        ({"reuse": 0}, ValueError, "reuse"),
+        ({"reuse": True}, TypeError, "reuse"),
         ({"shuffle": "no"}, TypeError, "shuffle"),
         ({"residency": "hots"}, ValueError, "Did you mean 'host'"),
         ({"normalize": "chanel"}, ValueError, "Did you mean 'channel'"),
@@ -319,6 +321,14 @@ def test_auto_counts_the_containers_limit(toy, tmp_path, monkeypatch, limit, use
     monkeypatch.setattr(residencies, "_OWN_GROUPS", tmp_path / "own")
     monkeypatch.setattr(residencies, "_GROUPS", tmp_path)
     assert jaxdata.load(toy).residency == expected
+
+
+def test_auto_counts_the_padding_of_resident_rows(monkeypatch):
+    """Rows of 4 bytes take 132 on a device, of which `auto` may use 5%."""
+    data = jaxdata.create("tiny", {"train": {"image": np.zeros((1000, 2, 2), "u1")}})
+    for total, expected in ((132_000 * 20, "device"), (132_000 * 20 - 20, "host")):
+        monkeypatch.setattr(residencies, "host_memory", lambda total=total: (total, total))
+        assert jaxdata.load(data, sharding=jax.devices()[0]).residency == expected
 
 
 def test_each_load_traces_users_functions_afresh(toy):

@@ -9,6 +9,7 @@ import jaxdata
 
 PACKAGE = Path(jaxdata.__file__).parent
 LAYERS = [
+    {"_backend"},
     {"_errors", "_fork", "_hash", "_progress"},
     {"_readers"},
     {"_sources"},
@@ -34,7 +35,7 @@ def _imports():
 
 def test_each_layer_imports_only_from_those_above():
     level = {part: number for number, parts in enumerate(LAYERS) for part in parts} | {
-        "__version__": 7
+        "__version__": 8
     }
     for part, module in _imports():
         if module.startswith("jaxdata."):

@@ -13,7 +13,7 @@ import pytest
 from helpers import assert_same, finish, run, start
 
 import jaxdata
-from jaxdata._loader.feed import Feed
+from jaxdata._loader.dispatch import Dispatcher
 
 
 def _threads():
@@ -49,9 +49,9 @@ def test_no_thread_where_none_is_promised(toy, residency, prefetch):
 
 
 def test_it_runs_exactly_prefetch_steps_ahead(loader, monkeypatch):
-    placed, shards = [], Feed.shards
+    placed, shards = [], Dispatcher.input
     monkeypatch.setattr(
-        Feed, "shards", lambda self, step: placed.append(step) or shards(self, step)
+        Dispatcher, "input", lambda self, step: placed.append(step) or shards(self, step)
     )
     with loader.stream(10) as steps:
         next(steps)
@@ -63,13 +63,13 @@ def test_it_runs_exactly_prefetch_steps_ahead(loader, monkeypatch):
 
 
 def test_a_background_error_arrives_at_its_step_with_its_traceback(loader, monkeypatch):
-    shards, steps = Feed.shards, loader.stream()
+    shards, steps = Dispatcher.input, loader.stream()
 
     def failing_read(self, step):
         return shards(self, step) if step != 2 else 1 / 0
 
     with monkeypatch.context() as patch:
-        patch.setattr(Feed, "shards", failing_read)
+        patch.setattr(Dispatcher, "input", failing_read)
         next(steps), next(steps)
         with pytest.raises(ZeroDivisionError) as raised:
             next(steps)

@@ -5,8 +5,6 @@ import itertools
 import re
 
 import jax
-import jax.export
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from helpers import assert_same, run
@@ -191,27 +189,8 @@ def test_64_devices_need_no_collective(toy_dir):
             data = jaxdata.dataset("toy", data_dir=sys.argv[1])
             loader = jaxdata.load(data, augment=augment, transform=transform, residency=residency)
             assert loader.sharding.mesh.size == 64
-            print(ascii(loader._run.as_text()))
+            print(ascii(loader._dispatcher.compiled.run.as_text()))
     """
     collective = r"\b(all-(reduce|gather|to-all)|collective-\w+|reduce-scatter)[\w-]*\("
     found = [bool(re.search(collective, text)) for text in run(script, toy_dir).splitlines()]
     assert found == [False, False, True]  # Mixup's neighbour shows that one would be seen.
-
-
-@pytest.mark.slow(versions=True)
-@pytest.mark.parametrize("platform", ["cuda", "tpu", "cpu"])
-def test_accelerators_get_no_callback_and_no_cpu_trick(toy, platform):
-    loader = jaxdata.load(toy, **ARGUMENTS, residency="host")
-    resident = (
-        jax.jit(lambda tables, step: loader._program.from_columns(tables, step)),
-        loader.on_device()._tables,
-        jnp.uint32(0),
-    )
-    fed = jax.jit(loader._program.from_records), loader._tables, loader._feed.shards(0)
-    for function, *inputs in (resident, fed):
-        text = jax.export.export(function, platforms=[platform])(*inputs).mlir_module()
-        assert not re.search(r"custom_call @\w*callback|stablehlo\.(send|recv|outfeed)", text)
-        assert ("stablehlo.optimization_barrier" in text) == (platform == "cpu")
-        # A choice by platform leaves only branches on constants, which XLA folds away.
-        on_constants = re.findall(r'case"\(%c\w*\) \(\{\n.*\n\s*\}, \{', text)
-        assert (len(re.findall(r"\n\s*\}, \{", text)) > len(on_constants)) == (platform == "cpu")

@@ -13,7 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 import scipy  # Its parts load when first used.
 
-from jaxdata._batch.augment import box, draw_below
+from jaxdata._backend.pixels import Box, select_pixels
+from jaxdata._batch.augment import draw_below
 from jaxdata._errors import check_int
 
 Batch = dict[str, jax.Array]
@@ -126,6 +127,6 @@ class CutMix(_Mixing):
             )
         height, width = (jnp.round(side * size).astype(jnp.int32) for size in image.shape[-3:-1])
         centre = draw_below(key, 1, 1, *image.shape[-3:-1])[2:]  # The first two draws went to λ.
-        pasted = box(image.shape, centre, height, width)
-        share = 1 - pasted.mean(dtype=jnp.float32)
-        return self._mixed(batch, jnp.where(pasted, jnp.roll(image, 1, 0), image), share)
+        box = Box(centre, height, width)
+        share = 1 - box.mask(*image.shape[-3:-1]).mean(dtype=jnp.float32)
+        return self._mixed(batch, select_pixels(box, jnp.roll(image, 1, 0), image), share)

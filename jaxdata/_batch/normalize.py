@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxdata._batch import cpu
+from jaxdata._backend.fusion import apart
 from jaxdata._batch.order import Place, Tables
 from jaxdata._dataset.dataset import Dataset
 from jaxdata._errors import check_choice
@@ -38,7 +38,7 @@ class Normalizer:
             return _dequantize(place, pixels)
         shape = pixels.shape[-3:]
         if any(table.shape not in (shape, (1, *shape[1:])) for table in tables.values()):
-            tables = cpu.apart(lambda tables: spread(tables, shape), tables)
+            tables = apart(lambda tables: spread(tables, shape), tables)
         # A loop along an image's row vectorizes; one over three channels does not.
         rows = pixels.reshape(*pixels.shape[:-2], -1).astype(jnp.float32)
         offset, scale = (tables[name].reshape(-1, rows.shape[-1]) for name in ("offset", "scale"))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxdata._backend.tables import find_bin, look_up
 from jaxdata._hash import Use, Words, draw, key_of, namespace, permute, words
 
 Tables = Mapping[str, Any]  # Arrays that an order needs: arguments, so as not to be compiled in.
@@ -55,14 +56,14 @@ class OnePass(Order):
 
 @dataclasses.dataclass(frozen=True)
 class Draws(Order):
-    """Independent draws: each of `candidates` owns the 32-bit values between two `thresholds`."""
+    """Independent draws: each of `candidates` owns the 32-bit values from its edge to the next."""
 
     count: int
 
     def at(self, tables: Tables, place: Place) -> tuple[Any, Any]:
         value = draw(key_of(Use.WEIGHTED, place.seed, place.epoch), place.position)
-        chosen = namespace(value).searchsorted(tables["thresholds"], value, side="right")
-        return tables["candidates"][chosen], place.position < np.uint32(self.count)
+        chosen = find_bin(tables["edges"], len(tables["candidates"]), value)
+        return look_up(tables["candidates"], chosen), place.position < np.uint32(self.count)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,9 +76,9 @@ class Groups(Order):
         group, member = divmod(place.slot, np.uint32(self.per_class))
         step = place.seed, place.epoch, place.step
         label = permute(key_of(Use.CLASSES, *step), group, len(tables["sizes"]))
-        size = words(tables["sizes"][label])
+        size = words(look_up(tables["sizes"], label))
         member = permute(key_of(Use.MEMBERS, *step, label), member % size, size)
-        return tables["members"][tables["starts"][label] + member], member >= 0
+        return look_up(tables["members"], look_up(tables["starts"], label) + member), member >= 0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,6 +86,6 @@ class Given(Order):
     """The user's own `positions`, the same in every epoch."""
 
     def at(self, tables: Tables, place: Place) -> tuple[Any, Any]:
-        rows = tables["positions"][place.position.astype(np.int32)]
+        rows = look_up(tables["positions"], place.position.astype(np.int32))
         filler = (place.position % np.uint32(self.rows)).astype(np.int32)
         return namespace(rows).where(rows < 0, filler, rows), rows >= 0

@@ -2,14 +2,16 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Set
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxdata._batch import cpu
+from jaxdata._backend.fusion import apart
+from jaxdata._backend.pixels import move_pixels
 from jaxdata._batch.augment import Cutout, Flip, Translate, jax_key
 from jaxdata._batch.mixing import Batch, CutMix, Loaded, Mixup, known
 from jaxdata._batch.normalize import Normalizer
@@ -36,6 +38,10 @@ class Step:
         except TypeError:
             return id(self.function)
         return self.function
+
+    @property
+    def moves_pixels(self) -> bool:
+        return _is_ours(self.function) and hasattr(self.function, "move")
 
     def __hash__(self) -> int:
         return hash(self._identity)
@@ -112,14 +118,11 @@ class Recipe:
 
     def prepare(self, tables: Tables, place: Place, images: jax.Array) -> jax.Array:
         """Augments and normalizes some rows, each without regard to the others."""
-        for number, step in enumerate(self.augment):
-            keys = cpu.apart(_keys, place, number)
-            # The last step fuses well with normalizing; the others do not with each other.
-            last = number == len(self.augment) - 1
-            each = functools.partial(_augmented, step)
-            images = (
-                jax.vmap(each)(keys, images) if last else cpu.apart(jax.vmap(each), keys, images)
-            )
+        for numbers, each in _passes(self.augment):
+            keys = [apart(_keys, place, number) for number in numbers]
+            # The last pass fuses well with normalizing; the others do not with each other.
+            last = numbers[-1] == len(self.augment) - 1
+            images = jax.vmap(each)(keys, images) if last else apart(jax.vmap(each), keys, images)
         return self.normalizer(tables, place, images)
 
     def finish(self, place: Place, batch: Batch) -> Batch:
@@ -148,8 +151,23 @@ def _keys(place: Place, number: Any) -> jax.Array:
     return jnp.stack(key_of(Use.AUGMENT, place.seed, place.epoch, place.position, number), -1)
 
 
-def _augmented(step: Step, key_data: jax.Array, image: jax.Array) -> jax.Array:
-    result = step(jax_key((key_data[0], key_data[1])), image)
+def _passes(steps: Sequence[Step]) -> Iterator[tuple[list[int], Callable[..., jax.Array]]]:
+    """Steps' numbers, and their `fn(keys, image)`. Neighbours that only move pixels share one."""
+    for moving, run in itertools.groupby(range(len(steps)), lambda n: steps[n].moves_pixels):
+        if moving:
+            numbers = list(run)
+            yield numbers, functools.partial(_moved, [steps[n].function for n in numbers])
+        else:
+            yield from (([n], functools.partial(_augmented, steps[n])) for n in run)
+
+
+def _moved(steps: Sequence[Any], keys: Sequence[Any], image: jax.Array) -> jax.Array:
+    moves = [step.move(jax_key(tuple(key))) for step, key in zip(steps, keys, strict=True)]
+    return move_pixels(image, moves)
+
+
+def _augmented(step: Step, keys: Sequence[Any], image: jax.Array) -> jax.Array:
+    result = step(jax_key(tuple(keys[0])), image)
     if getattr(result, "dtype", None) != jnp.uint8:
         raise TypeError(
             f"The augment step {step} must return a uint8 image; got "

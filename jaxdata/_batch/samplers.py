@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
+from jaxdata._backend.tables import bin_levels
 from jaxdata._batch.order import Draws, Given, Groups, OnePass, Order, Tables
 from jaxdata._dataset.dataset import Dataset
 from jaxdata._errors import as_array, check_choice, check_int
@@ -81,7 +82,7 @@ def schedule(
             "smaller batch."
         )
     if isinstance(sampler, Weighted):
-        return Schedule(Draws(rows, batch, steps, count), _thresholds(sampler, data), repr(sampler))
+        return Schedule(Draws(rows, batch, steps, count), _bins(sampler, data), repr(sampler))
     if isinstance(sampler, PK):
         return Schedule(
             Groups(rows, batch, steps, sampler.per_class),
@@ -91,7 +92,7 @@ def schedule(
     return Schedule(OnePass(rows, batch, steps, shuffle), {}, None)
 
 
-def _thresholds(sampler: Weighted, data: Dataset) -> Tables:
+def _bins(sampler: Weighted, data: Dataset) -> Tables:
     weights = sampler.weights
     if isinstance(weights, str):
         labels, _ = data._need_labels("Weighted('balanced')")
@@ -102,12 +103,8 @@ def _thresholds(sampler: Weighted, data: Dataset) -> Tables:
         )
     candidates = np.flatnonzero(weights)
     totals = np.cumsum(weights[candidates] / weights.max())
-    thresholds = np.minimum(np.floor(totals[:-1] / totals[-1] * 2**32), 2**32 - 1)
-    # A leading threshold of 0 keeps the table from ever being empty; its candidate is never drawn.
-    return {
-        "thresholds": np.concatenate([[0], thresholds]).astype(np.uint32),
-        "candidates": np.concatenate([[0], candidates]).astype(np.int32),
-    }
+    edges = np.minimum(np.floor(np.append(0, totals[:-1]) / totals[-1] * 2**32), 2**32 - 1)
+    return {"edges": bin_levels(edges.astype(np.uint32)), "candidates": candidates.astype(np.int32)}
 
 
 def _groups(sampler: PK, data: Dataset, batch: int) -> Tables:

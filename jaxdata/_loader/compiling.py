@@ -5,12 +5,16 @@ import dataclasses
 import functools
 import hashlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
+from jaxdata._backend.sizes import sizes_for
+from jaxdata._batch.mixing import Batch
 from jaxdata._batch.order import Tables
+from jaxdata._loader.buffers import Donors, is_donor, shard_bytes
+from jaxdata._loader.feeds import Feed, HostFeed
 from jaxdata._loader.placement import Placement
 from jaxdata._loader.program import Program, without_order
 
@@ -19,11 +23,6 @@ from jaxdata._loader.program import Program, without_order
 def _own_settings(placement: Placement) -> Iterator[None]:
     with jax.set_mesh(placement.mesh), jax.disable_jit(False):
         yield
-
-
-def _records_spec(program: Program) -> jax.ShapeDtypeStruct:
-    shape = (*program.placement.shape, program.records.dtype.itemsize)
-    return jax.ShapeDtypeStruct(shape, jnp.uint8, sharding=program.placement.sharding)
 
 
 def pinned(program: Program, tables: Tables) -> Program:
@@ -36,58 +35,77 @@ def pinned(program: Program, tables: Tables) -> Program:
     with _own_settings(program.placement):
         text = (
             jax.jit(lambda *inputs: program.from_records(*inputs))
-            .lower(without_order(tables), _records_spec(program))
+            .lower(without_order(tables), HostFeed.input_spec(program, 1))
             .as_text()
         )
     return dataclasses.replace(program, users_code=hashlib.sha256(text.encode()).hexdigest())
+
+
+class Options(NamedTuple):
+    most_steps: int  # In one dispatch.
+    least_donated: float  # Outputs of this many bytes on a device, or more, are written to donors.
 
 
 class Compiled:
     """A program traced for given inputs, to be compiled once.
 
     Compiling ahead of time, unlike `jit`, ignores the caller's mesh and settings from then on.
+
+    Attributes:
+        steps: How many one dispatch makes.
+        run: Once compiled, from tables, a feed's input and each step's donors to their batches.
+        new_donors: Once compiled, makes one step's. None if the program takes none.
     """
 
-    def __init__(self, program: Program, resident: bool, inputs: Any) -> None:
-        self._placement = program.placement
-        function = program.from_columns if resident else program.from_records
-        with _own_settings(self._placement):
-            self._traced = jax.jit(function, out_shardings=self._placement.sharding).trace(*inputs)
-            self._lowered = self._traced.lower()
-        self._executable: Any = None
+    def __init__(self, program: Program, feed: type[Feed], tables: Any, options: Options) -> None:
+        placement = program.placement
+        batches = jax.jit(functools.partial(feed.batches, program))
 
-    @property
-    def element_spec(self) -> dict[str, jax.ShapeDtypeStruct]:
         def spec(out: Any) -> jax.ShapeDtypeStruct:
             return jax.ShapeDtypeStruct(
-                out.shape, out.dtype, sharding=self._placement.sharding, weak_type=out.weak_type
+                out.shape, out.dtype, sharding=placement.sharding, weak_type=out.weak_type
             )
 
-        return jax.tree.map(spec, self._traced.out_info)
+        def dispatch(tables: Tables, inputs: jax.Array, donors: list[Donors]) -> list[Batch]:
+            return batches(tables, inputs)
 
-    def compile(self) -> Any:
+        with _own_settings(placement):
+            self.element_spec = jax.tree.map(
+                spec, batches.trace(tables, feed.input_spec(program, 1)).out_info[0]
+            )
+            outputs = jax.tree.leaves(self.element_spec)
+            room = sizes_for(placement.mesh.devices.flat[0]).dispatch
+            self.steps = max(1, min(options.most_steps, room // sum(map(shard_bytes, outputs))))
+            donors = [each for each in outputs if is_donor(each, options.least_donated)]
+            self.lowered = jax.jit(
+                dispatch, out_shardings=placement.sharding, donate_argnums=2, keep_unused=True
+            ).lower(tables, feed.input_spec(program, self.steps), [donors] * self.steps)
+            zeros = jax.jit(
+                lambda: [jnp.zeros(each.shape, each.dtype) for each in donors],
+                out_shardings=placement.sharding,
+            )
+            self._zeros = zeros.lower() if donors else None
+        self.run: Any = None
+        self.new_donors: Any = None
+
+    def compile(self) -> None:
         """May run on any thread: lowering, which reads JAX's thread-local settings, is done."""
-        self._executable = self._executable or self._lowered.compile()
-        return self._executable
+        self.new_donors = self.new_donors or (self._zeros and self._zeros.compile())
+        self.run = self.run or self.lowered.compile()
 
 
-def compiled(program: Program, resident: bool, tables: Tables) -> Compiled:
+def compiled(program: Program, feed: type[Feed], tables: Tables, options: Options) -> Compiled:
     """Traces `program` for tables like these, which raises what is wrong with users' functions."""
-    placement = program.placement
     leaves, structure = jax.tree.flatten(tables)
-    inputs = tuple(
-        jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=placement.replicated) for a in leaves
+    specs = tuple(
+        jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=program.placement.replicated)
+        for a in leaves
     )
-    return _compiled(program, resident, structure, inputs, jax.config.values["jax_enable_x64"])
+    return _compiled(program, feed, structure, specs, options, jax.config.values["jax_enable_x64"])
 
 
 @functools.lru_cache(16)  # A sweep over seeds compiles once; a thousand loaders keep no more.
 def _compiled(
-    program: Program, resident: bool, structure: Any, leaves: tuple[Any, ...], x64: bool
+    program: Program, feed: type[Feed], structure: Any, specs: Any, options: Options, x64: bool
 ) -> Compiled:
-    placement = program.placement
-    if resident:
-        second = jax.ShapeDtypeStruct((), jnp.uint32, sharding=placement.replicated)
-    else:
-        second = _records_spec(program)
-    return Compiled(program, resident, (structure.unflatten(leaves), second))
+    return Compiled(program, feed, structure.unflatten(specs), options)

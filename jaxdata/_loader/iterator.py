@@ -4,27 +4,20 @@ import copy
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Protocol, Self
 
-import jax
-
 from jaxdata._batch.mixing import Batch
 from jaxdata._errors import check_int
 from jaxdata._fork import refuse_after_fork
 from jaxdata._loader.compat import tracing
-from jaxdata._loader.feed import Feed
+from jaxdata._loader.dispatch import Cursor
 from jaxdata._loader.on_device import MOST_STEP
-from jaxdata._loader.prefetch import Prefetcher
 
 STATE_VERSION = 1
 
 
 class _Loader(Protocol):
     next_epoch: int
-    _identity: Mapping[str, Any]
-    _feed: Feed | None
-    _prefetch: int
 
     def __len__(self) -> int: ...
-    def _make(self, step: int, shards: Callable[[], jax.Array] | None = None) -> Batch: ...
 
 
 def refuse_if_unsafe(what: str) -> None:
@@ -40,23 +33,27 @@ def refuse_if_unsafe(what: str) -> None:
 class Steps(Iterator[Batch]):
     """An iterator over a loader's batches. Dropping it, like `close`, ends its thread."""
 
-    def __init__(self, loader: _Loader, start: int, stop: int, one_epoch: bool) -> None:
-        self._loader, self._step, self._stop, self._one_epoch = loader, start, stop, one_epoch
-        self._prefetcher: Prefetcher | None = None
+    def __init__(
+        self,
+        loader: _Loader,
+        identity: Mapping[str, Any],
+        cursor_over: Callable[[range], Cursor],
+        steps: range,
+        one_epoch: bool,
+    ) -> None:
+        self._loader, self._identity, self._cursor_over = loader, identity, cursor_over
+        self._step, self._stop, self._one_epoch = steps.start, steps.stop, one_epoch
+        self._cursor: Cursor | None = None
         self._closed = False
 
     def __next__(self) -> Batch:
         refuse_if_unsafe("A loader's iterator was advanced")
-        loader = self._loader
         if self._closed or self._step >= self._stop:
             self._stop_prefetching()
             raise StopIteration
-        if self._prefetcher is None and loader._feed and loader._prefetch:
-            self._prefetcher = Prefetcher(
-                loader._feed, range(self._step, self._stop), loader._prefetch
-            )
+        self._cursor = self._cursor or self._cursor_over(range(self._step, self._stop))
         try:
-            batch = loader._make(self._step, self._prefetcher.get if self._prefetcher else None)
+            batch = self._cursor.batch(self._step)
         except BaseException:  # Ctrl-C too. The step is not counted, so it can be asked for again.
             self._stop_prefetching()
             raise
@@ -67,9 +64,9 @@ class Steps(Iterator[Batch]):
         return self._stop - self._step if self._stop <= MOST_STEP else NotImplemented
 
     def _stop_prefetching(self) -> None:
-        if self._prefetcher:
-            self._prefetcher.close()
-        self._prefetcher = None
+        if self._cursor:
+            self._cursor.close()
+        self._cursor = None
 
     def close(self) -> None:
         self._closed = True
@@ -86,12 +83,12 @@ class Steps(Iterator[Batch]):
         return {
             "version": STATE_VERSION,
             "step": self._step,
-            **copy.deepcopy(dict(self._loader._identity)),
+            **copy.deepcopy(dict(self._identity)),
         }
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         """Continues from `state`: a stream to its own stop, an epoch to the end of the state's."""
-        step, steps = _checked_step(state, self._loader._identity), len(self._loader)
+        step, steps = _checked_step(state, self._identity), len(self._loader)
         self._stop_prefetching()
         self._step, self._closed = step, False
         if self._one_epoch:

@@ -16,7 +16,10 @@ from jaxdata._batch.samplers import PK, Sampler, Weighted, schedule
 from jaxdata._dataset.dataset import MOST_SEED, Dataset, dataset
 from jaxdata._errors import check_bool, check_choice, check_int
 from jaxdata._loader import residency as residencies
+from jaxdata._loader.buffers import buffers_for
 from jaxdata._loader.compiling import pinned
+from jaxdata._loader.dispatch import Dispatcher
+from jaxdata._loader.feeds import FEEDS
 from jaxdata._loader.hosts import Hosts, check_alike
 from jaxdata._loader.iterator import refuse_if_unsafe
 from jaxdata._loader.loader import Loader
@@ -43,6 +46,7 @@ def load(
     sharding: ShardingArgument = None,
     residency: str = "auto",
     prefetch: int = 2,
+    reuse: int | None = None,
     source: SourceArgument = None,
     data_dir: str | os.PathLike[str] | None = None,
     download: bool = True,
@@ -66,7 +70,9 @@ def load(
         sharding: A `NamedSharding` of the batch axes, a `Mesh`, one device or "pmap". By default
             the mesh set by `jax.set_mesh`, else all devices.
         residency: Where rows wait: "device", "host", "store", or "auto" to choose by size.
-        prefetch: Steps put on the devices ahead of use; 0 uses no thread.
+        prefetch: Transfers made to the devices ahead of use; 0 uses no thread.
+        reuse: A promise to hold only the last so many batches. Older ones are deleted, and their
+            memory takes the next outputs.
         source: A file, folder or archive, or a list of them, that holds the dataset.
         data_dir: The store: a path, `gs://…` or `s3://…`. By default `$JAXDATA_DIR`, else
             `jaxdata` in the user's cache folder.
@@ -88,6 +94,7 @@ def load(
         placement = place(batch_size, sharding)
         seed = check_int("seed", seed, 0, MOST_SEED)
         prefetch = check_int("prefetch", prefetch, 0, 1024)
+        reuse = None if reuse is None else check_int("reuse", reuse, 1)
         drop_remainder = check_bool("drop_remainder", drop_remainder)
         check_choice("residency", residency, residencies.RESIDENCIES)
         _check_shuffle(shuffle, sampler)
@@ -117,25 +124,29 @@ def load(
             "transform": [str(step) for step in transforms],
         }
         records = Records(tuple(rows._rows.fields.items()))
-        choice = residencies.choose(
-            len(rows) * records.dtype.itemsize, placement.mesh.local_devices
-        )
+        choice = residencies.choose(rows._rows, placement.mesh.local_devices)
         alike = identity | {
             "sharding": placement.describe(),
             "residency": residency,
+            "reuse": reuse,
             "num_classes": rows.num_classes,
         }
         notes.mine = {"alike": alike, "choice": choice}
     check_alike({process: note["alike"] for process, note in notes.everyone.items()})
-    if residency == "auto":
-        resident = all(note["choice"] == "device" for note in notes.everyone.values())
-        residency = "host" if choice == "device" and not resident else choice
+    choices = {process: note["choice"] for process, note in notes.everyone.items()}
+    chosen = residencies.agree(residency, choices)
+    residency = chosen[jax.process_index()]
+    most_steps = min(FEEDS[each].most_steps for each in chosen.values())  # One program for all.
 
     with hosts.together():
         recipe = Recipe(order, augments, normalizer, transforms, rows.num_classes)
-        program = Program(recipe, placement, records)
         tables = {"seed": np.array(seed, np.uint32), "order": order_tables, "normalize": constants}
-        return Loader(rows, pinned(program, tables), tables, identity, residency, prefetch)
+        program = pinned(Program(recipe, placement, records), tables)
+        if not recipe.has_users_steps:  # Then the shape is known, and this compiles sooner.
+            tables["normalize"] = normalizing.spread(constants, rows.image_shape)
+        feed = FEEDS[residency](program, tables, rows._rows)
+        dispatcher = Dispatcher(program, feed, buffers_for(placement, reuse), most_steps)
+        return Loader(rows, program, dispatcher, constants, identity, residency, prefetch)
 
 
 def _dataset(

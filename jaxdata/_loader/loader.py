@@ -1,30 +1,28 @@
 """`Loader`: the stream of batches that `load` returns."""
 
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+import functools
+from collections.abc import Mapping
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxdata._batch.mixing import Batch
-from jaxdata._batch.normalize import spread
 from jaxdata._batch.order import Tables
 from jaxdata._dataset.dataset import Dataset
 from jaxdata._errors import check_int
 from jaxdata._fork import refuse_after_fork
-from jaxdata._loader.compiling import compiled
-from jaxdata._loader.feed import Feed
+from jaxdata._loader.dispatch import Cursor, Dispatcher
 from jaxdata._loader.iterator import Steps, refuse_if_unsafe
-from jaxdata._loader.on_device import MOST_STEP, OnDevice, column_specs, read_columns
-from jaxdata._loader.program import Program, without_order
+from jaxdata._loader.on_device import MOST_STEP, OnDevice
+from jaxdata._loader.program import Program
 
 
 class Loader:
     """Batches as dicts of global `jax.Array`s: `image`, `label`, `index`, `mask` and other fields.
 
     Each is a pure function of the data, `load`'s arguments and the step number, and owns its
-    buffers, so it may be kept or donated.
+    buffers, so it may be kept or donated, unless `reuse` is set.
 
     Attributes:
         dataset: What it reads.
@@ -36,31 +34,18 @@ class Loader:
         self,
         dataset: Dataset,
         program: Program,
-        tables: Tables,
+        dispatcher: Dispatcher,
+        constants: Tables,
         identity: Mapping[str, Any],
         residency: str,
         prefetch: int,
     ) -> None:
         self.dataset, self.residency, self.next_epoch = dataset, residency, 0
-        self._constants = tables["normalize"]
-        if not program.recipe.has_users_steps:  # Then the shape is known, and this compiles sooner.
-            tables = {**tables, "normalize": spread(self._constants, dataset.image_shape)}
-        self._program, self._host_tables, self._identity = program, tables, identity
-        self._prefetch = prefetch
+        self._program, self._dispatcher = program, dispatcher
+        self._constants, self._identity = constants, identity
+        self._cursor = Cursor(dispatcher)
+        self._cursor_over = functools.partial(Cursor, dispatcher, prefetch=prefetch)
         self._on_device: OnDevice | None = None
-        self._feed: Feed | None = None
-        resident = residency == "device"
-        used = without_order(tables)
-        inputs = {**tables, "columns": column_specs(dataset._rows)} if resident else used
-        with ThreadPoolExecutor(1, "jaxdata-compile") as helper:  # Compiles while rows are read.
-            self._compiled = compiled(program, resident, inputs)
-            compiling = helper.submit(self._compiled.compile)
-            if resident:
-                self._tables = self.on_device()._tables
-            else:
-                self._tables = program.placement.replicate(used)
-                self._feed = Feed(program, tables, dataset._rows, in_memory=residency == "host")
-        self._run = compiling.result()
 
     def __len__(self) -> int:
         """Steps per epoch."""
@@ -74,37 +59,31 @@ class Loader:
 
     def epoch(self, n: int) -> Steps:
         start = check_int("The epoch", n, 0, MOST_STEP // len(self)) * len(self)
-        return Steps(self, start, min(start + len(self), MOST_STEP + 1), one_epoch=True)
+        steps = range(start, min(start + len(self), MOST_STEP + 1))
+        return Steps(self, self._identity, self._cursor_over, steps, one_epoch=True)
 
     def stream(self, start: int = 0, stop: int | None = None) -> Steps:
         """The steps from `start` up to `stop`: the epochs, end to end."""
         stop = MOST_STEP + 1 if stop is None else check_int("stop", stop, 0, MOST_STEP + 1)
-        return Steps(self, check_int("start", start, 0, MOST_STEP), stop, one_epoch=False)
+        steps = range(check_int("start", start, 0, MOST_STEP), stop)
+        return Steps(self, self._identity, self._cursor_over, steps, one_epoch=False)
 
     def batch(self, step: int) -> Batch:
         """That step's batch, in constant time."""
         refuse_if_unsafe("loader.batch was called")
-        return self._make(check_int("step", step, 0, MOST_STEP))
-
-    def _make(self, step: int, shards: Callable[[], jax.Array] | None = None) -> Batch:
-        # JAX's debugging settings are about the caller's code, not about this.
-        with jax.transfer_guard_host_to_device("allow"), jax.disable_jit(False):
-            if self._feed is None:
-                return self._run(self._tables, np.uint32(step))
-            return self._run(self._tables, shards() if shards else self._feed.shards(step))
+        return self._cursor.batch(check_int("step", step, 0, MOST_STEP))
 
     def on_device(self) -> OnDevice:
         """A pytree with the rows on every device, whose `batch(step, seed=None)` can be traced."""
         if self._on_device is None:
             refuse_after_fork()
-            tables = {**self._host_tables, "columns": read_columns(self.dataset._rows)}
-            self._on_device = OnDevice(self._program, self._program.placement.replicate(tables))
+            self._on_device = OnDevice(self._program, self._dispatcher.feed.resident().tables)
         return self._on_device
 
     @property
     def element_spec(self) -> dict[str, jax.ShapeDtypeStruct]:
         """The shape, type and sharding of each field of a batch."""
-        return self._compiled.element_spec
+        return jax.tree.map(lambda spec: spec, self._dispatcher.compiled.element_spec)  # A copy.
 
     @property
     def num_classes(self) -> int | None:

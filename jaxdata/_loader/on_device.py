@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-import math
+import functools
 from typing import Any
 
 import jax
@@ -12,11 +12,9 @@ import numpy as np
 from jaxdata._batch.mixing import Batch
 from jaxdata._batch.order import Tables
 from jaxdata._dataset.dataset import MOST_SEED
-from jaxdata._dataset.rows import Rows
 from jaxdata._errors import check_int
 from jaxdata._loader.compat import tracing
 from jaxdata._loader.program import Program
-from jaxdata._loader.records import aligned
 
 MOST_STEP = 2**31 - 1
 
@@ -44,10 +42,12 @@ class OnDevice:
             else {**self._tables, "seed": _scalar("seed", seed, MOST_SEED)}
         )
         with contextlib.nullcontext() if tracing() else jax.set_mesh(self._program.placement.mesh):
-            return _from_columns(self._program, tables, _scalar("step", step, MOST_STEP))
+            return _batch(self._program, tables, _scalar("step", step, MOST_STEP))
 
 
-_from_columns = jax.jit(Program.from_columns, static_argnums=0)
+@functools.partial(jax.jit, static_argnums=0)
+def _batch(program: Program, tables: Tables, step: jax.Array) -> Batch:
+    return program.from_columns(tables, step[None])[0]
 
 
 def _scalar(name: str, value: Any, most: int) -> Any:
@@ -59,22 +59,3 @@ def _scalar(name: str, value: Any, most: int) -> Any:
             "use vmap."
         )
     return value.astype(jnp.uint32)
-
-
-def column_specs(rows: Rows) -> dict[str, jax.ShapeDtypeStruct]:
-    """Each row is flat, because a TPU pads the last two axes of an array to tiles of 8 × 128."""
-    specs = {
-        name: jax.ShapeDtypeStruct(
-            (len(rows), math.prod(spec.shape)) if spec.shape else (len(rows),), spec.dtype
-        )
-        for name, spec in rows.fields.items()
-    }
-    return specs | {"index": jax.ShapeDtypeStruct((len(rows),), np.int32)}
-
-
-def read_columns(rows: Rows) -> dict[str, np.ndarray]:
-    columns = {name: aligned(spec.shape, spec.dtype) for name, spec in column_specs(rows).items()}
-    columns["index"][...] = rows.index
-    for name, spec in rows.fields.items():
-        rows.read(name, out=columns[name].reshape(len(rows), *spec.shape))
-    return columns

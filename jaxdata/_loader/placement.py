@@ -34,6 +34,11 @@ class Placement:
     def replicated(self) -> NamedSharding:
         return NamedSharding(self.mesh, PartitionSpec())
 
+    @property
+    def stacked(self) -> NamedSharding:
+        """Of several steps' batches, along a leading axis."""
+        return NamedSharding(self.mesh, PartitionSpec(None, *self.sharding.spec))
+
     def replicate(self, tree: Any) -> Any:
         """Puts NumPy arrays on every device. `device_put` would have hosts compare their values."""
         with jax.transfer_guard_host_to_device("allow"):
@@ -47,28 +52,29 @@ class Placement:
 
 
 class LocalShards:
-    """The slots of a batch that this process's devices hold, each slot once."""
+    """The slots of a batch that this process's devices hold, each once: [shards, slots]."""
 
     def __init__(self, placement: Placement) -> None:
-        self._placement = placement
+        self._placement, self._sharding = placement, placement.stacked
         self._shape = placement.sharding.shard_shape(placement.shape)
         indexes = placement.sharding.addressable_devices_indices_map(placement.shape).values()
         distinct = sorted({self._corner(index): index for index in indexes if index}.items())
         self._numbers = {corner: number for number, (corner, _) in enumerate(distinct)}
         slots = np.arange(placement.rows, dtype=np.uint32).reshape(placement.shape)
-        self.slots = np.concatenate([slots[index].ravel() for _, index in distinct])
+        self.slots = np.stack([slots[index].ravel() for _, index in distinct])
 
-    def _corner(self, index: Any) -> tuple[int, ...]:
-        return tuple(each.start or 0 for each in index[: len(self._shape)])
+    def _corner(self, index: Any, first: int = 0) -> tuple[int, ...]:
+        return tuple(each.start or 0 for each in index[first : first + len(self._shape)])
 
     def put(self, rows: np.ndarray) -> jax.Array:
-        """From one row for each of `slots` to the global array: one transfer per device."""
-        shards = rows.reshape(-1, *self._shape, rows.shape[-1])
+        """From [shards, steps, slots, bytes] to [steps, *batch axes, bytes], on the devices."""
+        count, steps, _, width = rows.shape
+        shards = rows.reshape(count, steps, *self._shape, width)
         with jax.transfer_guard_host_to_device("allow"):
             return jax.make_array_from_callback(
-                (*self._placement.shape, rows.shape[-1]),
-                self._placement.sharding,
-                lambda index: shards[self._numbers[self._corner(index)]],
+                (steps, *self._placement.shape, width),
+                self._sharding,
+                lambda index: shards[self._numbers[self._corner(index, 1)]],
             )
 
 

@@ -12,10 +12,12 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec, get_abstract_me
 from jaxdata._batch.mixing import Batch
 from jaxdata._batch.order import Tables
 from jaxdata._batch.recipe import Recipe
+from jaxdata._loader import columns
 from jaxdata._loader.placement import Placement
 from jaxdata._loader.records import STEP, Records
 
-Fetch = Callable[..., Batch]  # (tables, slots, *sharded) → those rows' fields, and STEP for each.
+# (tables, slots, *sharded) → for each step, those rows' fields, and STEP for each row.
+Fetch = Callable[..., list[Batch]]
 
 
 def without_order(tables: Tables) -> Tables:
@@ -37,63 +39,67 @@ class Program:
     records: Records
     users_code: str = ""  # A digest of what users' functions do; see `compiling.pinned`.
 
-    def from_columns(self, tables: Tables, step: jax.Array) -> Batch:
-        """The batch of a step, from `tables["columns"]`: every row, flat, on every device."""
-        return self._run(self._gather, {**tables, STEP: step})
+    def from_columns(self, tables: Tables, steps: jax.Array) -> list[Batch]:
+        """The batches of a few steps, from `tables["columns"]`: every row, on every device."""
+        return self._run(self._gather, {**tables, STEP: steps})
 
-    def from_records(self, tables: Tables, records: jax.Array) -> Batch:
-        """The batch in `records`, uint8 [*batch axes, bytes], which the hosts have gathered."""
-        return self._run(
-            lambda tables, slots, records: self.records.unpack(records), tables, records
-        )
+    def from_records(self, tables: Tables, records: jax.Array) -> list[Batch]:
+        """The batches in uint8 [steps, *batch axes, bytes], which the hosts have gathered."""
+        return self._run(self._unpack, tables, records)
 
-    def _gather(self, tables: Tables, slots: jax.Array) -> Batch:
-        order = self.recipe.order
-        place = order.place(tables["seed"], tables[STEP], slots)
-        rows, mask = order.at(tables["order"], place)
-        fields = {
-            name: each.at[rows].get(mode="promise_in_bounds")
-            for name, each in tables["columns"].items()
-        }
-        fields |= {
-            name: fields[name].reshape(-1, *spec.shape) for name, spec in self.records.fields
-        }
-        return fields | {"mask": mask, STEP: jnp.broadcast_to(tables[STEP], slots.shape)}
+    def _gather(self, tables: Tables, slots: jax.Array) -> list[Batch]:
+        order, steps = self.recipe.order, tables[STEP]
+        rows, mask = order.at(tables["order"], order.place(tables["seed"], steps[:, None], slots))
+        return [
+            columns.gather(tables["columns"], self.records.fields, rows[number])
+            | {"mask": mask[number], STEP: jnp.broadcast_to(steps[number], slots.shape)}
+            for number in range(len(steps))
+        ]
+
+    def _unpack(self, tables: Tables, slots: jax.Array, records: jax.Array) -> list[Batch]:
+        records = records.reshape(len(records), len(slots), -1)
+        return [self.records.unpack(records[number]) for number in range(len(records))]
 
     def _on_each_device(
         self, fetch: Fetch, tables: Tables, slots: jax.Array, *sharded: jax.Array
-    ) -> Batch:
-        flat = _reshaped((slots, *sharded), slots.ndim, (slots.size,))
-        batch = fetch(tables, *flat)
-        place = self.recipe.order.place(tables["seed"], batch[STEP][0], flat[0])
-        batch["image"] = self.recipe.prepare(tables["normalize"], place, batch["image"])
-        return _reshaped(batch, 1, slots.shape)
+    ) -> list[Batch]:
+        @jax.jit  # So that it is traced once.
+        def prepared(seed: jax.Array, constants: Tables, slots: jax.Array, batch: Batch) -> Batch:
+            place = self.recipe.order.place(seed, batch[STEP][0], slots.ravel())
+            image = self.recipe.prepare(constants, place, batch["image"])
+            return _reshaped(batch | {"image": image}, 1, slots.shape)
 
-    def _whole(self, fetch: Fetch, split: bool, tables: Tables, *sharded: jax.Array) -> Batch:
+        # A copy of the work for each step: a loop or a vmap would have to copy each batch out.
+        batches = fetch(tables, slots.ravel(), *sharded)
+        return [prepared(tables["seed"], tables["normalize"], slots, batch) for batch in batches]
+
+    def _whole(self, fetch: Fetch, split: bool, tables: Tables, *sharded: jax.Array) -> list[Batch]:
         shape, rows, spec = self.placement.shape, self.placement.rows, self.placement.sharding.spec
-        function: Callable[..., Batch] = functools.partial(self._on_each_device, fetch)
+        function: Callable[..., list[Batch]] = functools.partial(self._on_each_device, fetch)
         # Naming the devices lets a caller's jit find them even if none of its arguments does.
         same = get_abstract_mesh() == self.placement.mesh.abstract_mesh
         mesh = self.placement.mesh if same else get_abstract_mesh()
         if split:
-            specs = (PartitionSpec(), *[spec] * (1 + len(sharded)))
+            specs = (PartitionSpec(), spec, *[self.placement.stacked.spec] * len(sharded))
             function = jax.shard_map(
                 function, mesh=mesh, in_specs=specs, out_specs=spec, check_vma=False
             )
-        batch = function(tables, jnp.arange(rows, dtype=jnp.uint32).reshape(shape), *sharded)
-        step = batch.pop(STEP)
+        batches = function(tables, jnp.arange(rows, dtype=jnp.uint32).reshape(shape), *sharded)
+        batches = [self._transformed(tables["seed"], batch) for batch in batches]
+        if split and self.recipe.transform:
+            batches = jax.lax.with_sharding_constraint(batches, NamedSharding(mesh, spec))
+        return batches
+
+    def _transformed(self, seed: jax.Array, batch: Batch) -> Batch:
+        shape, step = self.placement.shape, batch.pop(STEP)
         if not self.recipe.transform:
             return batch
-        place = self.recipe.order.place(tables["seed"], step.ravel()[0], 0)
-        batch = _reshaped(
-            self.recipe.finish(place, _reshaped(batch, len(shape), (rows,))), 1, shape
-        )
-        if split:
-            batch = jax.lax.with_sharding_constraint(batch, NamedSharding(mesh, spec))
-        return batch
+        place = self.recipe.order.place(seed, step.ravel()[0], 0)
+        flat = _reshaped(batch, len(shape), (self.placement.rows,))
+        return _reshaped(self.recipe.finish(place, flat), 1, shape)
 
     @jax.numpy_rank_promotion("allow")
-    def _run(self, fetch: Fetch, tables: Tables, *sharded: jax.Array) -> Batch:
+    def _run(self, fetch: Fetch, tables: Tables, *sharded: jax.Array) -> list[Batch]:
         mesh, spec = self.placement.mesh, self.placement.sharding.spec
         if get_abstract_mesh().manual_axes:  # The caller's own shard_map.
             return self._whole(fetch, False, tables, *sharded)

@@ -5,7 +5,6 @@ import itertools
 import math
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxdata._dataset.rows import FieldSpec
@@ -50,15 +49,15 @@ class Records:
 
     def unpack(self, records: jax.Array) -> dict[str, jax.Array]:
         """From uint8 [B, bytes] to each field, [B, ...]."""
-        fields = {}
-        for name, (spec, start) in self._spans.items():
-            raw = records[:, start : start + spec.nbytes]
-            if spec.dtype.itemsize > 1:
-                raw = raw.reshape(len(raw), -1, spec.dtype.itemsize)
-            values = (
-                raw.astype(jnp.bool_)
-                if spec.dtype == bool
-                else jax.lax.bitcast_convert_type(raw, spec.dtype)
-            )
-            fields[name] = values.reshape(len(raw), *spec.shape)
-        return fields
+        return {
+            name: from_bytes(records[:, start : start + spec.nbytes], spec)
+            for name, (spec, start) in self._spans.items()
+        }
+
+
+def from_bytes(raw: jax.Array, spec: FieldSpec) -> jax.Array:
+    """From uint8 [B, bytes] to one field, [B, ...]."""
+    if spec.dtype.itemsize > 1:
+        raw = raw.reshape(len(raw), -1, spec.dtype.itemsize)
+    values = raw != 0 if spec.dtype == bool else jax.lax.bitcast_convert_type(raw, spec.dtype)
+    return values.reshape(len(raw), *spec.shape)

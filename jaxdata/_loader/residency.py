@@ -1,13 +1,18 @@
 """What `residency="auto"` chooses."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-RESIDENCIES = ("auto", "device", "host", "store")
+from jaxdata._dataset.rows import Rows
+from jaxdata._loader import columns
+from jaxdata._loader.feeds import FEEDS
+from jaxdata._loader.records import Records
+
+RESIDENCIES = ("auto", *FEEDS)
 
 _DEVICE_SHARE = 0.05
 _FREE_MEMORY_SHARE = 0.5
@@ -43,11 +48,20 @@ def host_memory() -> tuple[int, int]:
     return total, free
 
 
-def choose(nbytes: int, devices: Sequence[Any]) -> str:
+def choose(rows: Rows, devices: Sequence[Any]) -> str:
     """The residency for this host alone, whose `devices` these are."""
     total, free = host_memory()
     shared = total // len(devices)  # CPU devices report no memory of their own.
     memory = min((device.memory_stats() or {}).get("bytes_limit", shared) for device in devices)
-    if nbytes <= _DEVICE_SHARE * memory:
+    if columns.nbytes(rows) <= _DEVICE_SHARE * memory:
         return "device"
+    nbytes = len(rows) * Records(tuple(rows.fields.items())).dtype.itemsize
     return "host" if nbytes <= _FREE_MEMORY_SHARE * free else "store"
+
+
+def agree(asked: str, choices: Mapping[int, str]) -> dict[int, str]:
+    """Each process's residency, given what each would choose. Rows are resident on all or none."""
+    if asked != "auto":
+        return dict.fromkeys(choices, asked)
+    demoted = {} if set(choices.values()) == {"device"} else {"device": "host"}
+    return {process: demoted.get(choice, choice) for process, choice in choices.items()}

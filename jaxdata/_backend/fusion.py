@@ -1,4 +1,4 @@
-"""Everything that is shaped for XLA's CPU back end. None of it is lowered for a GPU or TPU."""
+"""Where one kernel ends and the next begins. Nothing here changes a value."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -18,7 +18,7 @@ def _varies_by_device(value: Any) -> bool:
 
 
 def apart(function: Callable[..., T], *arguments: Any) -> T:
-    """`function(*arguments)`, kept from fusing with what uses the result.
+    """`function(*arguments)`, which on the CPU is kept from fusing with what uses the result.
 
     The CPU back end would otherwise merge hashing, gathering and flipping into one scalar loop
     over the output. Only a branch on a value that it cannot see through stops that in every JAX
@@ -37,21 +37,20 @@ def apart(function: Callable[..., T], *arguments: Any) -> T:
     return lax.platform_dependent(*arguments, cpu=behind_a_branch, default=function)
 
 
-def padded_crop(image: jax.Array, corner: jax.Array, pixels: int) -> jax.Array:
-    """A uint8 [H, W, C] crop of the zero-padded image, as one window of its flat bytes."""
-    height, width, channels = image.shape
-    margin = pixels * (width + 1) * channels
+def reduce_rounds(
+    function: Callable[[jax.Array, jax.Array], jax.Array], rounds: jax.Array, start: jax.Array
+) -> jax.Array:
+    """`functools.reduce(function, rounds, start)`, for a few dozen rounds of light arithmetic."""
 
-    def inside(left: jax.Array) -> jax.Array:
-        """A bit mask that clears the columns that come from a neighbouring row."""
-        column = np.arange(width * channels, dtype=np.int32) // channels + left - pixels
-        return jnp.where((column >= 0) & (column < width), np.uint8(255), np.uint8(0))
+    def turn(value: jax.Array, each: jax.Array) -> tuple[jax.Array, None]:
+        return function(value, each), None
 
-    # Concatenating is ten times slower than padding on JAX 0.7, and five times faster since.
-    if jax.__version_info__ < (0, 8):
-        padded = apart(lambda flat: jnp.pad(flat, margin), image.ravel())
-    else:
-        zeros = jnp.zeros(margin, image.dtype)
-        padded = jnp.concatenate([zeros, image.ravel(), zeros])
-    window = lax.dynamic_slice(padded, [(corner[0] * width + corner[1]) * channels], [image.size])
-    return (window.reshape(height, -1) & apart(inside, corner[1])).reshape(image.shape)
+    def looped(rounds: jax.Array, start: jax.Array) -> jax.Array:
+        # The CPU takes seconds to compile more rounds in one kernel.
+        return lax.scan(turn, start, rounds, unroll=2)[0]
+
+    def unrolled(rounds: jax.Array, start: jax.Array) -> jax.Array:
+        # Each turn of a loop is a kernel launch. The barrier has the rounds made as one vector.
+        return lax.scan(turn, start, lax.optimization_barrier(rounds), unroll=True)[0]
+
+    return lax.platform_dependent(rounds, start, cpu=looped, default=unrolled)

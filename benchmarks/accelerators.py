@@ -1,0 +1,52 @@
+"""What the TPU's and the GPU's compilers make of a resident step of 512 rows, with no such device.
+
+    pip install 'jax[tpu]'                         # Or: jax-cuda13-plugin jax-cuda13-pjrt
+    JAX_PLATFORMS=cpu unshare -n python benchmarks/accelerators.py tpu       # Or: gpu
+
+Cycles are the compiler's estimates and not timings. Loops, kernels and bytes are facts.
+"""
+
+import argparse
+import tempfile
+
+import jax
+import numpy as np
+from compilers import described, facts, lowered
+
+import jaxdata
+from jaxdata import Cutout, Flip, Translate
+
+CIFAR = 50_000, 32, 32, 3
+CASES = {
+    "CIFAR, plain": (CIFAR, []),
+    "CIFAR, flip and translate": (CIFAR, [Flip(), Translate(4)]),
+    "CIFAR, flip, reflect and cutout": (CIFAR, [Flip(), Translate(2, "reflect"), Cutout(12)]),
+    "MNIST": ((60_000, 28, 28, 1), []),
+    "400,000 rows of 8×8×3": ((400_000, 8, 8, 3), []),
+    "100,000 rows of 20×25×3, translate": ((100_000, 20, 25, 3), [Translate(3)]),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("platform", choices=["tpu", "gpu"])
+    platform = parser.parse_args().platform
+    device = described(platform)[:1]
+    cost = "Thousand estimated cycles" if platform == "tpu" else "Kernels"
+    print(f"| JAX {jax.__version__} | {cost} | Loops | Most slices gathered | Temporaries, MiB |")
+    print("|---|---:|---:|---:|---:|")
+    for case, (shape, augment) in CASES.items():
+        with tempfile.TemporaryDirectory() as store:
+            rows = {"image": np.zeros(shape, np.uint8), "label": np.arange(shape[0]) % 10}
+            data = jaxdata.create("rows", {"train": rows}, data_dir=store)
+            loader = jaxdata.load(data, batch_size=512, augment=augment, residency="device")
+        found = facts(lowered(loader, device).compile())
+        figure = round(found.cycles / 1000) if platform == "tpu" else found.kernels
+        memory = found.temporary_bytes / 2**20
+        print(f"| {case} | {figure} | {found.loops} | {found.most_slices} | {memory:.1f} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,18 @@
+"""The sizes at which a platform's runtime is better used another way. All are for one device."""
+
+import math
+from typing import Any, NamedTuple
+
+
+class Sizes(NamedTuple):
+    dispatch: int  # Several steps share a dispatch while their outputs fit in this many bytes.
+    fresh_pages: float  # An output of this many bytes is newly mapped memory at every step.
+
+
+# More in a dispatch would push batches out of the cache. glibc maps anything of 32 MiB anew.
+_CPU = Sizes(dispatch=7 << 20, fresh_pages=32 << 20)
+_ACCELERATOR = Sizes(dispatch=32 << 20, fresh_pages=math.inf)  # Its allocator keeps a pool.
+
+
+def sizes_for(device: Any) -> Sizes:
+    return _CPU if device.platform == "cpu" else _ACCELERATOR

@@ -1,0 +1,66 @@
+"""Reading from arrays that may be as large as the dataset, without touching the rest of them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+_LANES = 128  # A TPU lays the last axis of an array out in tiles this wide.
+
+
+def row_width(nbytes: int) -> int:
+    """The bytes that a row takes in a table for `gather_rows`.
+
+    At any other width, the TPU's compiler transposes the whole table at every step.
+    """
+    return nbytes + -nbytes % _LANES
+
+
+def look_up(table: Any, positions: Any) -> Any:
+    """`table[positions]` in NumPy or JAX, for positions that are known to be in range."""
+    if isinstance(table, np.ndarray):
+        return table[positions]
+    return table.at[positions].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def gather_rows(table: jax.Array, rows: jax.Array, nbytes: int) -> jax.Array:
+    """The first `nbytes` of some rows of a table that is uint8 [N, row_width(nbytes)]."""
+    return look_up(table, rows)[:, :nbytes]
+
+
+def bin_levels(edges: np.ndarray) -> list[np.ndarray]:
+    """Sorted uint32 edges, the first of them 0, as the search tree that `find_bin` takes.
+
+    Each level is [nodes, 128] and holds the first edge of every node below it. The last holds
+    the edges themselves. Levels are filled up by repeating their last edge.
+
+    >>> [level.shape for level in bin_levels(np.arange(1000, dtype=np.uint32))]
+    [(1, 128), (8, 128)]
+    """
+    nodes = np.pad(edges, (0, -len(edges) % _LANES), "edge").reshape(-1, _LANES)
+    return [nodes] if len(nodes) == 1 else [*bin_levels(nodes[:, 0]), nodes]
+
+
+def find_bin(levels: Sequence[Any], count: int, values: Any) -> Any:
+    """For each value, the position of the last of `count` edges that is not above it."""
+    if isinstance(values, np.ndarray):
+        return np.searchsorted(levels[-1].ravel()[:count], values, side="right") - 1
+    found = lax.platform_dependent(levels, values, cpu=_bisect, default=_descend)
+    return jnp.minimum(found, count - 1)
+
+
+def _bisect(levels: Sequence[jax.Array], values: jax.Array) -> jax.Array:
+    return jnp.searchsorted(levels[-1].ravel(), values, side="right").astype(jnp.int32) - 1
+
+
+def _descend(levels: Sequence[jax.Array], values: jax.Array) -> jax.Array:
+    """One gather of whole rows for each level, where bisecting is a loop of twenty turns."""
+    node = jnp.zeros_like(values, jnp.int32)
+    for level in levels:
+        node = jnp.minimum(node, len(level) - 1)
+        passed = look_up(level, node) <= values[..., None]
+        node = node * _LANES + passed.sum(-1, dtype=jnp.int32) - 1
+    return node

@@ -1,0 +1,49 @@
+"""Rows as they wait on a device: one array for each field, and one for `index`.
+
+A field with one value for each row is a vector. Any other is a table of bytes, with padded rows.
+"""
+
+from collections.abc import Iterable, Mapping
+
+import jax
+import numpy as np
+
+from jaxdata._backend.tables import gather_rows, look_up, row_width
+from jaxdata._dataset.rows import FieldSpec, Rows
+from jaxdata._loader.records import aligned, from_bytes
+
+
+def specs(rows: Rows) -> dict[str, jax.ShapeDtypeStruct]:
+    return {
+        name: jax.ShapeDtypeStruct((len(rows), row_width(spec.nbytes)), np.uint8)
+        if spec.shape
+        else jax.ShapeDtypeStruct((len(rows),), spec.dtype)
+        for name, spec in (rows.fields | {"index": FieldSpec(np.dtype(np.int32), ())}).items()
+    }
+
+
+def nbytes(rows: Rows) -> int:
+    return sum(spec.size * spec.dtype.itemsize for spec in specs(rows).values())
+
+
+def read(rows: Rows) -> dict[str, np.ndarray]:
+    columns = {name: aligned(spec.shape, spec.dtype) for name, spec in specs(rows).items()}
+    columns["index"][...] = rows.index
+    for name, spec in rows.fields.items():
+        values = columns[name]
+        if spec.shape:
+            values[:, spec.nbytes :] = 0
+            values = values[:, : spec.nbytes].view(spec.dtype).reshape(len(rows), *spec.shape)
+        rows.read(name, out=values)
+    return columns
+
+
+def gather(
+    columns: Mapping[str, jax.Array], fields: Iterable[tuple[str, FieldSpec]], rows: jax.Array
+) -> dict[str, jax.Array]:
+    return {"index": look_up(columns["index"], rows)} | {
+        name: from_bytes(gather_rows(columns[name], rows, spec.nbytes), spec)
+        if spec.shape
+        else look_up(columns[name], rows)
+        for name, spec in fields
+    }

@@ -1,0 +1,76 @@
+"""Launches a loader's program, which makes the batches of one step or of a few."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+
+from jaxdata._batch.mixing import Batch
+from jaxdata._loader.buffers import Buffers
+from jaxdata._loader.compiling import Options, compiled
+from jaxdata._loader.feeds import Feed
+from jaxdata._loader.prefetch import Prefetcher
+from jaxdata._loader.program import Program
+
+_LEAST_EPOCH = 64  # Steps. Shorter epochs would not repay compiling several copies of the step.
+
+
+class Dispatcher:
+    def __init__(self, program: Program, feed: Feed, buffers: Buffers, most_steps: int) -> None:
+        recipe = program.recipe
+        # A user's function may take any time to compile or run, and may have side effects.
+        if recipe.has_users_steps or recipe.order.steps < _LEAST_EPOCH:
+            most_steps = 1
+        options = Options(most_steps, buffers.least_bytes)
+        self.feed, self._buffers = feed, buffers
+        self.compiled = compiled(program, type(feed), feed.table_specs(), options)
+        with ThreadPoolExecutor(1, "jaxdata-compile") as helper:  # Compiles while rows are read.
+            compiling = helper.submit(self.compiled.compile)
+            feed.fill()
+        compiling.result()
+
+    def input(self, first: int) -> Any:
+        return self.feed.input(first, self.compiled.steps)
+
+    def launch(self, inputs: Any) -> list[Batch]:
+        # JAX's debugging settings are about the caller's code. Undoing them costs, so look first.
+        settings: Any = jax.config
+        if settings.jax_disable_jit or settings.jax_transfer_guard_host_to_device:
+            with jax.transfer_guard_host_to_device("allow"), jax.disable_jit(False):
+                return self._launch(inputs)
+        return self._launch(inputs)
+
+    def _launch(self, inputs: Any) -> list[Batch]:
+        program = self.compiled
+        donors = [
+            (self._buffers.take() or program.new_donors()) if program.new_donors else []
+            for _ in range(program.steps)
+        ]
+        return program.run(self.feed.tables, inputs, donors)
+
+    def give(self, batch: Batch) -> Batch:
+        return self._buffers.give(batch) if self.compiled.new_donors else batch
+
+
+class Cursor:
+    """Gives any step's batch. What else the same dispatch made is kept for the steps after it."""
+
+    def __init__(self, dispatcher: Dispatcher, steps: range = range(0), prefetch: int = 0) -> None:
+        """With `prefetch`, exactly `steps` must be asked for, in order."""
+        self._dispatcher = dispatcher
+        self._made: dict[int, Batch] = {}
+        self._prefetcher: Prefetcher | None = None
+        if threads := min(prefetch, dispatcher.feed.most_threads):
+            firsts = steps[:: dispatcher.compiled.steps]
+            self._prefetcher = Prefetcher(dispatcher.input, firsts, prefetch, threads)
+
+    def batch(self, step: int) -> Batch:
+        if (batch := self._made.pop(step, None)) is None:
+            inputs = self._prefetcher.get() if self._prefetcher else self._dispatcher.input(step)
+            batch, *later = self._dispatcher.launch(inputs)
+            self._made = dict(enumerate(later, step + 1))
+        return self._dispatcher.give(batch)
+
+    def close(self) -> None:
+        if self._prefetcher:
+            self._prefetcher.close()

@@ -1,0 +1,171 @@
+"""Where rows wait, and how a step's rows reach the devices: one class for each residency."""
+
+import abc
+import functools
+import math
+import threading
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxdata._batch.mixing import Batch
+from jaxdata._batch.order import Order, Tables
+from jaxdata._dataset.rows import Rows
+from jaxdata._loader import columns
+from jaxdata._loader.placement import LocalShards
+from jaxdata._loader.program import Program, without_order
+from jaxdata._loader.records import STEP, aligned
+
+_MOST_THREADS = 8
+_POSITIONS_AT_ONCE = 16384  # Enough to spread NumPy's cost per call, few enough to stay in cache.
+
+
+class Feed(abc.ABC):
+    """Making one is cheap, so that its program can compile while `fill` reads the rows."""
+
+    most_threads: int  # That may run `input` ahead of use.
+    most_steps = 4  # In one dispatch.
+    tables: Tables  # On the devices, once filled.
+
+    def __init__(self, program: Program, tables: Tables, rows: Rows) -> None:
+        self._program, self._host_tables, self._rows = program, tables, rows
+
+    @staticmethod
+    @abc.abstractmethod
+    def batches(program: Program, tables: Tables, inputs: jax.Array, /) -> list[Batch]:
+        """What the devices run on the result of `input`."""
+
+    @staticmethod
+    @abc.abstractmethod
+    def input_spec(program: Program, steps: int) -> jax.ShapeDtypeStruct: ...
+
+    @abc.abstractmethod
+    def table_specs(self) -> Tables:
+        """What `tables` will be, as anything with shapes and types."""
+
+    @abc.abstractmethod
+    def fill(self) -> None: ...
+
+    @abc.abstractmethod
+    def input(self, first: int, steps: int) -> Any:
+        """Runs no JAX program: every process must launch those in one order, from one thread."""
+
+    def resident(self) -> "DeviceFeed":
+        """A filled feed with the same rows on every device."""
+        feed = DeviceFeed(self._program, self._host_tables, self._rows)
+        feed.fill()
+        return feed
+
+
+class DeviceFeed(Feed):
+    """Every device holds every row, and is told only the step."""
+
+    most_threads = 0
+    batches = staticmethod(Program.from_columns)
+
+    @staticmethod
+    def input_spec(program: Program, steps: int) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct((steps,), np.uint32, sharding=program.placement.replicated)
+
+    def table_specs(self) -> Tables:
+        return {**self._host_tables, "columns": columns.specs(self._rows)}
+
+    def fill(self) -> None:
+        tables = {**self._host_tables, "columns": columns.read(self._rows)}
+        self.tables = self._program.placement.replicate(tables)
+
+    def input(self, first: int, steps: int) -> np.ndarray:
+        return np.arange(first, first + steps, dtype=np.uint32)
+
+    def resident(self) -> "DeviceFeed":
+        return self
+
+
+class _RecordFeed(Feed):
+    """Each host gathers its devices' rows as records, uint8 [steps, *batch axes, bytes]."""
+
+    batches = staticmethod(Program.from_records)
+
+    @staticmethod
+    def input_spec(program: Program, steps: int) -> jax.ShapeDtypeStruct:
+        placement = program.placement
+        shape = (steps, *placement.shape, program.records.dtype.itemsize)
+        return jax.ShapeDtypeStruct(shape, np.uint8, sharding=placement.stacked)
+
+    def table_specs(self) -> Tables:
+        return without_order(self._host_tables)
+
+    def fill(self) -> None:
+        program = self._program
+        self.tables = program.placement.replicate(self.table_specs())
+        self._shards, self._record = LocalShards(program.placement), program.records.dtype
+        self._positions = _Positions(program.recipe.order, self._host_tables, self._shards.slots)
+
+    def input(self, first: int, steps: int) -> jax.Array:
+        positions, mask = self._positions.at(first, steps)
+        # A new buffer for each dispatch, since a CPU device may keep it and not copy it.
+        raw = aligned((*positions.shape, self._record.itemsize))
+        self._gather(positions.ravel(), raw.reshape(positions.size, -1))
+        records = raw.view(self._record)[..., 0]
+        records[STEP], records["mask"] = np.arange(first, first + steps)[:, None], mask
+        return self._shards.put(raw)
+
+    @abc.abstractmethod
+    def _gather(self, positions: np.ndarray, out: np.ndarray) -> None:
+        """Writes the rows' fields and `index` to uint8 [rows, bytes]."""
+
+
+class HostFeed(_RecordFeed):
+    """The rows wait in this process's memory."""
+
+    most_threads = 1
+
+    def fill(self) -> None:
+        super().fill()
+        self._table = np.empty((len(self._rows), self._record.itemsize), np.uint8)
+        records = self._table.view(self._record)[:, 0]
+        records["index"] = self._rows.index
+        for name in self._rows.fields:
+            self._rows.read(name, out=records[name])
+
+    def _gather(self, positions: np.ndarray, out: np.ndarray) -> None:
+        self._table.take(positions, axis=0, out=out, mode="clip")  # "raise" would buffer.
+
+
+class StoreFeed(_RecordFeed):
+    """The rows are read from the store at every step."""
+
+    most_threads = _MOST_THREADS
+    most_steps = 1  # Reading is the whole cost, and a fault must be raised at its own step.
+
+    def _gather(self, positions: np.ndarray, out: np.ndarray) -> None:
+        records = out.view(self._record)[:, 0]
+        records["index"] = self._rows.index[positions]
+        for name, read in [(name, self._rows.take(name, positions)) for name in self._rows.fields]:
+            records[name] = read()
+
+
+FEEDS: dict[str, type[Feed]] = {"device": DeviceFeed, "host": HostFeed, "store": StoreFeed}
+
+
+class _Positions:
+    """Steps that come in order, or nearly so, are worked out many at a time; lone ones alone."""
+
+    def __init__(self, order: Order, tables: Tables, slots: np.ndarray) -> None:
+        @functools.lru_cache(2)
+        def window(start: int, steps: int) -> tuple[np.ndarray, np.ndarray]:
+            numbers = np.arange(start, start + steps)[:, None]
+            return order.at(tables["order"], order.place(tables["seed"], numbers, slots[:, None]))
+
+        self._window, self._slots = window, slots.size
+        self._lock, self._last = threading.Lock(), math.inf
+
+    def at(self, first: int, steps: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and the mask, each [shards, steps, slots]."""
+        with self._lock:
+            near = abs(first - self._last) <= _MOST_THREADS
+            dispatches = max(1, _POSITIONS_AT_ONCE // (steps * self._slots)) if near else 1
+            skipped = first // steps % dispatches * steps
+            self._last, (rows, mask) = first, self._window(first - skipped, dispatches * steps)
+        return rows[:, skipped : skipped + steps], mask[:, skipped : skipped + steps]
