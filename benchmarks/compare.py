@@ -17,7 +17,7 @@ import numpy as np
 from common import MEAN, STD, cifar_shaped, machine, seconds_per_batch
 
 
-def _check(batch, images, labels, size, augmented):
+def check(batch, images, labels, size, augmented):
     """A contender that is fast because it is wrong must not be timed."""
     image = np.asarray(batch["image"])
     assert (image.shape, image.dtype) == ((size, 32, 32, 3), np.float32)
@@ -36,7 +36,7 @@ def _check(batch, images, labels, size, augmented):
 def _serve(connection, name, size, augmented):
     images, labels = cifar_shaped()
     batches = iter(contenders.ALL[name](images, labels, size, augmented))
-    _check(next(batches), images, labels, size, augmented)
+    check(next(batches), images, labels, size, augmented)
     connection.send(None)
     while seconds := connection.recv():
         connection.send(size / seconds_per_batch(batches, seconds))
@@ -65,29 +65,37 @@ def _measure(names, size, augmented, rounds, seconds):
     return speeds
 
 
-def _table(results):
-    medians = {
-        case: {n: np.median(s) for n, s in speeds.items()} for case, speeds in results.items()
-    }
+def _slowest(launches):
+    return min(map(np.median, launches))
+
+
+def table(results):
+    """From case → name → each launch's speeds. A cell is the median, then the slowest launch's."""
     names = list(next(iter(results.values())))
     rows = [["Thousand images/s", *results], ["---"] + ["---:"] * len(results)]
+
+    def add(title, name, others, form):
+        cells = []
+        for speeds in results.values():
+            unit = max((np.median(speeds[other]) for other in others), default=1000)
+            cells.append(form.format(np.median(speeds[name]) / unit, _slowest(speeds[name]) / unit))
+        rows.append([title, *cells])
+
     for name in names:
-        spreads = (np.percentile(speeds[name], [50, 25, 75]) / 1000 for speeds in results.values())
-        rows.append([name, *("{:,.0f} ({:,.0f}–{:,.0f})".format(*each) for each in spreads)])
-    peers = [name for name in names if name in contenders.PEERS]
-    for ours, by_hand in zip(contenders.OURS, contenders.BY_HAND, strict=True):
-        for title, others in (("the fastest peer", peers), (by_hand, [by_hand])):
-            if others:
-                ratios = (each[ours] / max(map(each.get, others)) for each in medians.values())
-                rows.append([f"{ours} ÷ {title}", *(f"{ratio:.2f}×" for ratio in ratios)])
+        add(name, name, [], "{:,.0f} ({:,.0f})")
+    peers = [name for name in names if name not in contenders.OURS | contenders.BY_HAND]
+    for ours in contenders.OURS if peers else ():
+        add(f"{ours} ÷ the fastest peer", ours, peers, "{:.2f}× ({:.2f})")
+    for ours, by_hand in contenders.EQUIVALENT.items():
+        add(f"{ours} ÷ {by_hand}", ours, [by_hand], "{:.2f}× ({:.2f})")
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
 def _chart(results, title, path):
     from matplotlib.figure import Figure
 
-    cases = list(results)[-2:]
-    figure = Figure(figsize=(9, 3.2), layout="constrained")
+    cases = [case for case in results if case.startswith("512,")] or list(results)[-2:]
+    figure = Figure(figsize=(9, 3.5), layout="constrained")
     for axes, case in zip(figure.subplots(1, 2, sharey=True, sharex=True), cases, strict=True):
         names = list(results[case])[::-1]
         colours = ["#1a73e8" if name in contenders.OURS else "#9aa0a6" for name in names]
@@ -106,7 +114,7 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[128, 512])
+    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[128, 512, 4096])
     parser.add_argument("--launches", type=int, default=3, help="speed varies between processes")
     parser.add_argument("--rounds", type=int, default=3, help="for each launch")
     parser.add_argument("--seconds", type=float, default=0.4, help="for each round")
@@ -122,20 +130,20 @@ def main():
         for name, speeds in _measure(
             names, size, augmented, options.rounds, options.seconds
         ).items():
-            results[f"{size}, {'augmented' if augmented else 'plain'}"][name] += speeds
+            results[f"{size}, {'augmented' if augmented else 'plain'}"][name].append(speeds)
     options.output.mkdir(parents=True, exist_ok=True)
-    facts, table = machine(), _table(results)
+    facts, text = machine(), table(results)
     (options.output / "results.json").write_text(
         json.dumps({"machine": facts, "images_per_second": results})
     )
-    (options.output / "results.md").write_text(table, "utf-8")
+    (options.output / "results.md").write_text(text, "utf-8")
     if not options.no_peers:
         _chart(
             results,
             f"{facts['cpu']}; JAX {facts['jax']} on {facts['device']}",
             options.output / "results.png",
         )
-    print(facts, table, sep="\n\n")
+    print(facts, text, sep="\n\n")
 
 
 if __name__ == "__main__":

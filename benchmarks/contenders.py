@@ -30,7 +30,7 @@ def _padded(images):
     return np.pad(images, [(0, 0), (4, 4), (4, 4), (0, 0)])
 
 
-def jaxdata_loader(images, labels, size, augmented, residency):
+def jaxdata_loader(images, labels, size, augmented, **arguments):
     import jaxdata
 
     with tempfile.TemporaryDirectory() as store:
@@ -39,7 +39,7 @@ def jaxdata_loader(images, labels, size, augmented, residency):
         )
         augment = [jaxdata.Flip(), jaxdata.Translate(4)] * augmented
         yield from jaxdata.load(
-            data, batch_size=size, augment=augment, residency=residency, sharding=jax.devices()[0]
+            data, batch_size=size, augment=augment, sharding=jax.devices()[0], **arguments
         ).stream()
 
 
@@ -100,7 +100,7 @@ def tf_data(images, labels, size, augmented):
     return itertools.starmap(_to_jax, batches.as_numpy_iterator())
 
 
-def pytorch(images, labels, size, augmented):
+def pytorch(images, labels, size, augmented, **options):
     import torch
 
     pixels = torch.from_numpy(_padded(images) if augmented else images)
@@ -121,7 +121,8 @@ def pytorch(images, labels, size, augmented):
                 x = pixels.index_select(0, rows)
             return x.view(size, -1).float().mul_(scale).add_(shift), classes[rows]
 
-    loader = torch.utils.data.DataLoader(Batches(), None, sampler=_index_batches(len(images), size))
+    sampler = _index_batches(len(images), size)
+    loader = torch.utils.data.DataLoader(Batches(), None, sampler=sampler, **options)
     return (_to_jax(image.numpy(), label.numpy()) for image, label in loader)
 
 
@@ -167,8 +168,12 @@ def mlx_data(images, labels, size, augmented):
 
 OURS = {
     "jaxdata, device": functools.partial(jaxdata_loader, residency="device"),
+    "jaxdata, device, reuse=1": functools.partial(jaxdata_loader, residency="device", reuse=1),
     "jaxdata, host": functools.partial(jaxdata_loader, residency="host"),
 }
 BY_HAND = {"JAX by hand, resident": jax_resident, "JAX by hand, host-fed": jax_host_fed}
+EQUIVALENT = {  # For each of ours, the same job by hand.
+    name: f"JAX by hand, {'host-fed' if 'host' in name else 'resident'}" for name in OURS
+}
 PEERS = {"tf.data": tf_data, "PyTorch": pytorch, "Grain": grain_loader, "mlx-data": mlx_data}
 ALL = OURS | BY_HAND | PEERS
