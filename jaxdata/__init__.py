@@ -9,16 +9,19 @@
 import importlib
 from typing import Any
 
-from jaxdata._batch.augment import Cutout, Flip, Translate
-from jaxdata._batch.mixing import CutMix, Mixup
-from jaxdata._batch.samplers import PK, Weighted
+from jaxdata._augment.mixing import CutMix, Mixup
+from jaxdata._augment.steps import Cutout, Flip, Translate
+from jaxdata._catalog.spec import DatasetSpec, Edition, SplitSpec
 from jaxdata._dataset.create import create
 from jaxdata._dataset.dataset import Dataset, dataset
 from jaxdata._dataset.info import info
 from jaxdata._errors import DataError
+from jaxdata._files.download import Download
+from jaxdata._formats.idx import read_idx
 from jaxdata._loader.load import load
 from jaxdata._loader.loader import Loader
-from jaxdata._readers.idx import read_idx
+from jaxdata._order.samplers import PK, Weighted
+from jaxdata._prepare.register import register
 
 __version__ = "0.1.0"
 
@@ -28,9 +31,13 @@ __all__ = [
     "Cutout",
     "DataError",
     "Dataset",
+    "DatasetSpec",
+    "Download",
+    "Edition",
     "Flip",
     "Loader",
     "Mixup",
+    "SplitSpec",
     "Translate",
     "Weighted",
     "create",
@@ -38,6 +45,7 @@ __all__ = [
     "info",
     "load",
     "read_idx",
+    "register",
 ]
 
 

@@ -28,13 +28,13 @@ def warn(message: str) -> None:
     warnings.warn(message, UserWarning, stacklevel=level)
 
 
-def suggest(word: str, choices: Iterable[str]) -> str:
+def suggest(word: str, choices: Iterable[str], likeness: float = 0.6) -> str:
     """A sentence that names the nearest choice, or nothing.
 
     >>> suggest("mnsit", ["cifar10", "mnist"])
     " Did you mean 'mnist'?"
     """
-    nearest = difflib.get_close_matches(word.lower(), list(choices), n=1)
+    nearest = difflib.get_close_matches(word.lower(), list(choices), 1, likeness)
     return f" Did you mean {nearest[0]!r}?" if nearest else ""
 
 

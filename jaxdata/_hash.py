@@ -40,7 +40,7 @@ def namespace(*arrays: Any) -> Any:
     return jnp if any(isinstance(array, jax.Array) for array in arrays) else np
 
 
-def words(value: Any) -> Words:
+def uint32(value: Any) -> Words:
     if isinstance(value, jax.Array):
         return value.astype(_U32)
     # NumPy warns when scalars wrap around, but not when arrays do.
@@ -59,14 +59,14 @@ def fold(key: Key, *values: Any) -> Key:
     left, right = key
     for value in values:
         # Mixed in turn, not summed: a sweep over seeds would otherwise reuse its neighbours' draws.
-        left = mix(left ^ words(value)) + right
+        left = mix(left ^ uint32(value)) + right
         right = mix(left ^ right)
     return left, right
 
 
 def key_of(use: Use, *values: Any) -> Key:
     """A fresh key. The first words are digits of pi; any non-zero ones would do."""
-    return fold((words(0x243F6A88), words(0x85A308D3)), int(use), *values)
+    return fold((uint32(0x243F6A88), uint32(0x85A308D3)), int(use), *values)
 
 
 def draw(key: Key, counter: Any = 0) -> Words:
@@ -76,7 +76,7 @@ def draw(key: Key, counter: Any = 0) -> Words:
 
 def below(key: Key, bound: Any, counter: Any = 0) -> Any:
     """A uniform int32 in [0, bound), with a relative bias of at most bound / 2³²."""
-    return (draw(key, counter) % words(bound)).astype(np.int32)
+    return (draw(key, counter) % uint32(bound)).astype(np.int32)
 
 
 def permute(key: Key, position: Any, size: Any) -> Any:
@@ -89,7 +89,7 @@ def permute(key: Key, position: Any, size: Any) -> Any:
     [0, 1, 2, 3, 4]
     """
     xp = namespace(*key, position, size)
-    x, size = words(position), words(size)
+    x, size = uint32(position), uint32(size)
     shape = np.broadcast_shapes(key[0].shape, x.shape, size.shape)
     rounds = draw(key, np.arange(2 * _ROUNDS, dtype=_U32).reshape(-1, 2, *[1] * len(shape)))
 

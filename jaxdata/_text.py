@@ -5,11 +5,11 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from jaxdata._batch.augment import Cutout, Flip, Translate
-from jaxdata._batch.mixing import CutMix, Mixup
+from jaxdata._augment.mixing import CutMix, Mixup
+from jaxdata._augment.steps import Cutout, Flip, Translate
 from jaxdata._batch.normalize import Normalize
-from jaxdata._batch.samplers import PK, Weighted
 from jaxdata._errors import check_choice
+from jaxdata._order.samplers import PK, Weighted
 
 _Forms = Mapping[str, tuple[Callable[..., Any], str]]
 

@@ -84,7 +84,7 @@ class DataFlags:
         arguments = {name: self._flag(name) for name in _FLAGS if name not in own}
         arguments |= {"data": self._flag("name"), "split": split, "data_dir": self._flag("dir")}
         if not isinstance(overrides.get("data", ""), str):  # A Dataset has its rows already.
-            arguments |= {"split": "train", "source": None}
+            del arguments["split"], arguments["source"]
         return load(**arguments | settings | overrides)
 
     def train(self, **overrides: Any) -> Loader:

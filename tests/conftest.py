@@ -65,6 +65,11 @@ def samples():
 
 
 @pytest.fixture(scope="session")
+def more_samples():
+    return _outside("JAXDATA_MORE_SAMPLES", "Other people's sample folders")
+
+
+@pytest.fixture(scope="session")
 def real():
     return _outside("JAXDATA_REAL_DATA", "The full MNIST, Fashion-MNIST and CIFAR-10")
 

@@ -9,6 +9,7 @@ import contextlib
 import functools
 import io
 import json
+import pickle
 import sys
 import tempfile
 from pathlib import Path
@@ -26,9 +27,9 @@ import writers as w
 with instrumented:
     import jaxdata
     from jaxdata._dataset import splits
-    from jaxdata._readers import idx
-    from jaxdata._readers.files import File
-    from jaxdata._sources import editions, layouts
+    from jaxdata._files.file import File
+    from jaxdata._files.scan import Entry
+    from jaxdata._formats import FORMATS, base, idx, label_tables
     from jaxdata._store import manifest
 
 
@@ -41,9 +42,15 @@ def _idx(data):
         return array.read()
 
 
-def _edition(edition, data):
-    with edition.open(layouts.Piece([_file(data)], "train", None)) as table:
+def _format(name, data):
+    options = base.Options(base.Hints())
+    with FORMATS[name].open([_file(data)], base.Part(("fuzz",)), options) as table:
         return [block["image"].shape for block in table.blocks]
+
+
+def _label_table(data):
+    table, *images = (Entry(_file(data), (name,), "") for name in ("t.csv", "1.png", "b.png"))
+    return label_tables.read_listing(table, images, None)
 
 
 def _manifest(data):
@@ -66,11 +73,12 @@ def _split(data):
 
 TARGETS = {
     "idx": _idx,
-    "t7": functools.partial(_edition, editions.CIFAR_T7),
-    "cifar": functools.partial(_edition, editions.CIFAR100_BINARY),
-    "pickle": functools.partial(_edition, editions.CIFAR_PICKLE),
-    "csv": functools.partial(_edition, editions.CSV),
-    "npz": functools.partial(_edition, editions.IMAGENET_NPZ),
+    "t7": functools.partial(_format, "torch7"),
+    "cifar": functools.partial(_format, "cifar_binary"),
+    "pickle": functools.partial(_format, "pickle"),
+    "csv": functools.partial(_format, "csv"),
+    "npz": functools.partial(_format, "npz"),
+    "labels": _label_table,
     "manifest": _manifest,
     "split": _split,
 }
@@ -91,15 +99,22 @@ def seeds(target, folder):
             for how in ({}, {"ascii": True}, {"long": "i"})
         ],
         "cifar": lambda: [bytes(3074)],
-        "pickle": lambda: [
-            w.pickled(path, *rows, protocol, n=np.int64(1)).read_bytes()
-            for protocol in (0, 2, 3, 5)
-        ],
+        "pickle": lambda: (
+            [
+                w.pickled(path, *rows, protocol, n=np.int64(1)).read_bytes()
+                for protocol in (0, 2, 3, 5)
+            ]
+            + [pickle.dumps((rows[0][..., 0] / 256, rows[1]), 2)]
+        ),
         "csv": lambda: [
             b"title\nlabel" + b",a" * 9 + b"\n7" + b",20" * 9,
             b'"1"' + b";2,0" * 9 + b"\r\n",
         ],
         "npz": lambda: [w.npz(path, data=w.planar(rows[0]), labels=rows[1]).read_bytes()],
+        "labels": lambda: [
+            b'Pets\nid,label,w\n1,"a",2\nb,c,3\n',
+            b"1.png\ta\t1\t2\r\nb.png\tc\t3\t4",
+        ],
         "split": lambda: [b"train[:90%]+test[-5:1_000]", b"all[2.5%:]"],
     }[target]()
 

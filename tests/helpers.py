@@ -34,14 +34,19 @@ def joined(batches):
 
 
 def assert_same(batch, expected):
-    """Integers exactly and floats to rounding, whatever the leading batch axes."""
+    """Shapes and types; integers exactly, and floats to rounding."""
     assert set(batch) == set(expected)
     for name, values in expected.items():
-        got, values = np.asarray(batch[name]).ravel(), np.asarray(values).ravel()
-        assert got.dtype == values.dtype, name
+        got, values = np.asarray(batch[name]), np.asarray(values)
+        assert (got.shape, got.dtype) == (values.shape, values.dtype), name
         np.testing.assert_allclose(
             got, values, rtol=0, atol=1e-5 * (got.dtype.kind == "f"), err_msg=name
         )
+
+
+def with_axes(batch, batch_size):
+    """A batch of one axis, as `load` shapes it for this `batch_size`."""
+    return {name: np.reshape(a, (*np.ravel(batch_size), *a.shape[1:])) for name, a in batch.items()}
 
 
 def files_in(folder):

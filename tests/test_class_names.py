@@ -1,5 +1,6 @@
 """A class keeps its images, however files and users list or spell the classes."""
 
+import contextlib
 import pickle
 import unicodedata
 
@@ -39,13 +40,24 @@ def _shades(split="train"):
     [
         (["emu", "cat", "dog"], [1, 2, 0]),
         (["Dog", "ant", "Emu", "CAT"], [3, 0, 2]),
-        (["chat", "dog", "émeu"], [0, 1, 2]),
     ],
 )
 def test_class_names_number_the_classes_that_they_name(src, edition, names, labels):
     _folders(src) if edition == "folders" else _parquet(src / "train.parquet", list(SHADES))
     data = jaxdata.create("mine", source=src, class_names=names)
     assert_rows(data, _images(SHADES), labels)
+    assert data.class_names == tuple(names)
+
+
+@pytest.mark.parametrize(
+    ("names", "pairs"),
+    [(["chat", "dog", "émeu"], "cat → chat, emu → émeu"), ("xyz", "cat → x, dog → y, emu → z")],
+)
+def test_other_names_rename_the_classes_and_show_the_pairs(src, names, pairs):
+    _folders(src)
+    with pytest.warns(UserWarning, match=pairs):
+        data = jaxdata.create("mine", source=src, class_names=list(names))
+    assert_rows(data, _images(SHADES), [0, 1, 2])
     assert data.class_names == tuple(names)
 
 
@@ -59,7 +71,7 @@ def test_renaming_needs_files_that_agree(src):
     _parquet(src / "train.parquet", ["dog", "emu"])
     _parquet(src / "test.parquet", ["cat", "dog", "emu"])
     with (
-        pytest.warns(UserWarning, match=r"\(dog, emu\) are taken for x, y"),
+        pytest.warns(UserWarning, match="dog → x, emu → y"),
         pytest.raises(jaxdata.DataError, match="'dog' as class 1, which is class 0"),
     ):
         jaxdata.create("mine", source=src, class_names=["x", "y", "z"])
@@ -112,7 +124,8 @@ def test_files_may_list_their_classes_in_different_orders(src, renamed):
     _parquet(src / "train-00000-of-00002.parquet", ["cat", "dog", "emu"])
     _parquet(src / "train-00001-of-00002.parquet", ["emu", "cat"])
     _parquet(src / "test.parquet", ["dog", "emu", "cat"])
-    jaxdata.create("mine", source=src, class_names=renamed)
+    with pytest.warns(UserWarning, match="renamed") if renamed else contextlib.nullcontext():
+        jaxdata.create("mine", source=src, class_names=renamed)
     assert _shades() == _shades("test") == list(zip(renamed or SHADES, (10, 20, 30), strict=True))
 
 

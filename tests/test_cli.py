@@ -47,6 +47,21 @@ def test_prepare_takes_the_splits_that_a_source_holds(cli, src):
     )
 
 
+def test_info_shows_the_plan_that_create_carries_out(cli, src):
+    w.npz(src / "rows.npz", x=np.zeros((3, 4, 4), "u1"), kind=[1, 2, 2])
+    w.save(src / "notes.md", b"")
+    options = "--source", src, "--label-base", 1, "--label-column", "kind", "--split", "val"
+    printed = cli("info", "mine", *options)
+    assert re.search(
+        r"val: npz .*labels from 1: \S+rows.npz\nleft out: \S+notes.md: it is", printed
+    )
+    plan = json.loads(cli("info", "mine", *options, "--json"))["plan"]
+    assert plan["splits"]["val"]["files"] == [str(src / "rows.npz")]
+    assert "mine: val 3" in cli("create", "mine", *options, "--class-names", "a, b")
+    data = jaxdata.dataset("mine", "val")
+    assert (data.labels.tolist(), data.class_names) == ([0, 1, 1], ("a", "b"))
+
+
 def test_preview_shows_the_pixels_of_the_first_batch(cli):
     printed = cli("preview", "fashion_sample", "--augment", "flip")
     assert re.search(
@@ -72,6 +87,8 @@ def test_preview_of_unlabelled_and_of_mixed_rows(cli, arrays):
         ("prepare mnist --source nowhere", "does not exist"),
         ("preview fashion_sample --augment spin", "'flip', 'translate'"),
         ("preview fashion_sample --output no/folder.png", "No such file"),
+        ("info mnsit --source .", "Did you mean 'mnist'"),
+        ("create mine", "--source"),
         ("verify", "nothing to verify"),
         ("remove ..", "holds no '..'"),
     ],
@@ -81,7 +98,9 @@ def test_expected_failures_print_one_message(cli, arguments, message):
     assert message in printed and printed.count("error: ") == 1
 
 
-@pytest.mark.parametrize("command", ["list", "info", "prepare", "preview", "verify", "remove"])
+@pytest.mark.parametrize(
+    "command", ["list", "info", "prepare", "create", "preview", "verify", "remove"]
+)
 def test_each_command_has_its_own_help(capsys, command):
     with pytest.raises(SystemExit, match="0"):
         main([command, "--help"])

@@ -11,8 +11,9 @@ import writers as w
 from helpers import Quiet, assert_rows, files_in, free_port, serving
 
 import jaxdata
-from jaxdata._sources import catalog, download
-from jaxdata._sources.spec import Remote, SplitSpec
+from jaxdata import Download, SplitSpec
+from jaxdata._catalog import CATALOG
+from jaxdata._files import download
 
 ROWS = w.rows(100, (32, 32, 3), 100)
 FILE = "cifar-100-python.tar.gz"
@@ -65,14 +66,14 @@ def site(src, monkeypatch):
     monkeypatch.setattr(download, "RETRY_SECONDS", (0, 0))
     monkeypatch.setattr(download, "TIMEOUT_SECONDS", 0.4)
     with serving(site.handler()) as site.url:
-        remote = Remote(
+        remote = Download(
             FILE,
             len(site.data),
             hashlib.sha256(site.data).hexdigest(),
             (f"{site.url}/a/", f"{site.url}/b/"),
         )
-        spec = dataclasses.replace(catalog.CIFAR100, splits={"train": SplitSpec(100, (remote,))})
-        monkeypatch.setitem(catalog.CATALOG, "cifar100", spec)
+        spec = dataclasses.replace(CATALOG["cifar100"], splits={"train": SplitSpec(100, (remote,))})
+        monkeypatch.setitem(CATALOG, "cifar100", spec)
         yield site
 
 

@@ -96,7 +96,7 @@ def test_parquet_says_why_pyarrow_cannot_be_imported(src, monkeypatch):
 
 
 def test_hub_parquet_in_several_files(src):
-    names = [f"class {number}" for number in range(10)]
+    names = [name.title() for name in jaxdata.info("cifar10").class_names]
     for part, rows in enumerate((slice(9), slice(9, None))):
         path = src / f"plain_text/train-0000{part}-of-00002.parquet"
         w.hub_parquet(path, COLOUR[0][rows], "img", names, label=COLOUR[1][rows])
@@ -217,7 +217,7 @@ def test_t7_honours_strides_offsets_and_types(src, view, dtype, options):
 
 
 def test_t7_columns_are_read_in_several_blocks(src, monkeypatch):
-    monkeypatch.setattr("jaxdata._readers.arrays._BLOCK_BYTES", 3072)
+    monkeypatch.setattr("jaxdata._formats.arrays._BLOCK_BYTES", 3072)
     w.t7_batch(src / "val_data.t7", IMAGENET[0], IMAGENET[1] + 1)
     assert_rows(jaxdata.dataset("imagenet32", "test", source=src), *IMAGENET)
 

@@ -29,12 +29,12 @@ ROWS = w.rows(600, (32, 32, 3), 100)
 # A CIFAR-100 of 600 rows, in many shards, at the mirror. It waits for a line before it starts.
 LOAD = """
 import dataclasses, sys, jaxdata
-from jaxdata._sources import catalog, spec
+from jaxdata._catalog import CATALOG
 from jaxdata._store import writer
 writer.SHARD_BYTES = 100_000
-remote = spec.Remote("train.bin", int(sys.argv[1]), sys.argv[2], ())
-splits = {"train": spec.SplitSpec(600, (remote,))}
-catalog.CATALOG["cifar100"] = dataclasses.replace(catalog.CIFAR100, splits=splits)
+remote = jaxdata.Download("train.bin", int(sys.argv[1]), sys.argv[2], ())
+splits = {"train": jaxdata.SplitSpec(600, (remote,))}
+CATALOG["cifar100"] = dataclasses.replace(CATALOG["cifar100"], splits=splits)
 print("ready", flush=True)
 input()
 data = jaxdata.dataset("cifar100")

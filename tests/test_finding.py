@@ -100,9 +100,7 @@ def test_a_root_of_many_datasets(src):
     }
     for name, rows in expected.items():
         assert_rows(jaxdata.dataset(name, source=src), *rows)
-    with pytest.raises(
-        jaxdata.DataError, match=r"name another dataset were passed over.*fashion_mnist"
-    ):
+    with pytest.raises(jaxdata.DataError, match=r"names another dataset \(fashion_mnist\)"):
         jaxdata.dataset("kmnist", source=src)
     with pytest.raises(jaxdata.DataError, match="several datasets"):
         jaxdata.create("mine", source=src / "EMNIST")
@@ -252,10 +250,6 @@ def test_words_in_a_path_do_not_change_a_users_own_rows(src):
 @pytest.mark.parametrize(
     ("write", "message"),
     [
-        (
-            lambda src: w.npz(src / "val_data.npz", images=COLOUR[0], labels=COLOUR[1] + 1),
-            "count from 0",
-        ),
         (
             lambda src: w.npz(src / "train.npz", images=COLOUR[0].reshape(4, -1)),
             "order of its channels",

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import assert_same, joined
+from helpers import assert_same, joined, with_axes
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from jax.sharding import Mesh, NamedSharding
@@ -177,7 +177,7 @@ def test_state_resumes_mid_epoch_and_moves_next_epoch(toy):
     new = jaxdata.load(toy, batch_size=(2, 8), residency="device")
     steps = iter(new)
     steps.set_state(state)
-    assert_same(joined([*steps, *new]), joined(old.stream(16, 28)))
+    assert_same(joined([*steps, *new]), joined(with_axes(b, (2, 8)) for b in old.stream(16, 28)))
 
 
 def _brighten(key, image, by=1):
@@ -295,6 +295,16 @@ GRID = Mesh(np.array(jax.devices()).reshape(4, 2), ("x", "y"))
 def test_wrong_arguments_raise_at_the_call(toy, arguments, error, message):
     with pytest.raises(error, match=message):
         jaxdata.load(toy, **arguments)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_asking_a_test_dataset_for_train_is_pointed_out(toy, toy_dir):
+    test = jaxdata.dataset("toy", "test", data_dir=toy_dir)
+    with pytest.warns(
+        UserWarning, match="split='train' was passed with a Dataset of the split 'te"
+    ):
+        jaxdata.load(test, "train", residency="store")
+    jaxdata.load(test, residency="store"), jaxdata.load(toy[:9], "train", residency="store")
 
 
 def test_wrong_arguments_convert_nothing(store):

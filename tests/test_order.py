@@ -8,8 +8,8 @@ import scipy.stats
 from helpers import joined
 
 import jaxdata
-from jaxdata._batch.order import OnePass
 from jaxdata._hash import Use, draw, key_of
+from jaxdata._order.order import OnePass
 
 FLOOR = 1e-4  # For p-values. Every draw is seeded, so a pass is a pass for good.
 

@@ -1,6 +1,7 @@
 """The layout shows the design, and importing does nothing."""
 
 import ast
+import re
 from pathlib import Path
 
 from helpers import run
@@ -11,10 +12,14 @@ PACKAGE = Path(jaxdata.__file__).parent
 LAYERS = [
     {"_backend"},
     {"_errors", "_fork", "_hash", "_progress"},
-    {"_readers"},
-    {"_sources"},
+    {"_files"},
+    {"_formats"},
+    {"_catalog"},
     {"_store"},
+    {"_prepare"},
     {"_dataset"},
+    {"_order"},
+    {"_augment"},
     {"_batch"},
     {"_loader"},
     {"_text", "_configs", "__init__"},
@@ -35,7 +40,7 @@ def _imports():
 
 def test_each_layer_imports_only_from_those_above():
     level = {part: number for number, parts in enumerate(LAYERS) for part in parts} | {
-        "__version__": 8
+        "__version__": len(LAYERS) - 3
     }
     for part, module in _imports():
         if module.startswith("jaxdata."):
@@ -51,7 +56,16 @@ def test_who_may_use_what():
 
     assert users("tensorstore") == {"_store"}
     assert users("absl") == {"flags", "train"}
-    assert "train" not in users("jaxdata._") and len(jaxdata.__all__) < 20
+    assert "train" not in users("jaxdata._") and len(jaxdata.__all__) < 25
+
+
+def test_no_module_reaches_into_anothers_private_attribute():
+    for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "train/__main__.py"}:
+        nodes = list(ast.walk(ast.parse(text := path.read_text("utf-8"))))
+        used = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+        for name in used - {"_replace", "_getframe"}:  # The standard library's.
+            own = re.search(rf"(def |self\.|^ +){name}\b", text, re.MULTILINE)
+            assert own or not re.match(r"_[^_]", name), (path.name, name)
 
 
 def test_importing_does_nothing_and_only_load_starts_a_backend(store):

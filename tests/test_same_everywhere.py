@@ -7,7 +7,7 @@ import re
 import jax
 import numpy as np
 import pytest
-from helpers import assert_same, run
+from helpers import assert_same, run, with_axes
 from jax.sharding import AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 from stream import ARGUMENTS, STEPS
@@ -73,6 +73,13 @@ def x64(request):
     jax.config.update("jax_enable_x64", False)
 
 
+def _shaped(expected, loader):
+    shape = loader.element_spec["mask"].shape
+    return Expected(
+        expected.arguments, *([with_axes(batch, shape) for batch in each] for each in expected[1:])
+    )
+
+
 def _check_loop(toy, expected, batch_size, sharding, residency, prefetch):
     where = {
         "batch_size": batch_size,
@@ -82,7 +89,10 @@ def _check_loop(toy, expected, batch_size, sharding, residency, prefetch):
     }
     loader = jaxdata.load(toy, **expected.arguments | where)
     for step, batch, wanted in zip(
-        STEPS, loader.stream(STEPS.start, STEPS.stop), expected.batches, strict=True
+        STEPS,
+        loader.stream(STEPS.start, STEPS.stop),
+        _shaped(expected, loader).batches,
+        strict=True,
     ):
         assert_same(batch, wanted)
         assert_same(loader.batch(step), wanted)
@@ -91,6 +101,8 @@ def _check_loop(toy, expected, batch_size, sharding, residency, prefetch):
 
 
 def _check_traced(loader, expected):
+    expected = _shaped(expected, loader)
+
     def everything(data, steps, seeds):
         scanned = jax.lax.scan(lambda _, step: (None, data.batch(step)), None, steps)[1]
         return (
@@ -133,6 +145,7 @@ def test_any_sharding(toy, light, topology):
 @pytest.mark.parametrize("topology", _quick_for(OTHER, "pmap"))
 def test_any_sharding_with_resident_rows(toy, light, topology):
     loader = _check_loop(toy, light, *OTHER[topology], "device", 2)
+    light = _shaped(light, loader)
     with jax.set_mesh(Mesh(DEVICES[:2], ("other",))):
         assert_same(loader.on_device().batch(STEPS[0], seed=1), light.other_seed[0])
     inside = jax.shard_map(

@@ -9,8 +9,8 @@ import writers as w
 from helpers import sha256
 
 import jaxdata
-from jaxdata._readers import t7
-from jaxdata._readers.files import File
+from jaxdata._files.file import File
+from jaxdata._formats import t7
 
 
 def _table(path):
@@ -60,7 +60,7 @@ INVALID = {
     "mnist-malformed/wrong-count/t10k-images-idx3-ubyte.gz": "cut short",
     "mnist-malformed/lfs-pointer/emnist-mnist-test-images-idx3-ubyte.gz": "Git LFS pointer",
     "cifar-malformed/ragged/test": "ragged",
-    "svhn-malformed/test_32x32.mat": r"X of shape \(32, 32, 4\)",
+    "svhn-malformed/test_32x32.mat": "holds 32 images but .* 5 labels",
 }
 
 
@@ -113,7 +113,7 @@ def test_real_emnist_letters_count_from_zero(samples, src):
         src / "emnist-letters-test-images-idx3-ubyte", w.idx_bytes(np.zeros((20800, 28, 28), "u1"))
     )
     data = jaxdata.dataset("emnist_letters", "test", source=src)
-    assert data.official
+    assert jaxdata.info("emnist_letters").status["test"] == "has the right size and labels"
     assert np.array_equal(data.labels, np.repeat(np.arange(26), 800))
 
 
@@ -144,6 +144,30 @@ def test_cifar100_names_and_superclasses(samples, src):
     assert [coarse.class_names[label] for label in coarse.labels] == [
         row["coarse_name"] for row in classes
     ]
+
+
+@pytest.mark.filterwarnings("ignore:These classes have no folder")
+def test_tiny_imagenet(more_samples):
+    source = more_samples / "tiny-imagenet-200"
+    jaxdata.create(
+        "tiny", source=source, class_names=sorted((source / "wnids.txt").read_text().split())
+    )
+    expected = {
+        "train": ("c3db70babb79f4db", [0, 0, 0, 1, 1, 1]),
+        "val": ("bfdcfe273494ab2a", [159, 189, 39, 121, 21, 80, 33, 166, 154, 120]),
+        "test": ("0f857a7658dd6087", []),
+    }
+    for split, (pixels, labels) in expected.items():
+        rows = jaxdata.dataset("tiny", split).read()
+        assert (sha256(rows["image"])[:16], list(rows.get("label", []))) == (pixels, labels)
+
+
+def test_kaggles_cifar10(more_samples):
+    source, names = more_samples / "kaggle-cifar10", jaxdata.info("cifar10").class_names
+    own = jaxdata.create("mine", source=source, class_names=names)
+    for data in (own, jaxdata.dataset("cifar10", source=source)):
+        assert sha256(data.read()["image"]).startswith("1f168ed410bb90cf")
+        assert data.labels.tolist() == [6, 9, 9, 4, 1, 1, 2, 7, 8, 3, 4, 7]
 
 
 def test_kmnist_is_told_from_mnist_by_its_test_split(samples, src):

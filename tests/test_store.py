@@ -67,7 +67,7 @@ def test_an_archive_that_was_converted_is_not_opened_again(src, monkeypatch):
     w.idx(src, *A)
     w.archive(src / "x.zip", w.take(src))
     jaxdata.dataset("mnist", source=src)
-    monkeypatch.delattr("jaxdata._sources.walk.unpack")
+    monkeypatch.delattr("jaxdata._files.scan.unpack")
     assert_rows(jaxdata.dataset("mnist", source=src), *A)
 
 
@@ -84,7 +84,7 @@ def test_changed_files_convert_again_and_gone_ones_leave_their_copy(src):
         jaxdata.dataset("mnist", source=src.with_name("typo"))
 
 
-def test_copies_that_differ_need_a_source_unless_one_is_official(src):
+def test_copies_that_differ_need_a_source_unless_one_has_the_right_size(src):
     for folder, rows in (("a", A), ("same", A)):
         jaxdata.dataset("kmnist", source=w.idx(src / folder, *rows))
     assert_rows(jaxdata.dataset("kmnist"), *A)
@@ -93,7 +93,7 @@ def test_copies_that_differ_need_a_source_unless_one_is_official(src):
         jaxdata.dataset("kmnist")
     w.npz(src / "c/train.npz", x=np.zeros((60000, 28, 28), "u1"), y=np.zeros(60000, "u1"))
     jaxdata.dataset("kmnist", source=src / "c")
-    assert jaxdata.dataset("kmnist").official  # All that the catalog knows of it is its size.
+    assert len(jaxdata.dataset("kmnist")) == 60000
 
 
 def test_unofficial_files_load_with_a_warning_that_says_how(src):

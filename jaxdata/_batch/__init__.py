@@ -1,1 +1,1 @@
-"""Pure functions from a step number to rows, and from uint8 rows to a batch."""
+"""The one pure function from uint8 rows to a batch."""

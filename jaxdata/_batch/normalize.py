@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxdata._backend.fusion import apart
-from jaxdata._batch.order import Place, Tables
-from jaxdata._dataset.dataset import Dataset
+from jaxdata._dataset.dataset import Inside
 from jaxdata._errors import check_choice
 from jaxdata._hash import Use, draw, key_of, namespace
+from jaxdata._order.order import Place, Tables
 from jaxdata._store.arrays import digest_of
 
 MODES = ("channel", "pixel_mean", "unit", "symmetric", "nonzero", "dequantize")
@@ -127,7 +127,7 @@ def _mean_and_std(pair: Any) -> tuple[np.ndarray, np.ndarray]:
     return mean, std
 
 
-def constants(normalize: Normalize, data: Dataset) -> dict[str, np.ndarray]:
+def constants(normalize: Normalize, data: Inside) -> dict[str, np.ndarray]:
     """The `offset` and `scale`, each of rank 3, for the modes that have them."""
     mean: Any
     std: Any

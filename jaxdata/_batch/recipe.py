@@ -10,13 +10,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxdata._augment.mixing import Batch, CutMix, Loaded, Mixup, known
+from jaxdata._augment.steps import Cutout, Flip, Translate, jax_key
 from jaxdata._backend.fusion import apart
 from jaxdata._backend.pixels import move_pixels
-from jaxdata._batch.augment import Cutout, Flip, Translate, jax_key
-from jaxdata._batch.mixing import Batch, CutMix, Loaded, Mixup, known
 from jaxdata._batch.normalize import Normalizer
-from jaxdata._batch.order import Order, Place, Tables
 from jaxdata._hash import Use, key_of
+from jaxdata._order.order import Order, Place, Tables
 from jaxdata._store.arrays import digest_of
 
 _MISPLACED: dict[str, tuple[str, tuple[type, ...]]] = {
@@ -26,7 +26,7 @@ _MISPLACED: dict[str, tuple[str, tuple[type, ...]]] = {
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Step:
+class Stage:
     """An augmentation or transform. It can key a cache even if the function cannot be hashed."""
 
     function: Callable[..., Any]
@@ -47,7 +47,7 @@ class Step:
         return hash(self._identity)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Step) and self._identity == other._identity
+        return isinstance(other, Stage) and self._identity == other._identity
 
     def __str__(self) -> str:
         return _name(self.function)
@@ -86,7 +86,7 @@ def _name(value: Any) -> str:
     return str(getattr(value, "__qualname__", type(value).__qualname__))
 
 
-def steps_of(argument: str, functions: Any) -> tuple[Step, ...]:
+def steps_of(argument: str, functions: Any) -> tuple[Stage, ...]:
     listed = isinstance(functions, Iterable) and not isinstance(functions, str | Set)
     functions = () if functions is None else tuple(functions) if listed else (functions,)
     other, misplaced = _MISPLACED[argument]
@@ -99,7 +99,7 @@ def steps_of(argument: str, functions: Any) -> tuple[Step, ...]:
             )
         if isinstance(function, misplaced):
             raise TypeError(f"{function} belongs in {other}=, not in {argument}=.")
-    return tuple(map(Step, functions))
+    return tuple(map(Stage, functions))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,9 +107,9 @@ class Recipe:
     """All that is fixed when a loader's program is compiled. Arrays come apart, as tables."""
 
     order: Order
-    augment: tuple[Step, ...]
+    augment: tuple[Stage, ...]
     normalizer: Normalizer
-    transform: tuple[Step, ...]
+    transform: tuple[Stage, ...]
     num_classes: int | None
 
     @property
@@ -151,7 +151,7 @@ def _keys(place: Place, number: Any) -> jax.Array:
     return jnp.stack(key_of(Use.AUGMENT, place.seed, place.epoch, place.position, number), -1)
 
 
-def _passes(steps: Sequence[Step]) -> Iterator[tuple[list[int], Callable[..., jax.Array]]]:
+def _passes(steps: Sequence[Stage]) -> Iterator[tuple[list[int], Callable[..., jax.Array]]]:
     """Steps' numbers, and their `fn(keys, image)`. Neighbours that only move pixels share one."""
     for moving, run in itertools.groupby(range(len(steps)), lambda n: steps[n].moves_pixels):
         if moving:
@@ -166,7 +166,7 @@ def _moved(steps: Sequence[Any], keys: Sequence[Any], image: jax.Array) -> jax.A
     return move_pixels(image, moves)
 
 
-def _augmented(step: Step, keys: Sequence[Any], image: jax.Array) -> jax.Array:
+def _augmented(step: Stage, keys: Sequence[Any], image: jax.Array) -> jax.Array:
     result = step(jax_key(tuple(keys[0])), image)
     if getattr(result, "dtype", None) != jnp.uint8:
         raise TypeError(

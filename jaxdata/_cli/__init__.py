@@ -1,6 +1,7 @@
 """The `jaxdata` command."""
 
 import argparse
+import re
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -8,6 +9,7 @@ from collections.abc import Callable, Sequence
 from jaxdata import __version__
 from jaxdata._cli import commands, preview
 from jaxdata._errors import DataError
+from jaxdata._formats import FORMATS
 
 _OPTIONS: dict[str, dict] = {
     "source": {
@@ -22,6 +24,17 @@ _OPTIONS: dict[str, dict] = {
     },
     "json": {"action": "store_true", "help": "print JSON"},
     "split": {"help": "a split such as test, or an expression such as 'train[:1000]'"},
+    "format": {"choices": list(FORMATS), "type": str.lower, "help": "read only this format"},
+    "label_base": {"type": int, "metavar": "N", "help": "the first class's label in the files"},
+    "label_column": {
+        "type": lambda text: int(text) if re.fullmatch(r"-?\d+", text) else text,
+        "metavar": "TITLE",
+        "help": "the labels' column or array; a number is a position from 0, and -1 the last",
+    },
+    "channels": {"choices": ["first", "last"], "help": "for rows that are flat or [C, H, W]"},
+    "class_names": {"metavar": "A,B,…", "help": "one for each label, in order"},
+    "skip_broken": {"action": "store_true", "help": "leave out images that cannot be read"},
+    "overwrite": {"action": "store_true", "help": "replace other content of this name"},
     "batch_size": {
         "type": int,
         "help": "rows per step (default: 128, rounded up to suit the devices)",
@@ -40,10 +53,16 @@ _OPTIONS: dict[str, dict] = {
         "help": "the store: a path, gs://… or s3://… (default: $JAXDATA_DIR or your cache)",
     },
 }
+_OF_FILES = "source format split label_base label_column channels"
 _COMMANDS: dict[str, tuple[Callable[..., None], str, str]] = {
     "list": (commands.list_datasets, "", ""),
-    "info": (commands.show_info, "source json", "imagenet32 --source ~/Downloads"),
+    "info": (commands.show_info, f"{_OF_FILES} json", "imagenet32 --source ~/Downloads"),
     "prepare": (commands.prepare, "split source download", "cifar10"),
+    "create": (
+        commands.create_dataset,
+        f"{_OF_FILES} class_names skip_broken overwrite",
+        "pets --source ~/pets",
+    ),
     "preview": (
         preview.preview,
         "split source download batch_size augment transform normalize seed output",

@@ -3,13 +3,15 @@
 import dataclasses
 import json as json_module
 from collections.abc import Sequence
+from typing import Any
 
+from jaxdata import _catalog as catalog
+from jaxdata._dataset.create import create
 from jaxdata._dataset.dataset import dataset
-from jaxdata._dataset.finder import finder_for
 from jaxdata._dataset.info import info
 from jaxdata._errors import DataError, some, suggest
-from jaxdata._sources import catalog
-from jaxdata._sources.source import source_paths
+from jaxdata._prepare.copies import copies_of
+from jaxdata._prepare.source import source_paths
 from jaxdata._store.copy import Copy
 from jaxdata._store.created import latest
 from jaxdata._store.store import Store
@@ -74,16 +76,22 @@ def list_datasets(data_dir: str | None) -> None:
     print(f"\nStore: {store.backend.url('')}")
 
 
-def show_info(name: str, source: list[str] | None, json: bool, data_dir: str | None) -> None:
-    """Describes a dataset without downloading or converting it."""
-    facts = info(name, source=source, data_dir=data_dir)
+def show_info(name: str, json: bool, **arguments: Any) -> None:
+    """Describes a dataset without downloading or converting it.
+
+    With --source it shows the plan: what would be read, and why each other file is left out. For
+    a name that is not the catalog's, that is the plan of `jaxdata create`.
+    """
+    facts = info(name, **arguments)
     if json:
-        print(json_module.dumps(dataclasses.asdict(facts), indent=2))
+        document = dataclasses.asdict(dataclasses.replace(facts, plan=None))
+        print(json_module.dumps(document | {"plan": facts.plan and facts.plan.to_json()}, indent=2))
         return
     classes = f"{facts.num_classes}: {some(facts.class_names, 10)}" if facts.class_names else None
     rows = {
         "name": facts.name,
         "splits": _splits(dict(facts.splits)),
+        "status": "; ".join(f"{split}: {status}" for split, status in facts.status.items()),
         "image": str(facts.image_shape),
         "classes": classes,
         "edition": facts.edition,
@@ -91,6 +99,21 @@ def show_info(name: str, source: list[str] | None, json: bool, data_dir: str | N
         "citation": facts.citation,
     }
     _print_table([(title, text) for title, text in rows.items() if text])
+    if facts.plan:
+        print(f"\n{facts.plan}")
+
+
+def create_dataset(name: str, class_names: str | None, **arguments: Any) -> None:
+    """Stores your own files under a name that `load` accepts.
+
+    `jaxdata info` with the same arguments shows beforehand what would be read.
+    """
+    if not arguments["source"]:
+        raise ValueError("Name the files with --source.")
+    names = None if class_names is None else [each.strip() for each in class_names.split(",")]
+    data = create(name, class_names=names, **arguments)
+    splits = _splits(dict(info(name, data_dir=arguments["data_dir"]).splits))
+    print(f"{name}: {splits}; images of {data.image_shape}, {data.num_classes or 'no'} classes")
 
 
 def prepare(
@@ -100,8 +123,8 @@ def prepare(
 
     Without --split it prepares every split that the source holds, or else train and test.
     """
-    finder = finder_for(name, Store(data_dir), source_paths(source), download)
-    for each in [split] if split else finder.usual_splits():
+    copies = copies_of(name, Store(data_dir), source_paths(source), download)
+    for each in [split] if split else copies.usual_splits():
         data = dataset(name, each, source=source, data_dir=data_dir, download=download)
         official = ", official" if data.official else ""
         print(f"{data.name} {each}: {len(data):,} rows{official}, fingerprint {data.fingerprint}")
@@ -140,6 +163,6 @@ def remove(name: str, data_dir: str | None) -> None:
     name = spec.name if spec and store.downloads(spec.name).exists() else _stored_name(store, name)
     store.remove(
         name,
-        [remote.file for split in spec.splits.values() for remote in split.remotes] if spec else [],
+        [each.file for split in spec.splits.values() for each in split.downloads] if spec else [],
     )
     print(f"Removed {name} from {store.backend.url('')}")

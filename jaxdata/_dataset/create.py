@@ -6,19 +6,21 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from jaxdata._dataset.convert import counted
+from jaxdata import _catalog
+from jaxdata._catalog.spec import names_in_order
 from jaxdata._dataset.dataset import Dataset, open_split
 from jaxdata._dataset.fields import as_field, class_count
-from jaxdata._dataset.finder import CreatedFinder, check_name
 from jaxdata._dataset.splits import in_order
-from jaxdata._errors import DataError, MissingError, check_bool, some
-from jaxdata._readers.arrays import Block, block_rows
-from jaxdata._sources import catalog
-from jaxdata._sources.numbering import Names, Numbering
-from jaxdata._sources.rows import Rows
-from jaxdata._sources.source import Source, SourceArgument, describe, source_paths
+from jaxdata._errors import DataError, check_bool, some
+from jaxdata._formats.arrays import Block, block_rows
+from jaxdata._formats.base import Report
+from jaxdata._prepare.convert import SplitReader, counted
+from jaxdata._prepare.copies import CreatedCopies
+from jaxdata._prepare.numbering import Names, Numbering
+from jaxdata._prepare.own import OwnFiles, Told, own_files
+from jaxdata._prepare.source import SourceArgument, source_paths
 from jaxdata._store.created import Attempt, Created, latest
-from jaxdata._store.manifest import FIELD, NAME, Origin
+from jaxdata._store.manifest import Origin, check_name, check_split_names
 from jaxdata._store.store import Store
 
 Arrays = Mapping[str, Any]
@@ -72,6 +74,12 @@ def create(
     class_names: Sequence[str] | None = None,
     data_dir: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
+    format: str | None = None,
+    split: str | None = None,
+    label_base: int | None = None,
+    label_column: str | int | None = None,
+    channels: str | None = None,
+    skip_broken: bool = False,
 ) -> Dataset:
     """Stores your own data under `name`, and returns its `train` split, or else its first.
 
@@ -86,54 +94,56 @@ def create(
         data_dir: The store, as for `load`.
         overwrite: Allows different content to replace what is stored. The same content never
             needs it, so a script can be rerun.
+        format: Reads only this format, as `Edition` names them, and takes the files that `source`
+            names for it.
+        split: The split of all the files. Of a file that holds several, only this one is read.
+        label_base: The first class's label in the files.
+        label_column: The title or position of the labels' column, where -1 is the last; or the
+            key of their array.
+        channels: "first" or "last", for rows that are flat or [C, H, W].
+        skip_broken: Leaves out, with a warning, images that cannot be read.
 
     >>> import numpy as np
     >>> digits = {"image": np.zeros((4, 8, 8), np.uint8), "label": [0, 1, 1, 2]}
     >>> create("blank", {"train": digits}).num_classes
     3
     """
-    if not NAME.fullmatch(check_name(name)):
-        raise ValueError(
-            f"The name {name!r} must be up to 60 letters, digits, '_', '-' or '.', and start with "
-            "a letter or digit."
-        )
-    if spec := catalog.lookup(name):
+    if spec := _catalog.lookup(check_name(name)):
         raise ValueError(
             f"The name {name!r} is reserved for the catalog's {spec.name}. Choose another."
         )
     if (splits is None) == (source is None):
         raise ValueError("create needs either splits= or source=, and not both.")
-    unordered = isinstance(class_names, str | Mapping | set | frozenset)
-    if unordered or not isinstance(class_names, Iterable | None):
-        raise TypeError(
-            f"class_names must be a list of names, in the labels' order; got {class_names!r:.80}."
-        )
-    names = {} if class_names is None else {"label": tuple(map(str, class_names))}
+    told = Told(format, split, label_base, label_column, channels)
+    if (check_bool("skip_broken", skip_broken) or told != Told()) and source is None:
+        raise ValueError("The arguments about files go with source=, and not with splits=.")
+    names = {} if class_names is None else {"label": names_in_order("class_names", class_names)}
     store, overwrite = Store(data_dir), check_bool("overwrite", overwrite)
     with contextlib.ExitStack() as stack:
         if splits is None:
-            content = _from_files(
-                name, stack.enter_context(Source(source_paths(source), None)), names
-            )
+            own = stack.enter_context(own_files(name, source_paths(source), told))
+            content = _from_files(own, names, skip_broken)
         else:
             content = _Content(name, _from_arrays(splits), names)
         with store.lock(name):
             created = _store(store, content, overwrite)
-    return open_split(CreatedFinder(name, created), in_order(list(created.copies))[0])
+    return open_split(CreatedCopies(name, created), in_order(list(created.copies))[0])
 
 
-def _from_files(name: str, source: Source, names: Names) -> _Content:
-    numbering = Numbering(names, source.class_names())
-    splits: dict[str, tuple[Iterable[Block], Origin]] = {}
-    for split, found in source.whole().items():
-        with contextlib.suppress(MissingError):
-            if found.edition.bundled:
-                Rows(found).count()  # Only opening it shows whether it has this split.
-            origin = Origin(found.edition.name, source.paths, tuple(describe(found.entries)))
-            splits[split] = Rows(found, numbering), origin
-    if not splits:
-        raise DataError(f"{some(source.paths)} holds no train or test split. Check the source.")
-    return _Content(name, splits, numbering.names)
+def _from_files(own: OwnFiles, names: Names, skip_broken: bool) -> _Content:
+    numbering, report, plans = Numbering(names, own.class_lists()), Report(), own.plan.splits
+    order = in_order(list(plans))
+
+    def blocks(split: str) -> Iterator[Block]:
+        block = None
+        for block in SplitReader(own.source, own.spec, split, plans[split], numbering, report):
+            yield block
+        if split == order[-1] or block is None:  # So that all splits' faults are told at once.
+            report.tell(skip_broken)
+
+    own.warn_of_gaps()
+    origins = {s: Origin(plans[s].title, own.source.paths, plans[s].on_disk) for s in order}
+    return _Content(own.spec.name, {s: (blocks(s), origins[s]) for s in order}, numbering.names)
 
 
 def _from_arrays(splits: Any) -> dict[str, tuple[Iterable[Block], Origin]]:
@@ -141,16 +151,7 @@ def _from_arrays(splits: Any) -> dict[str, tuple[Iterable[Block], Origin]]:
         raise TypeError(
             "splits must map names to dicts of arrays: {'train': {'image': ..., 'label': ...}}."
         )
-    for split in splits:
-        if not isinstance(split, str) or not FIELD.fullmatch(split) or split.lower() == "all":
-            raise ValueError(
-                f"The split name {split!r} must be up to 60 letters, digits, '_' or '-', and not "
-                "'all'."
-            )
-    if len({split.lower() for split in splits}) < len(splits):
-        raise ValueError(f"The splits {some(splits)} must differ by more than letter case.")
-    # Shuffling, statistics and `index` go by these two names.
-    names = [split.lower() if split.lower() in ("train", "test") else split for split in splits]
+    names = check_split_names(list(splits))
     return {
         name: (_blocks(name, parts), Origin("arrays"))
         for name, parts in zip(names, splits.values(), strict=True)

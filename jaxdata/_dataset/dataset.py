@@ -9,12 +9,12 @@ from typing import Any, overload
 import numpy as np
 import numpy.typing as npt
 
-from jaxdata._dataset import choose, html, splits
+from jaxdata._dataset import html, splits, subsets
 from jaxdata._dataset.fields import as_field, as_labels, class_count
-from jaxdata._dataset.finder import Classes, Finder, finder_for
 from jaxdata._dataset.rows import Rows, frozen
 from jaxdata._errors import DataError, MissingError, check_bool, check_choice, check_int, some
-from jaxdata._sources.source import SourceArgument, source_paths
+from jaxdata._prepare.copies import Classes, Copies, copies_of
+from jaxdata._prepare.source import SourceArgument, source_paths
 from jaxdata._store.stats import Stats
 from jaxdata._store.store import Store
 
@@ -34,7 +34,7 @@ class Dataset:
     (400, (28, 28, 1), 10)
     """
 
-    _finder: Finder
+    _copies: Copies
     _split: str
     _rows: Rows
     _classes: Mapping[str, Classes]  # By label field.
@@ -44,7 +44,7 @@ class Dataset:
 
     @property
     def name(self) -> str:
-        return self._finder.name
+        return self._copies.name
 
     @property
     def image_shape(self) -> tuple[int, ...]:
@@ -77,17 +77,23 @@ class Dataset:
 
     @property
     def official(self) -> bool:
-        """Whether the splits behind it match all that the catalog knows of them."""
-        return all(map(self._finder.official, self._rows.copies))
+        """Whether its splits match what the catalog knows of them, beyond their size."""
+        return all(self._copies.verdict(copy).official for copy in self._rows.copies)
 
     @functools.cached_property
     def stats(self) -> Stats:
-        """`mean`, `std` and `mean_image` of the whole `train` split, in units of pixel / 255."""
+        """`mean`, `std` and `mean_image` of the whole `train` split, in units of pixel / 255.
+
+        It stores and downloads nothing. A `train` split that is only in `source` is read through.
+        """
+        return self._train_stats(prepare=False)
+
+    def _train_stats(self, prepare: bool) -> Stats:
         first = self._rows.copies[0]
         try:
             return (
-                first if first.split == "train" else self._finder.train_for(first)
-            ).manifest.stats
+                first.stats if first.split == "train" else self._copies.train_stats(first, prepare)
+            )
         except MissingError as error:
             raise DataError(
                 f"Statistics come from the train split of {self.name}, and there is none to be "
@@ -98,7 +104,7 @@ class Dataset:
     def class_indices(self) -> dict[int, np.ndarray]:
         """For each label, the positions of its rows."""
         labels, classes = self._need_labels("class_indices")
-        return dict(enumerate(choose.members(labels, classes.count)))
+        return dict(enumerate(subsets.members(labels, classes.count)))
 
     def read(self) -> dict[str, np.ndarray]:
         """Every field of every row, as NumPy arrays."""
@@ -138,7 +144,7 @@ class Dataset:
         labels, names = self._need_labels("select_classes")[0], self._classes["label"].names
         if isinstance(classes, str) or not isinstance(classes, Iterable):
             raise TypeError(f"classes must be a list, such as [{classes!r}].")
-        chosen = [choose.label_of(each, names) for each in classes]
+        chosen = [subsets.label_of(each, names) for each in classes]
         if isinstance(classes, set | frozenset):  # Its order may differ in each process.
             chosen.sort()
         if not chosen or len(set(chosen)) < len(chosen):
@@ -157,7 +163,7 @@ class Dataset:
         """A random n rows of each class, or a count for each. One seed's smaller sets nest."""
         labels, classes = self._need_labels("per_class")
         seed = check_int("seed", seed, 0, MOST_SEED)
-        return self._select(choose.per_class(labels, classes.names, n_or_counts, seed))
+        return self._select(subsets.per_class(labels, classes.names, n_or_counts, seed))
 
     def partition(
         self, fractions: Sequence[float], seed: int = 0, stratify: bool = True
@@ -166,7 +172,7 @@ class Dataset:
         seed = check_int("seed", seed, 0, MOST_SEED)
         labels = self.labels if check_bool("stratify", stratify) else None
         labels = np.zeros(len(self), np.int32) if labels is None else labels
-        return tuple(map(self._select, choose.partition(labels, fractions, seed)))
+        return tuple(map(self._select, subsets.partition(labels, fractions, seed)))
 
     def with_label(self, field: str) -> "Dataset":
         """A view whose `label`, `class_names` and `num_classes` are those of another field."""
@@ -174,7 +180,7 @@ class Dataset:
         labels = as_labels(field, self._rows.read(field))
         if (classes := self._classes.get(field)) is None:
             # Counted over the whole dataset, so that all its splits and views agree.
-            copies = map(self._finder.copy, self._finder.splits)
+            copies = map(self._copies.copy, self._copies.splits)
             columns = (copy.column(field) for copy in copies if field in copy.manifest.fields)
             classes = Classes(max(map(class_count, columns)))
         return self._with({"label": labels}, {"label": classes})
@@ -242,6 +248,29 @@ class Dataset:
         return html.summary(facts, head["image"], captions)
 
 
+@dataclasses.dataclass(frozen=True)
+class Inside:
+    """What the loader needs of a `Dataset` beyond its public members."""
+
+    data: Dataset
+
+    @property
+    def rows(self) -> Rows:
+        return self.data._rows
+
+    @property
+    def split(self) -> str:
+        return self.data._split
+
+    @functools.cached_property
+    def stats(self) -> Stats:
+        """Converts or downloads the `train` split if need be."""
+        return self.data._train_stats(prepare=True)
+
+    def labels(self, user: str) -> np.ndarray:
+        return self.data._need_labels(user)[0]
+
+
 def dataset(
     name: str,
     split: str = "train",
@@ -261,23 +290,21 @@ def dataset(
         download: False, like `JAXDATA_OFFLINE=1`, never opens a connection to fetch a dataset.
     """
     splits.parse(split)
-    finder = finder_for(
-        name, Store(data_dir), source_paths(source), check_bool("download", download)
-    )
-    return open_split(finder, split)
+    known = copies_of(name, Store(data_dir), source_paths(source), check_bool("download", download))
+    return open_split(known, split)
 
 
-def open_split(finder: Finder, expression: str) -> Dataset:
+def open_split(known: Copies, expression: str) -> Dataset:
     terms = splits.parse(expression)
     meanings = {
-        name: [splits.resolve(name, finder.name, finder.splits, finder.val_is_test)]
+        name: [splits.resolve(name, known.name, known.splits, known.val_is_test)]
         for name in dict.fromkeys(term.split for term in terms if term.split.lower() != "all")
     }
     meanings |= {
-        t.split: splits.in_order(finder.all_splits()) for t in terms if t.split not in meanings
+        t.split: splits.in_order(known.all_splits()) for t in terms if t.split not in meanings
     }
     copies = [
-        finder.copy(name)
+        known.copy(name)
         for name in splits.in_order([n for each in meanings.values() for n in each])
     ]
     if len({str(Rows((copy,), np.empty(0)).fields) for copy in copies}) > 1:
@@ -292,5 +319,5 @@ def open_split(finder: Finder, expression: str) -> Dataset:
         rows = np.concatenate([ranges[name] for name in meanings[term.split]])
         parts.append(rows[term.rows(len(rows))])
     return Dataset(
-        finder, expression, Rows(tuple(copies), frozen(np.concatenate(parts))), finder.classes
+        known, expression, Rows(tuple(copies), frozen(np.concatenate(parts))), known.classes
     )

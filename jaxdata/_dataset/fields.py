@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from jaxdata._errors import warn
-from jaxdata._readers import limits
-from jaxdata._readers.arrays import seems_planar
+from jaxdata._files import limits
+from jaxdata._formats.channels import seems_planar
 from jaxdata._store.manifest import DTYPES, FIELD
 
 _NARROWER = {"i": np.int32, "u": np.uint32, "f": np.float32}

@@ -1,18 +1,23 @@
 """`info`: what a dataset holds, without downloading or converting."""
 
+import contextlib
 import dataclasses
-import itertools
 import os
 from collections.abc import Mapping
+from typing import Any, NamedTuple
 
-from jaxdata._dataset.convert import refuse_lookalike
-from jaxdata._dataset.finder import CatalogFinder, CreatedFinder, finder_for
-from jaxdata._errors import MissingError
-from jaxdata._sources import editions
-from jaxdata._sources.download import offline
-from jaxdata._sources.rows import Rows
-from jaxdata._sources.source import Source, SourceArgument, source_paths
+from jaxdata import _catalog
+from jaxdata._errors import MissingError, suggest
+from jaxdata._prepare.convert import SplitReader
+from jaxdata._prepare.copies import CatalogCopies, Copies, SeveralCopiesError, copies_of
+from jaxdata._prepare.numbering import Numbering
+from jaxdata._prepare.official import RIGHT_SIZE, refuse_lookalike
+from jaxdata._prepare.own import Told, own_files
+from jaxdata._prepare.plan import Plan
+from jaxdata._prepare.planner import Planner
+from jaxdata._prepare.source import SourceArgument, source_paths
 from jaxdata._store.copy import Copy
+from jaxdata._store.manifest import NAME
 from jaxdata._store.store import Store
 
 
@@ -26,74 +31,117 @@ class Info:
     edition: str | None  # None if there are no files at hand.
     terms: str | None
     citation: str | None
+    status: Mapping[str, str] = dataclasses.field(default_factory=dict)  # By split.
+    plan: Plan | None = dataclasses.field(default=None, repr=False)  # Only for a source.
+
+
+class _Facts(NamedTuple):
+    rows: int
+    edition: str
+    status: str
 
 
 def info(
-    name: str, *, source: SourceArgument = None, data_dir: str | os.PathLike[str] | None = None
+    name: str,
+    *,
+    source: SourceArgument = None,
+    data_dir: str | os.PathLike[str] | None = None,
+    format: str | None = None,
+    split: str | None = None,
+    label_base: int | None = None,
+    label_column: str | int | None = None,
+    channels: str | None = None,
 ) -> Info:
     """Describes a dataset from the catalog and the store, or from the headers in `source`.
 
-    Pickles and CSV files have no header that gives their rows, so those are read through.
+    With `source` and a name that is not the catalog's, it describes what `create` would store, and
+    takes the same arguments. Pickles and CSV files have no header that gives their rows, so those
+    are read through.
 
     >>> info("cifar10").splits
     {'train': 50000, 'test': 10000}
     """
-    finder = finder_for(name, Store(data_dir), source_paths(source), download=False)
-    if isinstance(finder, CreatedFinder):
-        facts = {split: _facts(copy) for split, copy in finder.created.copies.items()}
-        shape = finder.copy(finder.splits[0]).manifest.fields["image"].layout.shape[1:]
-        terms = citation = None
+    paths, told = source_paths(source), Told(format, split, label_base, label_column, channels)
+    if paths and _is_own(name, told, data_dir):
+        return _of_own_files(name, paths, told)
+    if told != Told():
+        raise ValueError("format, split, label_base, label_column and channels go with source= "
+                         "and a name of your own, as for create.")  # fmt: skip
+    copies, plan = copies_of(name, Store(data_dir), paths, download=True), None
+    if isinstance(copies, CatalogCopies):
+        facts, plan = _in_source(copies) if paths else (_in_store(copies), None)
+        about: tuple[Any, ...] = copies.spec.image_shape, copies.spec.terms, copies.spec.citation
     else:
-        facts = _in_source(finder) if finder.paths else _in_store(finder)
-        shape, terms, citation = finder.spec.image_shape, finder.spec.terms, finder.spec.citation
-    classes = finder.classes.get("label")
-    return Info(
-        name=finder.name,
-        splits={split: rows for split, (rows, _) in facts.items()},
-        image_shape=shape,
-        num_classes=classes.count if classes else None,
-        class_names=classes.names if classes else None,
-        edition=", ".join({edition: 0 for _, edition in facts.values() if edition}) or None,
-        terms=terms,
-        citation=citation,
-    )
+        facts = {split: _facts(copies, copy) for split, copy in copies.created.copies.items()}
+        about = copies.copy(copies.splits[0]).manifest.fields["image"].layout.shape[1:], None, None
+    classes = copies.classes.get("label")
+    return _info(copies.name, facts, classes and classes.names, plan, *about)
 
 
-def _facts(copy: Copy) -> tuple[int, str]:
-    return copy.manifest.rows, copy.manifest.origin.edition
+def _is_own(name: object, told: Told, data_dir: Any) -> bool:
+    """A near miss of a catalog name is taken for a slip, unless more shows that it is meant."""
+    if not isinstance(name, str) or not NAME.fullmatch(name) or _catalog.lookup(name):
+        return False
+    near_miss = suggest(name, _catalog.CATALOG, 0.8)
+    return told != Told() or not near_miss or name in Store(data_dir).names()
 
 
-def _in_store(finder: CatalogFinder) -> dict[str, tuple[int, str]]:
+def _info(
+    name: str, facts: Mapping[str, _Facts], classes: Any, plan: Plan | None, *about: Any
+) -> Info:
+    shape, terms, citation = about
+    edition = ", ".join({each.edition: 0 for each in facts.values() if each.edition}) or None
+    rows, status = ({split: each[at] for split, each in facts.items()} for at in (0, 2))
+    count = len(classes) if classes else None
+    return Info(name, rows, shape, count, classes, edition, terms, citation, status, plan)  # type: ignore[arg-type]
+
+
+def _facts(copies: Copies, copy: Copy) -> _Facts:
+    return _Facts(copy.manifest.rows, copy.manifest.origin.edition, copies.verdict(copy).status)
+
+
+def _in_store(copies: CatalogCopies) -> dict[str, _Facts]:
     """The catalog's figures, or those of the copy that `load` would use."""
-    facts = {}
-    for split, known in finder.spec.splits.items():
-        copies = finder.store.copies(finder.name, split)
-        if (
-            (known.remotes and not offline())
-            or finder.spec.part_of
-            or any(map(finder.official, copies))
-        ):
-            copies = list(filter(finder.official, copies))
-        alike = len({copy.manifest.fingerprint for copy in copies}) == 1
-        facts[split] = _facts(copies[0]) if alike else (known.rows, "")
+    facts = {
+        split: _Facts(known.rows, "", "not stored") for split, known in copies.spec.splits.items()
+    }
+    for split in facts:
+        try:
+            facts[split] = _facts(copies, copy) if (copy := copies.stored(split)) else facts[split]
+        except SeveralCopiesError:
+            facts[split] = facts[split]._replace(status="several copies")
     return facts
 
 
-def _in_source(finder: CatalogFinder) -> dict[str, tuple[int, str]]:
-    left = {split: finder.left_by(split, finder.paths) for split in finder.splits}
-    facts = {split: _facts(copy) for split, copy in left.items() if copy}
-    missing = []
-    if not facts or all(map(os.path.exists, finder.paths)):
-        with Source(finder.paths, finder.spec) as source:
-            for split in finder.splits:
-                try:
-                    found = source.find(split)[1]
-                    facts[split] = Rows(found).count(), found.edition.name
-                    if found.edition is editions.IDX:  # The MNIST family shares its file names.
-                        for block in itertools.islice(Rows(found), 1):
-                            refuse_lookalike(source, found, block)
-                except MissingError as error:
-                    missing.append(error)
-    if not facts:
-        raise missing[0]
-    return facts
+def _in_source(copies: CatalogCopies) -> tuple[dict[str, _Facts], Plan | None]:
+    left = {split: copies.left_by(split, copies.paths) for split in copies.splits}
+    facts = {split: _facts(copies, copy) for split, copy in left.items() if copy}
+    if facts and not all(map(os.path.exists, copies.paths)):
+        return facts, None
+    planner, plans, missing = Planner.for_catalog(copies.paths, copies.spec), {}, []
+    with planner.source:
+        for split, known in copies.spec.splits.items():
+            try:
+                plan = planner.find([split])[split]
+                rows = SplitReader(planner.source, copies.spec, split, plan).count()
+            except MissingError as error:
+                missing.append(error)
+                continue
+            refuse_lookalike(planner, split, plan)
+            copy, plans[split] = copies.made_from(planner, split), plan
+            status = RIGHT_SIZE.status if rows == known.rows else "differs"
+            facts[split] = _facts(copies, copy) if copy else _Facts(rows, plan.title, status)
+        if not facts:
+            raise missing[0]
+        return facts, planner.plan(plans)
+
+
+def _of_own_files(name: str, paths: tuple[str, ...], told: Told) -> Info:
+    with own_files(name, paths, told) as own:
+        numbering, facts, shape = Numbering(None, own.class_lists()), {}, None
+        for split, plan in own.plan.splits.items():
+            reader = SplitReader(own.source, own.spec, split, plan, numbering)
+            facts[split] = _Facts(reader.count(), plan.title, "not stored")
+            with contextlib.closing(iter(reader)) as blocks:  # type: ignore[type-var]
+                shape = next((block["image"].shape[1:] for block in blocks), shape)
+        return _info(name, facts, numbering.names.get("label"), own.plan, shape, None, None)

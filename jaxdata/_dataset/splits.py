@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from jaxdata._errors import some, suggest, warn
-from jaxdata._sources.names import VALIDATION
+from jaxdata._files.naming import VALIDATION
 from jaxdata._store.manifest import FIELD
 
 _BOUND = r"(-?\d[\d_]{0,15}(?:(?:\.\d{1,9})?%)?)?"

@@ -12,8 +12,8 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
+from jaxdata._augment.mixing import Batch
 from jaxdata._backend.sizes import sizes_for
-from jaxdata._batch.mixing import Batch
 from jaxdata._loader.placement import Placement
 
 Donors = list[jax.Array]  # Those leaves of one batch that `is_donor` accepts.

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jaxdata._augment.mixing import Batch
 from jaxdata._backend.sizes import sizes_for
-from jaxdata._batch.mixing import Batch
-from jaxdata._batch.order import Tables
 from jaxdata._loader.buffers import Donors, is_donor, shard_bytes
 from jaxdata._loader.feeds import Feed, HostFeed
 from jaxdata._loader.placement import Placement
 from jaxdata._loader.program import Program, without_order
+from jaxdata._order.order import Tables
 
 
 @contextlib.contextmanager

@@ -5,7 +5,7 @@ from typing import Any
 
 import jax
 
-from jaxdata._batch.mixing import Batch
+from jaxdata._augment.mixing import Batch
 from jaxdata._loader.buffers import Buffers
 from jaxdata._loader.compiling import Options, compiled
 from jaxdata._loader.feeds import Feed

@@ -9,13 +9,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxdata._batch.mixing import Batch
-from jaxdata._batch.order import Order, Tables
+from jaxdata._augment.mixing import Batch
 from jaxdata._dataset.rows import Rows
 from jaxdata._loader import columns
 from jaxdata._loader.placement import LocalShards
 from jaxdata._loader.program import Program, without_order
 from jaxdata._loader.records import STEP, aligned
+from jaxdata._order.order import Order, Tables
 
 _MOST_THREADS = 8
 _POSITIONS_AT_ONCE = 16384  # Enough to spread NumPy's cost per call, few enough to stay in cache.

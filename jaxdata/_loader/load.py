@@ -8,13 +8,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxdata._augment.mixing import check_classes
 from jaxdata._batch import normalize as normalizing
-from jaxdata._batch.mixing import check_classes
-from jaxdata._batch.order import Tables
 from jaxdata._batch.recipe import Recipe, steps_of
-from jaxdata._batch.samplers import PK, Sampler, Weighted, schedule
-from jaxdata._dataset.dataset import MOST_SEED, Dataset, dataset
-from jaxdata._errors import check_bool, check_choice, check_int
+from jaxdata._dataset.dataset import MOST_SEED, Dataset, Inside, dataset
+from jaxdata._errors import check_bool, check_choice, check_int, warn
 from jaxdata._loader import residency as residencies
 from jaxdata._loader.buffers import buffers_for
 from jaxdata._loader.compiling import pinned
@@ -26,13 +24,22 @@ from jaxdata._loader.loader import Loader
 from jaxdata._loader.placement import ShardingArgument, devices_of, place
 from jaxdata._loader.program import Program
 from jaxdata._loader.records import Records
-from jaxdata._sources.source import SourceArgument
+from jaxdata._order.order import Tables
+from jaxdata._order.samplers import PK, Sampler, Weighted, schedule
+from jaxdata._prepare.source import SourceArgument
 from jaxdata._store.backends import Bucket, backend_at
+
+
+class _Unsaid(str):
+    """A default that can be told from the same text passed on purpose."""
+
+
+_UNSAID = _Unsaid("train")
 
 
 def load(
     data: str | Dataset,
-    split: str = "train",
+    split: str = _UNSAID,
     *,
     batch_size: int | tuple[int, ...] = 128,
     seed: int = 0,
@@ -88,7 +95,7 @@ def load(
     @functools.cache
     def opened() -> tuple[Dataset, Tables]:
         rows = _dataset(data, split, source, data_dir, download)
-        return rows, normalizing.constants(normalize, rows)
+        return rows, normalizing.constants(normalize, Inside(rows))
 
     with hosts.together():  # Whatever can be refused before a download is.
         placement = place(batch_size, sharding)
@@ -105,9 +112,10 @@ def load(
 
     with hosts.together() as notes:
         rows, constants = opened()
+        inside = Inside(rows)
         shuffle = sampler is None and bool(_from_train(rows) if shuffle is None else shuffle)
         order, order_tables, sampled = schedule(
-            rows, placement.rows, sampler, shuffle, drop_remainder
+            len(rows), inside.labels, placement.rows, sampler, shuffle, drop_remainder
         )
         if transforms:
             check_classes(transforms[0].function, rows.labels)
@@ -123,8 +131,8 @@ def load(
             "augment": [str(step) for step in augments],
             "transform": [str(step) for step in transforms],
         }
-        records = Records(tuple(rows._rows.fields.items()))
-        choice = residencies.choose(rows._rows, placement.mesh.local_devices)
+        records = Records(tuple(inside.rows.fields.items()))
+        choice = residencies.choose(inside.rows, placement.mesh.local_devices)
         alike = identity | {
             "sharding": placement.describe(),
             "residency": residency,
@@ -144,7 +152,7 @@ def load(
         program = pinned(Program(recipe, placement, records), tables)
         if not recipe.has_users_steps:  # Then the shape is known, and this compiles sooner.
             tables["normalize"] = normalizing.spread(constants, rows.image_shape)
-        feed = FEEDS[residency](program, tables, rows._rows)
+        feed = FEEDS[residency](program, tables, inside.rows)
         dispatcher = Dispatcher(program, feed, buffers_for(placement, reuse), most_steps)
         return Loader(rows, program, dispatcher, constants, identity, residency, prefetch)
 
@@ -154,16 +162,21 @@ def _dataset(
 ) -> Dataset:
     if not isinstance(data, Dataset):
         return dataset(data, split, source=source, data_dir=data_dir, download=download)
-    if split not in ("train", data._split) or source is not None:
+    if split not in ("train", Inside(data).split) or source is not None:
         raise ValueError(
             "split and source go with a dataset's name, and a Dataset has its rows already. Pass "
             "them to jaxdata.dataset(...) instead."
+        )
+    if split == "train" and split is not _UNSAID and len(data) and not _from_train(data):
+        warn(
+            f"split='train' was passed with a Dataset of the split {Inside(data).split!r}, whose "
+            f"rows are what is loaded. For the training rows, pass the name {data.name!r}."
         )
     return data
 
 
 def _from_train(data: Dataset) -> bool:
-    return any(copy.split == "train" for copy, _, _ in data._rows.by_copy(data.index))
+    return any(copy.split == "train" for copy, _, _ in Inside(data).rows.by_copy(data.index))
 
 
 def _check_shuffle(shuffle: bool | None, sampler: Sampler) -> None:

@@ -7,15 +7,15 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxdata._batch.mixing import Batch
-from jaxdata._batch.order import Tables
-from jaxdata._dataset.dataset import Dataset
+from jaxdata._augment.mixing import Batch
+from jaxdata._dataset.dataset import Dataset, Inside
 from jaxdata._errors import check_int
 from jaxdata._fork import refuse_after_fork
 from jaxdata._loader.dispatch import Cursor, Dispatcher
 from jaxdata._loader.iterator import Steps, refuse_if_unsafe
 from jaxdata._loader.on_device import MOST_STEP, OnDevice
 from jaxdata._loader.program import Program
+from jaxdata._order.order import Tables
 
 
 class Loader:
@@ -106,8 +106,8 @@ class Loader:
         del settings["fingerprint"], settings["dtype"]
         platform = self._program.placement.mesh.devices.flat[0].platform
         lines = [
-            f"Loader of {data.name} {data._split}: {len(data):,} rows, {len(self):,} steps an "
-            "epoch",
+            f"Loader of {data.name} {Inside(data).split}: {len(data):,} rows, "
+            f"{len(self):,} steps an epoch",
             ", ".join(f"{name}: {spec}" for name, spec in specs.items()),
             ", ".join(f"{name}={value}" for name, value in settings.items() if value is not None),
             f"residency={self.residency}, {self.sharding.spec} on {platform} {dict(mesh.shape)}",

@@ -9,12 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxdata._batch.mixing import Batch
-from jaxdata._batch.order import Tables
+from jaxdata._augment.mixing import Batch
 from jaxdata._dataset.dataset import MOST_SEED
 from jaxdata._errors import check_int
 from jaxdata._loader.compat import tracing
 from jaxdata._loader.program import Program
+from jaxdata._order.order import Tables
 
 MOST_STEP = 2**31 - 1
 

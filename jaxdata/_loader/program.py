@@ -9,12 +9,12 @@ import jax
 import jax.numpy as jnp
 from jax.sharding import AxisType, NamedSharding, PartitionSpec, get_abstract_mesh
 
-from jaxdata._batch.mixing import Batch
-from jaxdata._batch.order import Tables
+from jaxdata._augment.mixing import Batch
 from jaxdata._batch.recipe import Recipe
 from jaxdata._loader import columns
 from jaxdata._loader.placement import Placement
 from jaxdata._loader.records import STEP, Records
+from jaxdata._order.order import Tables
 
 # (tables, slots, *sharded) → for each step, those rows' fields, and STEP for each row.
 Fetch = Callable[..., list[Batch]]

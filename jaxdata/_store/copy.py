@@ -12,6 +12,7 @@ from jaxdata._fork import refuse_after_fork
 from jaxdata._store.arrays import as_slice, digest_of, open_array, read_into
 from jaxdata._store.backends import Backend, Bucket, brief, bucket_fault
 from jaxdata._store.manifest import Manifest
+from jaxdata._store.stats import Stats
 
 _CACHE_BYTES = 16 << 20  # Mainly for the shards' indexes, which each read would otherwise fetch.
 _BUCKET_READ_SECONDS = 120  # A stalled connection would otherwise hold a loader for good.
@@ -103,6 +104,10 @@ class Copy:
 
     def is_small(self, field: str) -> bool:
         return field != "image" and self.manifest.fields[field].layout.row_bytes <= _SMALL_ROW_BYTES
+
+    @property
+    def stats(self) -> Stats:
+        return self.manifest.stats
 
     def column(self, field: str) -> np.ndarray:
         """A small field, whole, read-only, and checked against its full digest."""

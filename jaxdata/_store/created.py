@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Iterable, Iterator, Mapping
 
 from jaxdata._errors import DataError
-from jaxdata._readers.arrays import Block
+from jaxdata._formats.arrays import Block
 from jaxdata._store import manifest as documents
 from jaxdata._store.copy import Copy, repair_advice
 from jaxdata._store.manifest import FIELD, FOLDER, KEY, Origin

@@ -6,13 +6,13 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from jaxdata._errors import DataError
-from jaxdata._readers import limits
+from jaxdata._errors import DataError, some
+from jaxdata._files import limits
 from jaxdata._store.stats import Stats, stats_from_json
 
 FORMAT_VERSION = 1
@@ -22,6 +22,30 @@ FIELD = re.compile(r"[^\W_][\w-]{0,59}")
 KEY = re.compile(r"[0-9a-f]{24}")
 FOLDER = re.compile(rf"({KEY.pattern})\.[0-9a-f]{{12}}")
 DTYPES = ("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "float16", "float32")
+
+
+def check_name(name: object) -> str:
+    if not isinstance(name, str):
+        raise TypeError(f"A dataset's name must be a string such as 'cifar10'; got {name!r}.")
+    if not NAME.fullmatch(name):
+        raise ValueError(
+            f"The name {name!r} must be up to 60 letters, digits, '_', '-' or '.', and start with "
+            "a letter or digit."
+        )
+    return name
+
+
+def check_split_names(splits: Sequence[Any]) -> list[str]:
+    """The names as they are stored. Shuffling, statistics and `index` go by `train` and `test`."""
+    for split in splits:
+        if not isinstance(split, str) or not FIELD.fullmatch(split) or split.lower() == "all":
+            raise ValueError(
+                f"The split name {split!r} must be up to 60 letters, digits, '_' or '-', and not "
+                "'all'."
+            )
+    if len({split.lower() for split in splits}) < len(splits):
+        raise ValueError(f"The splits {some(splits)} must differ by more than letter case.")
+    return [split.lower() if split.lower() in ("train", "test") else split for split in splits]
 
 
 def digest(document: object) -> str:
@@ -164,6 +188,7 @@ class Origin:
     edition: str
     paths: tuple[str, ...] = ()  # `source=`, as it was given.
     files: tuple[Mapping[str, Any], ...] = ()  # The path, size and time of each file read.
+    reading: str = ""  # For a registered dataset, a digest of how its spec has files read.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -198,7 +223,8 @@ class Manifest:
         require(body["fingerprint"] == fingerprint_of(fields), "fingerprint")
         source = body["source"]
         files = tuple(file | {"path": str(file["path"])} for file in source["files"])
-        origin = Origin(str(source["edition"]), tuple(map(str, source["paths"])), files)
+        paths, reading = tuple(map(str, source["paths"])), str(source.get("reading", ""))
+        origin = Origin(str(source["edition"]), paths, files, reading)
         stats, names = stats_from_json(body["statistics"], image.shape), class_names_from_json(body)
         return cls(
             body["folder"],

@@ -17,7 +17,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from jaxdata._errors import DataError
-from jaxdata._readers.arrays import Block
+from jaxdata._formats.arrays import Block
 from jaxdata._store import manifest as documents
 from jaxdata._store.backends import Disk, backend_at
 from jaxdata._store.copy import Copy, repair_advice

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from jaxdata._errors import DataError
-from jaxdata._readers import limits
-from jaxdata._readers.arrays import Block
+from jaxdata._files import limits
+from jaxdata._formats.arrays import Block
 from jaxdata._store.arrays import digest_of, little_endian, open_array
 from jaxdata._store.backends import Backend, brief
 from jaxdata._store.manifest import Field, Layout, fingerprint_of

@@ -1,0 +1,1 @@
+"""The built-in steps for `augment=` and `transform=`."""

@@ -1,0 +1,47 @@
+"""Editions that any dataset may come in, and what `create` looks for."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+
+from jaxdata._catalog.spec import Edition, packaged
+
+KERAS_MIRROR = "https://storage.googleapis.com/tensorflow/tf-keras-datasets/"
+
+IDX = Edition("idx", name="IDX", example="train-images-idx3-ubyte.gz")
+KERAS = Edition("npz", name="Keras npz", bundled=True, example="mnist.npz")
+NPZ_PAIRS = Edition("npy", name="npz pairs", example="*-train-imgs.npz")
+NPZ = Edition("npz", bundled=False, example="train.npz")
+CSV = Edition("csv", name="CSV", example="*train.csv")
+PARQUET = Edition("parquet", example="train-00000-of-00001.parquet")
+IMAGES = Edition("images", name="class folders", example="train/<class>/*.png")
+TORCH_CACHE = Edition(
+    "torch7", name="Torch7 cache", bundled=True, label_base=1, example="<name>.t7"
+)
+CONTAINERS = (TORCH_CACHE, KERAS, NPZ_PAIRS, NPZ, PARQUET)
+
+
+def _unsure(edition: Edition) -> Edition:
+    return dataclasses.replace(edition, label_base=None)
+
+
+# Best first. What comes after IMAGES is as often a model or a log as it is data.
+OWN = (
+    IDX,
+    Edition("matlab", name="MATLAB", label_base=None, example="train.mat"),
+    *map(_unsure, (KERAS, NPZ_PAIRS, NPZ)),
+    TORCH_CACHE,
+    PARQUET,
+    CSV,
+    IMAGES,
+    Edition("pickle", label_base=None, example="train.pkl"),
+    Edition("torch7", name="Torch7", bundled=False, label_base=None, example="train.t7"),
+)
+
+
+def grouped(file: str) -> tuple[tuple[str, ...], np.ndarray, tuple[str, ...]]:
+    """For a packaged file of "key name" lines: the keys, the rank of each, and the names."""
+    lines = Path(packaged(file)).read_text("utf-8").splitlines()
+    keys, names = zip(*(line.split(" ", 1) for line in lines if line[0] != "#"), strict=True)
+    return keys, np.unique(keys, return_inverse=True)[1].astype(np.int32), names

@@ -1,0 +1,198 @@
+"""The shape of a catalog entry, ours or a user's."""
+
+import dataclasses
+import importlib.resources
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxdata._errors import check_choice, check_int
+from jaxdata._files.download import Download, check_sha256
+from jaxdata._formats import FORMATS
+from jaxdata._formats.base import Hints
+
+
+def _set(frozen: object, **values: Any) -> None:
+    for name, value in values.items():
+        object.__setattr__(frozen, name, value)
+
+
+def _listed(name: str, values: Any, kind: type) -> tuple[Any, ...]:
+    values = (values,) if isinstance(values, kind) else values
+    if not isinstance(values, Sequence) or not all(isinstance(each, kind) for each in values):
+        raise TypeError(f"{name} must be a list of {kind.__name__}; got {values!r:.80}.")
+    return tuple(values)
+
+
+def names_in_order(name: str, names: Any) -> tuple[str, ...]:
+    if isinstance(names, str | Mapping | set | frozenset) or not isinstance(names, Iterable):
+        raise TypeError(f"{name} must be a list of names, in the labels' order; got {names!r:.80}.")
+    return tuple(map(str, names))
+
+
+@dataclasses.dataclass(frozen=True)
+class Edition(Hints):
+    """One dataset in one format: all that its files leave unsaid.
+
+    Attributes:
+        format: "idx", "npy", "npz", "matlab", "parquet", "pickle", "torch7", "cifar_binary",
+            "csv" or "images".
+        name: For messages. By default, the format.
+        files: The published name of each split's files, where `#` stands for a number. Letter
+            case and separators do not count. Names that say `train` or `test` need no entry.
+        label_base: The first class's label in the files. None asks, where a layout is in doubt.
+        label_column: The title or position of the labels' column, or the key of their array.
+        image_key: The key of the images' array, or the title of their column.
+        channels: "first" or "last", for rows that are flat or [C, H, W].
+        transposed: Images lie with rows and columns swapped.
+        planar: Published rows are flat, with their channels first.
+        label_bytes: The fields that start each binary record.
+        zero_label: What the files call the label 0, if not 0.
+        bundled: Takes only files that hold several splits, or if false only those that do not.
+        val_as: The split that validation rows are: "test", or the end of "train".
+        train_files: How many files the training split has. With fewer, archives are searched.
+        telling: The names in `files` show that a file is this dataset's and no other's.
+        example: A file's name, for messages. By default, the first of `files`.
+    """
+
+    format: str
+    _: dataclasses.KW_ONLY
+    name: str = ""
+    files: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    label_base: int | None = 0
+    transposed: bool = False
+    zero_label: int | None = None
+    bundled: bool | None = None
+    val_as: str | None = None
+    train_files: int = 1
+    telling: bool = False
+    example: str = ""
+
+    def __post_init__(self) -> None:
+        check_choice("format", self.format, FORMATS)
+        if self.label_base is not None:
+            _set(self, label_base=check_int("label_base", self.label_base))
+        if not isinstance(self.label_column, str | None):
+            _set(self, label_column=check_int("label_column", self.label_column, -(2**31)))
+        if self.channels is not None:
+            check_choice("channels", self.channels, ("first", "last"))
+        if not isinstance(self.files, Mapping) or not all(
+            isinstance(each, str) and re.search(r"[^\W_]", each) for each in self.files.values()
+        ):
+            raise TypeError(f"files must map each split to one file's name; got {self.files!r}.")
+        example = self.example or next(iter(self.files.values()), "").replace("#", "1")
+        _set(self, name=self.name or self.format, files=dict(self.files), example=example)
+
+    @property
+    def is_published(self) -> bool:
+        """Whether it says something of one dataset's files that their format does not."""
+        return bool(self.files or self.transposed or self.planar)
+
+
+@dataclasses.dataclass(frozen=True)
+class SplitSpec:
+    """What is known of a published split.
+
+    Attributes:
+        rows: How many it has.
+        downloads: The files that hold it.
+        image_sha256: Of its uint8 [N, H, W, C] pixels.
+        label_sha256: Of its little-endian int32 labels.
+        first_labels: Ten of them also tell look-alike datasets apart.
+        labelled: False if it has no labels, though the dataset has classes.
+        optional: `all` does without it when a source lacks it.
+    """
+
+    rows: int
+    downloads: Sequence[Download] = ()
+    _: dataclasses.KW_ONLY
+    image_sha256: str | None = None
+    label_sha256: str | None = None
+    first_labels: Sequence[int] = ()
+    labelled: bool = True
+    optional: bool = False
+
+    def __post_init__(self) -> None:
+        digests = {name: getattr(self, name) for name in ("image_sha256", "label_sha256")}
+        _set(
+            self,
+            rows=check_int("rows", self.rows, 1),
+            downloads=_listed("downloads", self.downloads, Download),
+            first_labels=tuple(check_int("A first label", each) for each in self.first_labels),
+            **{name: check_sha256(name, each) for name, each in digests.items() if each},
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Taxonomy:
+    """The classes of a dataset with several label fields."""
+
+    names: Mapping[str, tuple[str, ...]]  # By label field.
+    derived: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)  # From `label`.
+    codes: tuple[str, ...] = ()  # What else a class's folder may be called.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DatasetSpec:
+    """A dataset, for `jaxdata.register`.
+
+    Attributes:
+        name: What `load` calls it.
+        image_shape: [H, W, C]. None takes the shape from the files.
+        splits: For each, its number of rows or a `SplitSpec`.
+        editions: The forms that its files come in, best first.
+        classes: Their names, in the labels' order. None for a dataset without labels.
+        terms: Of use.
+        citation: Whom to cite.
+        aliases: What else the paths of its files call it.
+        by_hand: How to get files that may not be downloaded for the user.
+        val_is_test: Its `test` split is published as the validation set.
+        part_of: For data that ships with jaxdata, the dataset that it is cut from.
+        namesakes: Patterns for the paths of files that are not its, and why not.
+    """
+
+    name: str
+    image_shape: Sequence[int] | None = None
+    splits: Mapping[str, Any]
+    editions: Sequence[Edition]
+    classes: Sequence[str] | Callable[[], Taxonomy] | None = None  # A function reads its file late.
+    terms: str | None = None
+    citation: str | None = None
+    aliases: Sequence[str] = ()
+    by_hand: str = ""
+    val_is_test: bool = False
+    part_of: str | None = None
+    namesakes: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.splits, Mapping):
+            raise TypeError(f"splits must map names to numbers of rows; got {self.splits!r:.80}.")
+        if self.image_shape is not None:
+            sizes = tuple(check_int("image_shape", size, 1) for size in self.image_shape)
+            if len(sizes) not in (2, 3):
+                raise ValueError(f"image_shape must be (H, W, C) or (H, W); got {sizes}.")
+            _set(self, image_shape=(*sizes, 1)[:3])
+        if self.classes is not None and not callable(self.classes):
+            _set(self, classes=names_in_order("classes", self.classes))
+        _set(
+            self,
+            splits={
+                name: each if isinstance(each, SplitSpec) else SplitSpec(each)
+                for name, each in self.splits.items()
+            },
+            editions=_listed("editions", self.editions, Edition),
+            aliases=_listed("aliases", self.aliases, str),
+        )
+
+    @property
+    def taxonomy(self) -> Taxonomy:
+        if callable(self.classes):
+            return self.classes()
+        return Taxonomy({"label": tuple(self.classes)} if self.classes else {})
+
+
+def packaged(name: str) -> str:
+    """The path of a file or folder that ships with the catalog."""
+    return str(importlib.resources.files(__package__) / "data" / name)

@@ -1,0 +1,183 @@
+"""Fetches a published file: mirrors in order, resuming, and visible only once verified."""
+
+import contextlib
+import dataclasses
+import hashlib
+import os
+import re
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+import requests
+import urllib3
+
+from jaxdata._errors import DataError, MissingError, check_int
+from jaxdata._progress import progress
+
+TIMEOUT_SECONDS = 20.0
+RETRY_SECONDS = (0.5, 2.0)  # The pauses between tries of one URL that gain nothing.
+_MOST_TRIES = 50  # Of one URL, however much each gains.
+_TRANSIENT = (408, 429, 500, 502, 503, 504)
+
+
+@dataclasses.dataclass(frozen=True)
+class Download:
+    """A published file. It is used only once it has this size in bytes and this SHA-256.
+
+    Each of `mirrors` is a base URL to which `file` is appended, and they are tried in order.
+    """
+
+    file: str
+    size: int
+    sha256: str
+    mirrors: Sequence[str]
+
+    def __post_init__(self) -> None:
+        mirrors = [self.mirrors] if isinstance(self.mirrors, str) else self.mirrors
+        object.__setattr__(self, "mirrors", tuple(f"{base.rstrip('/')}/" for base in mirrors))
+        object.__setattr__(self, "size", check_int("size", self.size, 1, 2**63))
+        object.__setattr__(self, "sha256", check_sha256("sha256", self.sha256))
+        if not re.fullmatch(r"[^\W_][\w.+ -]{0,199}", self.file):
+            raise ValueError(
+                f"file must be a file's name alone; got {self.file!r}. Its folder goes in mirrors."
+            )
+
+
+def check_sha256(name: str, value: object) -> str:
+    if not isinstance(value, str) or not re.fullmatch(r"[0-9a-fA-F]{64}", value):
+        raise ValueError(f"{name} must be 64 hexadecimal digits; got {value!r}.")
+    return value.lower()
+
+
+class _Failure(Exception):
+    def __init__(self, cause: str, transient: bool = False) -> None:
+        super().__init__(cause)
+        self.transient = transient
+
+
+def offline() -> bool:
+    return os.environ.get("JAXDATA_OFFLINE", "").strip().lower() not in ("", "0", "false", "no")
+
+
+def _verified(path: Path, remote: Download) -> bool:
+    with contextlib.suppress(FileNotFoundError), path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest() == remote.sha256
+    return False
+
+
+def cached(remote: Download, folder: Path) -> bool:
+    return _verified(folder / remote.file, remote)
+
+
+def fetch(remote: Download, folder: Path, dataset: str) -> Path:
+    """The verified file in `folder`, downloaded unless it is already there."""
+    target, part = folder / remote.file, folder / f"{remote.file}.part"
+    if mirror := os.environ.get("JAXDATA_MIRROR", "").strip().rstrip("/"):
+        # The MNIST family shares file names, so a mirror may keep a folder per dataset.
+        urls = [f"{mirror}/{remote.file}", f"{mirror}/{dataset}/{remote.file}"]
+    else:
+        urls = [base + remote.file for base in remote.mirrors]
+    causes = []
+    try:
+        for url in urls:
+            if cached(remote, folder):
+                return target
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+                _download(url, remote, part)
+                with contextlib.suppress(FileNotFoundError):  # Another process moved it first.
+                    part.replace(target)
+                return target
+            except _Failure as failure:
+                causes.append(f"  {re.sub(r'//[^/]*@', '//', url)}: {failure}")
+    except OSError as error:
+        raise DataError(
+            f"Could not write {part}: {error}. Free some space, or pass another data_dir."
+        ) from error
+    raise MissingError(
+        f"Could not download {remote.file} for {dataset}:\n" + "\n".join(causes) + "\nFetch the "
+        f'files yourself and call jaxdata.load("{dataset}", source="folder/with/the/files"), or '
+        "set JAXDATA_MIRROR to a base URL that serves them."
+    )
+
+
+def _download(url: str, remote: Download, part: Path) -> None:
+    """Leaves the whole, right file at `part`, or raises. Bytes that may be right are kept."""
+    pauses = list(RETRY_SECONDS)
+    furthest = inherited = _size(part)
+    for tries_left in reversed(range(_MOST_TRIES)):
+        try:
+            if _size(part) < remote.size:
+                _request(url, remote, part)
+            if _verified(part, remote) or cached(remote, part.parent):
+                return
+            part.unlink(missing_ok=True)
+            # The wrong bytes may be the ones that were there before this URL was tried.
+            transient, furthest, inherited = inherited > 0, 0, 0
+            raise _Failure("the bytes do not match the published SHA-256 checksum", transient)
+        except _Failure as failure:
+            gained, furthest = _size(part) > furthest, max(furthest, _size(part))
+            if not (failure.transient and tries_left and (gained or pauses)):
+                raise
+            if not gained:
+                time.sleep(pauses.pop(0))
+
+
+def _size(path: Path) -> int:
+    with contextlib.suppress(FileNotFoundError):
+        return path.stat().st_size
+    return 0
+
+
+def _request(url: str, remote: Download, part: Path) -> None:
+    start = _size(part)
+    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
+    try:
+        with requests.get(url, headers=headers, stream=True, timeout=TIMEOUT_SECONDS) as response:
+            if response.status_code == 416:
+                part.unlink(missing_ok=True)
+            if response.status_code not in (200, 206):
+                transient = response.status_code in (*_TRANSIENT, 416)
+                raise _Failure(f"HTTP {response.status_code} {response.reason}", transient)
+            resumed = response.status_code == 206
+            _receive(response, remote, part, start if resumed else 0)
+    except requests.exceptions.SSLError as error:
+        raise _Failure(f"the certificate could not be verified, or TLS failed ({error})") from error
+    except (requests.Timeout, urllib3.exceptions.TimeoutError) as error:
+        raise _Failure(f"timed out after {TIMEOUT_SECONDS:g} s of silence", True) from error
+    except (requests.ConnectionError, urllib3.exceptions.HTTPError) as error:
+        raise _Failure(f"the connection failed or was cut ({error})", True) from error
+    except requests.RequestException as error:
+        raise _Failure(str(error)) from error
+
+
+def _receive(response: requests.Response, remote: Download, part: Path, start: int) -> None:
+    # Some servers label a .gz file as gzip-encoded. The checksum is that of the bytes as sent.
+    pieces = response.raw.stream(1 << 16, decode_content=False)
+    with contextlib.ExitStack() as stack:
+        bar = stack.enter_context(
+            progress(f"Downloading {remote.file}", remote.size, "B", initial=start)
+        )
+        output: BinaryIO | None = None
+        for piece in pieces:
+            if output is None:
+                if piece.lstrip()[:14].lower().startswith((b"<!doctype html", b"<html")):
+                    raise _Failure("the reply is an HTML page, not the file")
+                # Writing at offsets lets processes without locks share the file: the bytes agree.
+                output = stack.enter_context(
+                    open(os.open(part, os.O_WRONLY | os.O_CREAT, 0o666), "wb")
+                )
+                output.seek(start)
+            start += output.write(piece)
+            bar.update(len(piece))
+            if start > remote.size:
+                return
+    if start < remote.size:
+        if "Content-Length" in response.headers:  # The whole reply arrived, so it is another file.
+            part.unlink(missing_ok=True)
+        raise _Failure(
+            f"the reply ended at {start:,} of {remote.size:,} bytes, so its checksum is wrong",
+            "Content-Length" not in response.headers,
+        )

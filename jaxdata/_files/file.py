@@ -1,0 +1,139 @@
+"""A file on disk or in an archive, as a checked stream of its uncompressed bytes."""
+
+import bz2
+import contextlib
+import dataclasses
+import gzip
+import io
+import lzma
+import os
+import shutil
+import tarfile
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from typing import IO, Any, Self
+
+from jaxdata._errors import DataError
+from jaxdata._files import limits
+
+Stream = IO[bytes]
+
+_PIECE = 16 << 20
+_DECOMPRESSORS: dict[tuple[bytes, ...], Callable[[Stream], Any]] = {
+    (b"\x1f\x8b",): gzip.open,
+    (b"\xfd7zXZ\0",): lzma.open,
+    tuple(b"BZh%d1AY&SY" % level for level in range(1, 10)): bz2.open,
+}
+_IMPOSTORS = {
+    (b"version https://git-lfs",): "a Git LFS pointer, not the data. Run `git lfs pull`",
+    (b"<!doctype html", b"<html"): "a web page, not the data. Download it again",
+}
+# RuntimeError is zipfile's word for a password or an unknown method; ValueError for a bad offset.
+_FAULTS = (
+    EOFError, RuntimeError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile,
+    tarfile.TarError, OSError,
+)  # fmt: skip
+
+
+def damaged(name: str, cause: object) -> DataError:
+    return DataError(f"{name} {cause}. Replace it with a complete copy, then try again.")
+
+
+@contextlib.contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Turns the faults of the system, decompressors and archives into a `DataError`."""
+    try:
+        yield
+    except _FAULTS as error:
+        if isinstance(error, OSError) and error.errno:
+            raise DataError(f"{name} cannot be read: {error}. Mend that and try again.") from error
+        raise damaged(name, f"is cut short or damaged ({error})") from error
+
+
+@dataclasses.dataclass(frozen=True)
+class File:
+    name: str  # For messages only; never opened as a path.
+    size: int  # As stored, which may be compressed.
+    open_raw: Callable[[], Stream]
+    on_disk: bool = False
+
+    @classmethod
+    def at(cls, path: str | os.PathLike[str]) -> Self:
+        with reading(str(path)):
+            return cls(str(path), os.path.getsize(path), lambda: open(path, "rb"), on_disk=True)
+
+    @classmethod
+    def in_zip(cls, name: str, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Self:
+        name = f"{name}/{member.filename}"
+        limits.check(
+            name, "unpacked bytes", member.file_size, limits.unpacked(member.compress_size)
+        )
+        return cls(name, member.file_size, lambda: archive.open(member))
+
+    @contextlib.contextmanager
+    def open(self, seekable: bool = False) -> Iterator[Stream]:
+        """The content, decompressed if its first bytes say so, since names lie.
+
+        Seeking in compressed data starts over, so `seekable` unpacks it to a temporary file.
+        """
+        with contextlib.ExitStack() as stack:
+            with reading(self.name):
+                stream = raw = stack.enter_context(self.open_raw())
+                head = raw.read(32)
+                raw.seek(0)
+            for starts, cause in _IMPOSTORS.items():
+                if head.lstrip().lower().startswith(starts):
+                    raise DataError(f"{self.name} is {cause}.")
+            for starts, decompress in _DECOMPRESSORS.items():
+                if head.startswith(starts):
+                    stream = stack.enter_context(decompress(raw))
+            if stream is not raw or not self.on_disk:
+                stream = io.BufferedReader(_Checked(stream, self))
+                if seekable:
+                    stream = self._spool(stream, stack)
+            yield stream
+
+    def _spool(self, stream: Stream, stack: contextlib.ExitStack) -> Stream:
+        try:
+            copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            shutil.copyfileobj(stream, copy, 1 << 20)
+            copy.seek(0)
+        except OSError as error:
+            raise DataError(
+                f"{self.name} could not be unpacked to a temporary file: {error}. Free some space "
+                "or set TMPDIR to a larger disk."
+            ) from error
+        return copy
+
+
+class _Checked(io.RawIOBase):
+    """Names the file in every read error, and stops a decompression bomb."""
+
+    def __init__(self, stream: Any, file: File) -> None:
+        self._stream, self._name, self._count = stream, file.name, 0
+        self._limit = max(file.size, limits.unpacked(file.size))
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        with reading(self._name):
+            count: int = self._stream.readinto(buffer)
+        self._count += count
+        limits.check(self._name, "unpacked bytes", self._count, self._limit)
+        return count
+
+
+def read_exactly(stream: Stream, size: int, name: str) -> bytes | bytearray:
+    """Reads `size` bytes. Memory grows with the bytes that exist, not those that are declared."""
+    limits.check(name, "bytes loaded at once", size, limits.WHOLE_BYTES)
+    data: bytes | bytearray = stream.read(min(size, _PIECE))
+    if size > _PIECE:
+        data = bytearray(data)
+        while piece := stream.read(min(size - len(data), _PIECE)):
+            data += piece
+    if len(data) < size:
+        raise damaged(name, f"is cut short: a read of {size:,} bytes returned {len(data):,}")
+    return data

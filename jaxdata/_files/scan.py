@@ -1,0 +1,120 @@
+"""Lists the files in folders and archives."""
+
+import contextlib
+import dataclasses
+import functools
+import os
+import re
+import tarfile
+import zipfile
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from jaxdata._files import limits, naming
+from jaxdata._files.file import File, reading
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Entry:
+    """A file in a source."""
+
+    file: File
+    parts: tuple[str, ...]  # Its path from the source down, through any archives.
+    disk: str  # The file on disk that it is, or that it lies in.
+    depth: int = 0  # How many archives it lies in.
+    given: bool = False  # The user named this very file, or its archive.
+
+    @property
+    def name(self) -> str:
+        return self.file.name
+
+    @property
+    def base(self) -> str:
+        return self.parts[-1]
+
+    def head(self) -> bytes:
+        """The start of its content."""
+        with self.file.open() as stream:
+            return stream.read(32 << 10)
+
+
+def _is_litter(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def walk(path: str, one_of_several: bool) -> Iterator[Entry]:
+    """The file at `path`, or those below it, in name order. Archives are not opened."""
+    folder = path if os.path.isdir(path) else os.path.dirname(path)
+    # The folders above a source are the user's business, unless one is plainly a split,
+    # or its name may be what tells it from the other sources.
+    telling = os.path.basename(folder).lower() in naming.SPLITS or (
+        one_of_several and folder == path
+    )
+    top: tuple[str, ...] = (os.path.basename(folder),) if telling else ()
+    if folder != path:
+        yield Entry(File.at(path), (*top, os.path.basename(path)), path, given=True)
+        return
+    count, pending = 0, [(path, top, frozenset[str]())]
+    while pending:
+        folder, parts, above = pending.pop()
+        real = os.path.realpath(folder)
+        if real in above or (folder != path and not os.access(folder, os.R_OK)):
+            continue
+        with reading(folder), os.scandir(folder) as listing:
+            children = sorted(listing, key=lambda child: child.name)
+        count += len(children)
+        limits.check(path, "files", count, limits.FILES)
+        if any(child.name == "zarr.json" for child in children):  # A store inside the source.
+            continue
+        for child in (child for child in children if not _is_litter(child.name)):
+            if os.path.isdir(child):
+                pending.append((child.path, (*parts, child.name), above | {real}))
+            elif os.path.isfile(child):
+                yield Entry(File.at(child.path), (*parts, child.name), child.path)
+
+
+def unpack(
+    archive: Entry, stack: contextlib.ExitStack, packing: Callable[[Entry], str | None]
+) -> list[Entry]:
+    """The files in an archive and in the archives inside it, readable until `stack` closes.
+
+    `packing` says whether a file is a "zip", a "tar" or no archive.
+    """
+    found: list[Entry] = []
+    pending, unpacked = [archive], 0
+    while pending:
+        outer = pending.pop()
+        limits.check(outer.file.name, "nested archives", outer.depth + 1, limits.ARCHIVE_DEPTH)
+        for name, file in _members(outer, packing(outer), stack):
+            unpacked += file.size
+            limits.check(
+                archive.file.name, "unpacked bytes", unpacked, limits.unpacked(archive.file.size)
+            )
+            parts = tuple(part for part in re.split(r"[/\\]", name) if part not in ("", ".", ".."))
+            if parts and not any(map(_is_litter, parts)):
+                entry = Entry(
+                    file, (*outer.parts, *parts), archive.disk, outer.depth + 1, archive.given
+                )
+                (pending if packing(entry) else found).append(entry)
+            limits.check(archive.file.name, "files", len(found), limits.FILES)
+    return found
+
+
+def _members(
+    archive: Entry, packing: str | None, stack: contextlib.ExitStack
+) -> Iterator[tuple[str, File]]:
+    name, stream = archive.file.name, stack.enter_context(archive.file.open(seekable=True))
+    with reading(name):
+        if packing == "zip":
+            zipped = stack.enter_context(zipfile.ZipFile(stream))
+            for info in (info for info in zipped.infolist() if not info.is_dir()):
+                yield info.filename, File.in_zip(name, zipped, info)
+            return
+        tar = stack.enter_context(tarfile.open(fileobj=stream, mode="r:"))  # noqa: SIM115
+        for member in (member for member in tar if member.isfile()):
+            opener: Any = functools.partial(tar.extractfile, member)
+            yield member.name, File(f"{name}/{member.name}", member.size, opener)
+        # tarfile takes a missing or broken header for the end of the archive.
+        stream.seek(tar.offset)
+        if stream.read(512) != bytes(512):
+            raise EOFError("it lacks the block that ends a tar archive")

@@ -1,0 +1,224 @@
+"""Image files, labelled by their folders, by a table beside them, or not at all."""
+
+import collections
+import contextlib
+import dataclasses
+import functools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from jaxdata._errors import DataError
+from jaxdata._files import limits
+from jaxdata._files.file import File
+from jaxdata._files.scan import Entry
+from jaxdata._formats import folders, label_tables, pictures
+from jaxdata._formats.arrays import Block, Shape, Table, block_rows
+from jaxdata._formats.base import Arrangement, Format, Options, Part, Surroundings
+from jaxdata._formats.class_names import places
+from jaxdata._formats.columns import WHOLE_NUMBER
+
+
+@dataclasses.dataclass(frozen=True)
+class ImagePart(Part):
+    """All the images of a split."""
+
+    labels: tuple[int, ...] | None = None
+    class_names: tuple[str, ...] = ()
+    table: str | None = None  # That the labels come from.
+    missing: tuple[str, ...] = ()
+    unread: tuple[str, ...] = ()
+    notes: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def title(self) -> str | None:
+        return "images and a table" if self.table else None if self.labels else "unlabelled images"
+
+    @property
+    def all_files(self) -> list[str]:
+        return [*filter(None, [self.table]), *self.files]
+
+
+@dataclasses.dataclass
+class _Split:
+    classes: dict[Entry, str | None] = dataclasses.field(default_factory=dict)  # By image.
+    table: Entry | None = None
+    listing: label_tables.Listing | None = None
+    fault: DataError | None = None
+    notes: list[tuple[str, str]] = dataclasses.field(default_factory=list)
+
+    @property
+    def names(self) -> list[str]:
+        return sorted({name for name in self.classes.values() if name is not None})
+
+
+class Images(Format):
+    name = "images"
+    own_levels = 2
+
+    @staticmethod
+    def is_image(entry: Entry) -> bool:
+        return entry.base.lower().endswith(pictures.SUFFIXES)
+
+    def arrange(
+        self, entries: Sequence[Entry], around: Surroundings, options: Options
+    ) -> Arrangement:
+        splits = _by_folder(entries, around, nested=options.label_of is None)
+        try:
+            _apply_tables(splits, around, options.hints.label_column)
+        except DataError as fault:
+            return dict.fromkeys(splits, fault)
+        numbered = all(
+            each.table and all(map(WHOLE_NUMBER.fullmatch, each.names))
+            for each in splits.values()
+            if each.names
+        )
+        names, labels = _numbered(splits) if numbered else _named(splits, options)
+        if options.needs_labels and not labels:  # Then these are some other pictures.
+            return {}
+        train = splits.get("train", _Split())
+        untrained = [name for name in names if train.names and name not in train.names]
+        lacking = f"These classes have no {'row' if train.table else 'folder'} in the train split"
+        train.notes += [(lacking, name) for name in untrained]
+        return {split: _parts(each, labels, names) for split, each in splits.items()}
+
+    @contextlib.contextmanager
+    def open(self, files: Sequence[File], part: Part, options: Options) -> Iterator[Table]:
+        assert isinstance(part, ImagePart)
+        images = [_encoded(file) for file in files]
+        shape = options.image_shape or pictures.common_shape(images)
+
+        def blocks() -> Iterator[Block]:
+            options.report.broken += part.missing
+            for note in part.notes:
+                options.report.note(*note)
+            for start in range(0, len(images), step := block_rows(math.prod(shape))):
+                rows = slice(start, start + step)
+                labels = {"label": np.array(part.labels[rows])} if part.labels else {}
+                yield pictures.decode_block(images[rows], labels, shape, options.report)
+
+        names = {"label": part.class_names} if part.class_names and part.labels else {}
+        yield Table(part.table or files[0].name, len(files), shape, blocks(), names, part.unread)
+
+    def common_shape(self, files: Sequence[File]) -> Shape:
+        return pictures.common_shape(map(_encoded, files))
+
+
+def _encoded(file: File) -> pictures.Encoded:
+    return file.name, functools.partial(_read, file)
+
+
+def _read(file: File) -> bytes:
+    limits.check(file.name, "bytes in an image file", file.size, 16 * limits.ROW_BYTES)
+    with file.open() as stream:
+        return stream.read(16 * limits.ROW_BYTES)
+
+
+def _by_folder(
+    entries: Sequence[Entry], around: Surroundings, nested: bool
+) -> dict[str | None, _Split]:
+    homes, split_of = {entry.parts[:-1] for entry in entries}, around.split_of
+    meanings = folders.meanings(homes, (lambda parts: None) if around.one_split else split_of)
+    # An archive beside what it unpacks to is two copies, and not classes nested two deep.
+    nested &= len({entry.depth for entry in entries}) == 1
+    depth = folders.class_depth(meanings.values()) if nested else 1
+    splits: dict[str | None, _Split] = collections.defaultdict(_Split)
+    firsts: dict[tuple[str | None, str | None], Entry] = {}
+    for entry in entries:
+        if meaning := meanings.get(entry.parts[:-1]):
+            meaning = meaning._replace(split=meaning.split or split_of(()))
+            name = "/".join(meaning.classes[-depth:]) or None
+            splits[meaning.split].classes[entry] = name
+            if (other := firsts.setdefault((meaning.split, name), entry)).parts[:-1] != entry.parts[
+                :-1
+            ]:
+                splits[meaning.split].fault = DataError(
+                    f"{other.name} and {entry.name} lie in two folders for one class. Pass the "
+                    "folder of one dataset as source=."
+                )
+    return dict(splits)
+
+
+def _apply_tables(
+    splits: dict[str | None, _Split], around: Surroundings, chosen: str | int | None
+) -> None:
+    """Gives the splits whose folders tell no classes apart the labels of a table, if one fits."""
+    images = {split: list(each.classes) for split, each in splits.items()}
+    open_ = {split for split, each in splits.items() if len(each.names) < 2 or chosen is not None}
+    unmatched = []
+    for table in filter(label_tables.may_be_table, around.unknown):
+        named = around.split_of(table.parts)
+        scope = [split for split in images if split in (None, named) or named is None]
+        if not open_.intersection(scope):
+            continue
+        listing = label_tables.read_listing(table, [e for s in scope for e in images[s]], chosen)
+        unmatched += [table] * (listing is None and label_tables.promises_labels(table))
+        for split in sorted(open_.intersection(scope), key=str) if listing else ():
+            assert listing
+            own = set(images[split])
+            if classes := {image: name for image, name in listing.labels.items() if image in own}:
+                earlier = splits.get(split or named)
+                if earlier and earlier.table:
+                    raise DataError(
+                        f"{earlier.table.name} and {table.name} both list the same split's images. "
+                        "Pass the images' folder and one table as source=."
+                    )
+                if not splits.get(split, _Split()).table:
+                    splits.pop(split, None)
+                splits[split or named] = _Split(classes, table, listing)
+    if unmatched and not any(each.table for each in splits.values()):
+        raise DataError(
+            f"{unmatched[0].name} lists none of the images beside it. Save it as UTF-8, with a "
+            "file's name and its label on each line; or leave it out of source=."
+        )
+
+
+Labels = Mapping[str, int]  # By the name of a class.
+
+
+def _numbered(splits: Mapping[str | None, _Split]) -> tuple[tuple[str, ...], Labels]:
+    matches = (WHOLE_NUMBER.fullmatch(name) for each in splits.values() for name in each.names)
+    return (), {match[0]: int(match[1]) for match in matches if match}
+
+
+def _named(splits: Mapping[str | None, _Split], options: Options) -> tuple[tuple[str, ...], Labels]:
+    """The dataset's own labels; or the classes in string order, as `train` spells them."""
+    if label_of := options.label_of:
+        known = {name: label_of(name) for each in splits.values() for name in each.names}
+        return (), {name: label for name, label in known.items() if label is not None}
+    train = splits.get("train", _Split()).names
+    spelt = {name: name for name in train}
+    for split in sorted(splits, key=str):
+        for name, at in zip(splits[split].names, places(splits[split].names, train), strict=True):
+            spelt.setdefault(name, name if at is None else train[at])
+    labels = {name: label for label, name in enumerate(sorted(set(spelt.values())))}
+    return tuple(labels), {name: labels[usual] for name, usual in spelt.items()}
+
+
+def _parts(split: _Split, labels: Labels, names: tuple[str, ...]) -> list[Part] | DataError:
+    classes, labelled = split.classes, bool(split.names)
+    for image in (each for each in classes if labelled and classes[each] not in labels):
+        return DataError(
+            f"{image.name} has the class {classes[image]!r}, which is none of this dataset's. "
+            "Rename it, or store your own images with jaxdata.create."
+        )
+    by_image = {image: labels[name] for image, name in classes.items() if name is not None}
+    images = list(classes)
+    if not split.table:
+        images.sort(key=lambda image: (by_image.get(image, 0), image.base))
+    notes = [
+        ("These folders are taken for classes; if they are not, pass one as source=", name)
+        for name in split.names
+        if not split.table and ("/" in name or folders.is_filler(name))
+    ]
+    part = ImagePart(
+        tuple(image.name for image in images),
+        labels=tuple(by_image[image] for image in images) if labelled else None,
+        class_names=names,
+        table=split.table.name if split.table else None,
+        missing=tuple(split.listing.missing if split.listing else ()),
+        unread=split.listing.unread if split.listing else (),
+        notes=(*split.notes, *notes),
+    )
+    return split.fault or [part]

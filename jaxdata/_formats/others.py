@@ -1,0 +1,45 @@
+"""Files that are recognized but hold no rows that we read: archives, and other programs' data."""
+
+import dataclasses
+
+from jaxdata._formats.base import ZIP, Format
+
+_PASS_ARRAYS = "jaxdata.create(name, {'train': {'image': images, 'label': labels}})"
+
+
+@dataclasses.dataclass(eq=False)
+class Archive(Format):
+    name: str
+    magic: bytes = dataclasses.field()
+    suffix: str = dataclasses.field()
+
+
+@dataclasses.dataclass(eq=False)
+class Foreign(Format):
+    name: str
+    magic: bytes = dataclasses.field()
+    suffix: str = dataclasses.field()
+    reader: str = ""
+
+    @property
+    def advice(self) -> str:
+        return (
+            f"is {self.name}, which jaxdata does not read. Read it with {self.reader}, and pass "
+            f"its arrays as {_PASS_ARRAYS}"
+        )
+
+
+ARCHIVES = (Archive("zip", ZIP, r" zip$"), Archive("tar", rb".{257}ustar", r" (tar|tgz)$"))
+FOREIGN = (
+    Foreign("an HDF5 file", rb"\x89HDF\r\n", r" (h 5|hdf 5|hdf)$", "h5py"),
+    Foreign(
+        "an ARFF file", rb"(?i)(?:%[^\n]*\n|\s)*@relation", r" arff$", "scipy.io.arff.loadarff"
+    ),
+    Foreign(
+        "a PyTorch file",
+        rb"\x80.(?:\x95.{8})?\x8a\x0al\xfc\x9c|" + ZIP + rb"[^/]{1,200}/data\.pkl",
+        r" (pt|pth)$",
+        "torch.load",
+    ),
+    Foreign("a spreadsheet", ZIP + rb"\[Content_Types\]", r" (xlsx?|ods)$", "pandas.read_excel"),
+)

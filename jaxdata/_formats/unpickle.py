@@ -1,0 +1,211 @@
+"""Pickles of arrays, read without running them.
+
+`pickle` is never called. Its opcodes are parsed and followed by a machine that knows only lists,
+dicts, numbers, strings and the few NumPy globals that describe an array, so a file can call
+nothing, and cannot make NumPy allocate more than the file holds.
+"""
+
+import dataclasses
+import pickletools
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from jaxdata._errors import DataError
+from jaxdata._files import limits
+from jaxdata._files.file import File, Stream, damaged, read_exactly
+from jaxdata._formats.arrays import Array, block_rows
+
+_CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False}
+_LITERAL = re.compile(r"(SHORT_)?(BIN)?(INT|LONG|FLOAT|STRING|BYTES|UNICODE|BYTEARRAY)\d?")
+_NO_EFFECT = ("PROTO", "FRAME", "STOP")
+
+
+@dataclasses.dataclass(eq=False)
+class _Pending:
+    """A dtype or an array, which a pickle first creates and then fills in."""
+
+    value: Any = None
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, bytes):
+        return value.decode("latin-1")
+    if not isinstance(value, str):
+        raise TypeError(f"a {type(value).__name__} stands where a string belongs")
+    return value
+
+
+def _bytes(value: Any, encoding: str = "latin1") -> Any:
+    # Python 2's strings, and bytes under protocol 2, arrive as one character per byte.
+    return value.encode("latin-1") if isinstance(value, str) else value
+
+
+def _dtype(code: Any, *flags: Any) -> _Pending:
+    if not re.fullmatch(r"b1|[iu][1248]|f[248]|[SU][1-9]\d{0,3}", _text(code)):
+        raise ValueError(f"it holds an array of type {_text(code)[:20]!r}, such as ragged objects")
+    return _Pending(np.dtype(_text(code)))
+
+
+def _array(data: Any, dtype: _Pending, shape: Any, order: str = "C") -> np.ndarray:
+    if not isinstance(dtype.value, np.dtype) or not all(type(size) is int for size in shape):
+        raise TypeError("an array has no valid dtype or shape")
+    return np.frombuffer(_bytes(data), dtype.value).reshape(
+        shape, order="F" if order == "F" else "C"
+    )
+
+
+_GLOBALS: dict[str, Callable[..., Any]] = {
+    "numpy.ndarray": lambda: None,  # Only ever an argument of `_reconstruct`.
+    "numpy.dtype": _dtype,
+    "numpy.core.multiarray._reconstruct": lambda *arguments: _Pending(),
+    "numpy.core.multiarray.scalar": lambda dtype, data: _array(data, dtype, ()).item(),
+    "numpy.core.numeric._frombuffer": lambda *arguments: _Pending(_array(*arguments)),
+    "_codecs.encode": _bytes,
+}
+
+
+class _Machine:
+    def __init__(self, stream: Stream, name: str) -> None:
+        self.stream, self.name = stream, name
+        self.stack: list[Any] = []
+        self.marks: list[int] = []
+        self.memo: dict[int, Any] = {}
+        self.size = 0
+        self.copied = 0
+
+    def read(self, size: int) -> bytes | bytearray:
+        self.size += size
+        limits.check(self.name, "bytes loaded at once", self.size, limits.WHOLE_BYTES)
+        return read_exactly(self.stream, size, self.name)
+
+    def readline(self) -> bytes:
+        line = self.stream.readline(64 << 20)
+        self.size += len(line)
+        return line
+
+    def run(self) -> Any:
+        for count, (opcode, argument, _) in enumerate(pickletools.genops(self)):  # type: ignore[arg-type]
+            if count > limits.OBJECTS:
+                limits.check(self.name, "objects", count, limits.OBJECTS)
+            self.step(opcode.name, argument)
+        return self.stack.pop()
+
+    def take(self, count: int | None = None) -> list[Any]:
+        """Pops `count` items, or all since the last mark."""
+        start = self.marks.pop() if count is None else len(self.stack) - count
+        if start < 0:
+            raise IndexError("the stack is empty")
+        items, self.stack[start:] = self.stack[start:], []
+        return items
+
+    def step(self, op: str, argument: Any) -> None:
+        stack = self.stack
+        if _LITERAL.fullmatch(op):
+            stack.append(argument)
+        elif op in _CONSTANTS:
+            stack.append(_CONSTANTS[op])
+        elif op == "MARK":
+            self.marks.append(len(stack))
+        elif op == "MEMOIZE" or op.endswith("PUT"):
+            self.memo[len(self.memo) if argument is None else argument] = stack[-1]
+        elif op.endswith("GET"):
+            stack.append(self.memo[argument])
+        elif op in ("EMPTY_LIST", "EMPTY_TUPLE", "LIST", "TUPLE", "TUPLE1", "TUPLE2", "TUPLE3"):
+            count = 0 if op.startswith("EMPTY") else int(op[-1]) if op[-1].isdigit() else None
+            stack.append(self.take(count))
+        elif op in ("APPEND", "APPENDS"):
+            items = self.take(1 if op == "APPEND" else None)
+            list.extend(stack[-1], items)
+        elif op in ("EMPTY_DICT", "DICT", "SETITEM", "SETITEMS"):
+            items = self.take({"EMPTY_DICT": 0, "SETITEM": 2}.get(op))
+            if op.endswith("DICT"):
+                stack.append({})
+            dict.update(stack[-1], zip(map(_text, items[::2]), items[1::2], strict=True))
+        elif op in ("GLOBAL", "INST", "STACK_GLOBAL"):
+            stack.append(self.find(*(argument.split(" ") if argument else self.take(2))))
+        elif op == "REDUCE":
+            function, arguments = self.take(2)
+            stack.append(function(*self.charge(arguments)))
+        elif op == "BUILD":
+            state = stack.pop()
+            self.fill(stack[-1], self.charge(state))
+        elif op not in _NO_EFFECT:
+            raise ValueError(f"it uses the opcode {op}, which no array needs")
+
+    def charge(self, arguments: Any) -> list[Any]:
+        """Bounds the copies of one string that a pickle can ask for by referring to it again."""
+        if not isinstance(arguments, list) or len(arguments) > 16:
+            raise TypeError("a call has no valid arguments")
+        self.copied += sum(len(each) for each in arguments if isinstance(each, str))
+        limits.check(self.name, "bytes copied", self.copied, 2 * self.size + (64 << 20))
+        return arguments
+
+    def find(self, module: Any, name: Any) -> Callable[..., Any]:
+        qualified = f"{_text(module)}.{_text(name)}"
+        if function := _GLOBALS.get(qualified.replace("numpy._core.", "numpy.core.")):
+            return function
+        raise DataError(
+            f"{self.name} names the global {qualified[:200]}, and a pickle may hold only NumPy "
+            "arrays, lists and dicts. Nothing in it was run. Use the published file, or another "
+            "edition."
+        )
+
+    @staticmethod
+    def fill(target: Any, state: list[Any]) -> None:
+        if not isinstance(target, _Pending):
+            raise TypeError("state is given to something that is not an array")
+        if isinstance(target.value, np.dtype):
+            target.value = target.value.newbyteorder(">" if _text(state[1]) == ">" else "<")
+        else:
+            shape, dtype, fortran, data = state[-4:]
+            target.value = _array(data, dtype, shape, "F" if fortran else "C")
+
+
+def read_pickle(file: File) -> Any:
+    """Dicts have `str` keys, and tuples are lists. Pass values to `as_array` or `as_names`."""
+    with file.open() as stream:
+        try:
+            return _Machine(stream, file.name).run()
+        except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
+            raise damaged(file.name, f"is not a pickle of plain arrays: {error}") from error
+
+
+def numeric(value: Any) -> np.ndarray | None:
+    array = value.value if isinstance(value, _Pending) else None
+    return array if isinstance(array, np.ndarray) and array.dtype.kind in "biuf" else None
+
+
+def as_array(name: str, value: Any) -> Array:
+    """An array, a list of numbers or a list of equal arrays."""
+    if (array := numeric(value)) is not None:
+        return Array.held(name, array)
+    if isinstance(value, list) and all(type(each) in (int, float) for each in value):
+        if all(abs(each) < 2**53 for each in value):
+            return Array.held(name, np.array(value))
+    elif isinstance(value, list):
+        rows = [row for each in value if (row := numeric(each)) is not None]
+        if len(rows) == len(value) and len({(row.shape, row.dtype) for row in rows}) == 1:
+            return _stacked(name, rows)
+    raise damaged(name, "is not an array of numbers with rows of one length")
+
+
+def _stacked(name: str, rows: list[np.ndarray]) -> Array:
+    limits.check(name, "axes", rows[0].ndim + 1, limits.RANK)
+    limits.check(name, "bytes in a row", rows[0].nbytes, limits.ROW_BYTES)
+    distinct = len({id(row) for row in rows}) * rows[0].nbytes
+    limits.check(name, "unpacked bytes", len(rows) * rows[0].nbytes, limits.unpacked(distinct))
+
+    def pieces() -> Iterator[np.ndarray]:
+        for start in range(0, len(rows), step := block_rows(rows[0].nbytes)):
+            yield np.stack(rows[start : start + step])
+
+    return Array(name, (len(rows), *rows[0].shape), rows[0].dtype, pieces())
+
+
+def as_names(name: str, value: Any) -> tuple[str, ...]:
+    if not isinstance(value, list) or not all(isinstance(each, str | bytes) for each in value):
+        raise damaged(name, "is not a list of names")
+    return tuple(map(_text, value))

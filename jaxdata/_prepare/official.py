@@ -1,0 +1,79 @@
+"""How a copy compares with what the catalog knows, and whether its files are another dataset's."""
+
+import contextlib
+import os
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxdata._catalog import BUILT_IN
+from jaxdata._catalog.spec import DatasetSpec, SplitSpec
+from jaxdata._errors import DataError
+from jaxdata._formats import FORMATS
+from jaxdata._prepare.convert import SplitReader
+from jaxdata._prepare.plan import SplitPlan
+from jaxdata._prepare.planner import Planner
+from jaxdata._store.copy import Copy
+
+
+class Verdict(NamedTuple):
+    status: str
+    official: bool = False
+    difference: str = ""
+
+
+VERIFIED = Verdict("verified", official=True)
+RIGHT_LABELS = Verdict("has the right size and labels", official=True)
+RIGHT_SIZE = Verdict("has the right size")
+
+
+def judge(known: SplitSpec, copy: Copy, downloaded: bool) -> Verdict:
+    """`downloaded` says that its files had the published checksums."""
+    rows, fields = copy.manifest.rows, copy.manifest.fields
+    digests = {"image": known.image_sha256, "label": known.label_sha256}
+    wrong = [
+        f"{f}s" for f, sha in digests.items() if sha and f in fields and fields[f].sha256 != sha
+    ]
+    if rows != known.rows:
+        return Verdict("differs", difference=f"it has {rows:,} rows, not {known.rows:,}")
+    if known.first_labels and not (wrong or known.label_sha256):
+        start = copy.take("label", np.arange(min(rows, len(known.first_labels))))()
+        wrong += ["labels"] * (tuple(start.tolist()) != known.first_labels)
+    if wrong:
+        how = f"it has as many rows, but its {' and '.join(wrong)} or their order differ"
+        return Verdict("differs", difference=how)
+    if downloaded or (known.image_sha256 and (known.label_sha256 or "label" not in fields)):
+        return VERIFIED
+    return RIGHT_LABELS if known.first_labels or known.label_sha256 else RIGHT_SIZE
+
+
+def _lookalike(spec: DatasetSpec, labels: np.ndarray) -> str | None:
+    """The catalog dataset, perhaps `spec` itself, with a split that starts with these labels."""
+    for other in BUILT_IN.values():
+        starts = [split.first_labels for split in other.splits.values()]
+        if tuple(labels[:10].tolist()) in starts and other.image_shape == spec.image_shape:
+            return spec.name if other.name == spec.part_of else other.name
+    return None
+
+
+def refuse_lookalike(planner: Planner, split: str, plan: SplitPlan) -> None:
+    """Raises if the first labels show that files which any of a family could have are another's."""
+    spec = planner.spec
+
+    def told_by(split: str, plan: SplitPlan) -> str | None:
+        first = next(iter(SplitReader(planner.source, spec, split, plan)), {})
+        return _lookalike(spec, first["label"]) if "label" in first else None
+
+    if spec.name not in BUILT_IN or plan.edition.files:
+        return
+    other = told_by(split, plan)
+    if other is None and split != "test" and FORMATS[plan.format].seldom_stray:
+        with contextlib.suppress(DataError):  # KMNIST is known only by its test split.
+            test = planner.furthest().whole("test")
+            if test and os.path.dirname(test.files[0]) == os.path.dirname(plan.files[0]):
+                other = told_by("test", test)
+    if other not in (None, spec.name):
+        raise DataError(
+            f"{plan.files[0]} belongs to {other}, not {spec.name}: the labels start as {other}'s "
+            f"do. Load it as {other!r}, or point source= at {spec.name}'s files."
+        )

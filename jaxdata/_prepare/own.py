@@ -1,0 +1,163 @@
+"""A user's own files: the spec that is made for them, and the plan that follows from it."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from jaxdata._catalog import BUILT_IN
+from jaxdata._catalog.common import OWN
+from jaxdata._catalog.spec import DatasetSpec, Edition
+from jaxdata._errors import DataError, MissingError, check_choice, some, warn
+from jaxdata._files.scan import Entry
+from jaxdata._formats import FORMATS, pictures
+from jaxdata._formats.base import Format, Options
+from jaxdata._formats.class_lists import is_class_list, read_class_list
+from jaxdata._prepare.claims import published_split, told_format
+from jaxdata._prepare.convert import SplitReader
+from jaxdata._prepare.numbering import Names
+from jaxdata._prepare.plan import Plan, SplitPlan
+from jaxdata._prepare.planner import EVERYTHING, Planner
+from jaxdata._prepare.source import Source
+from jaxdata._store.manifest import check_split_names
+
+_WINDOWS_LITTER = ("thumbs.db", "desktop.ini")
+
+
+@dataclasses.dataclass(frozen=True)
+class Told:
+    """What the user says of their files, since content cannot."""
+
+    format: str | None = None
+    split: str | None = None
+    label_base: int | None = None
+    label_column: str | int | None = None
+    channels: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.format is not None:
+            object.__setattr__(
+                self, "format", check_choice("format", str(self.format).lower(), FORMATS)
+            )
+        if self.split is not None:
+            object.__setattr__(self, "split", check_split_names([self.split])[0])
+        self.applied_to(OWN[0])  # Checks the rest.
+
+    def applied_to(self, edition: Edition) -> Edition:
+        said: dict[str, Any] = {
+            n: getattr(self, n) for n in ("label_base", "label_column", "channels")
+        }
+        return dataclasses.replace(edition, **{n: v for n, v in said.items() if v is not None})
+
+    def format_of(self, entry: Entry) -> Format | None:
+        if self.format and entry.given and not entry.depth and not FORMATS[self.format].own_levels:
+            return FORMATS[self.format]
+        return next(filter(None, (told_format(spec, entry) for spec in BUILT_IN.values())), None)
+
+
+@dataclasses.dataclass(frozen=True)
+class OwnFiles:
+    source: Source
+    spec: DatasetSpec
+    plan: Plan
+    listing: Sequence[Entry]
+
+    def class_lists(self) -> Names:
+        lists = map(read_class_list, filter(is_class_list, self.listing))
+        return {field: names for each in lists for field, names in each.items()}
+
+    def warn_of_gaps(self) -> None:
+        """Says what the dataset lacks that its owner would expect it to have."""
+        entries, kind = self.source.entries, self.source.kind
+        left = [entries[name] for name in self.plan.left_out]
+        left = [e for e in left if not (is_class_list(e) or self.source.packing(e))]
+        if data := [
+            e.name for e in left if kind(e) or any(f.might_be(e) for f in FORMATS.values())
+        ]:
+            warn(
+                f"These files are not stored: {some(data)}. `jaxdata info` with --source says why."
+            )
+        used = (entries[name] for each in self.plan.splits.values() for name in each.files)
+        homes = {entry.parts[:-1] for entry in used if kind(entry) is FORMATS["images"]}
+        beside = [e for e in left if e.parts[:-1] in homes and e.name not in set(data[:1000])]
+        if strays := [
+            e.name for e in beside if not kind(e) and e.base.lower() not in _WINDOWS_LITTER
+        ]:
+            warn(
+                f"These files are not stored: {some(strays)}. An image's name must end in one of "
+                f"{' '.join(pictures.SUFFIXES)}."
+            )
+
+
+@contextlib.contextmanager
+def own_files(name: str, paths: Sequence[str], told: Told) -> Iterator[OwnFiles]:
+    def planner_with(editions: Sequence[Edition], split: str | None) -> Planner:
+        editions = [
+            told.applied_to(each) for each in editions if told.format in (None, each.format)
+        ]
+        editions = editions or [told.applied_to(Edition(told.format or "", label_base=None))]
+        return Planner(
+            source, DatasetSpec(name=name, splits={}, editions=editions), BUILT_IN, split
+        )
+
+    with Source(paths, told.format_of) as source:
+        fitting = _catalog_editions(planner_with(OWN, None))
+        planner = planner_with([*fitting, *(e for e in OWN if not _hidden(e, fitting))], told.split)
+        wanted = [told.split] if told.split else planner.survey(EVERYTHING).splits()
+        splits = {
+            s: each for s, each in planner.find(wanted).items() if _is_there(planner, s, each)
+        }
+        for archive, fault in source.faults.items():
+            if archive.given:
+                raise fault
+        if not splits:
+            raise DataError(f"{some(paths)} holds no train or test split. Check the source.")
+        first = next(iter(splits.values())).format
+        files = (n for each in splits.values() if each.format == first for n in each.parts[0].files)
+        shape = FORMATS[first].common_shape([source.entries[each].file for each in files])
+        spec = dataclasses.replace(planner.spec, image_shape=shape)
+        yield OwnFiles(source, spec, planner.plan(splits), planner.survey(EVERYTHING).entries)
+
+
+def _hidden(edition: Edition, fitting: Sequence[Edition]) -> bool:
+    return not edition.bundled and any(each.format == edition.format for each in fitting)
+
+
+def _is_there(planner: Planner, split: str, plan: SplitPlan) -> bool:
+    """Only opening a file of several splits shows whether it has this one."""
+    with contextlib.suppress(MissingError):
+        return not plan.parts[0].split or bool(
+            SplitReader(planner.source, planner.spec, split, plan).count()
+        )
+    return False
+
+
+def _catalog_editions(planner: Planner) -> list[Edition]:
+    """For each format, the catalog edition that a file's path points to and its content fits."""
+    source, survey, fitting, tried = planner.source, planner.survey(EVERYTHING), {}, set()
+    for entry in survey.candidates:
+        kind = source.kind(entry)
+        for spec in BUILT_IN.values() if kind and not kind.own_levels else ():
+            for edition in spec.editions:
+                if edition.format != kind.name or not edition.is_published or kind.name in fitting:  # type: ignore[union-attr]
+                    continue
+                pointed = spec.name in survey.named[entry] or published_split(edition, entry.base)
+                if pointed and (spec.name, edition.name) not in tried:
+                    tried.add((spec.name, edition.name))
+                    if _fits(source, spec, edition):
+                        fitting[edition.format] = edition
+    return list(fitting.values())
+
+
+def _fits(source: Source, spec: DatasetSpec, edition: Edition) -> bool:
+    """An edition that changes values needs its own shape, and a layout that leaves them open."""
+    changes = edition.label_base or edition.zero_label or edition.transposed
+    alone = DatasetSpec(name=spec.name, splits={}, editions=[edition])
+    survey = Planner(source, alone, BUILT_IN).survey(EVERYTHING)
+    with contextlib.suppress(DataError):
+        for plan in filter(None, (survey.find(split)[0] for split in survey.splits()[-1:])):
+            files = [source.entries[name].file for name in plan.parts[0].files]
+            with FORMATS[edition.format].open(files, plan.parts[0], Options(edition)) as table:
+                is_open = table.base_in_doubt or edition.transposed
+                return not changes or (is_open and table.image_shape == spec.image_shape)
+    return all(each.format != edition.format for each in OWN)  # Then only it can name the fault.

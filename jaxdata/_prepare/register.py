@@ -1,0 +1,41 @@
+"""`register`: adds a user's dataset to the catalog."""
+
+import dataclasses
+
+from jaxdata._catalog import BUILT_IN, CATALOG, lookup
+from jaxdata._catalog.spec import DatasetSpec
+from jaxdata._store.manifest import check_name, check_split_names
+
+
+def register(spec: DatasetSpec) -> None:
+    """Lets this process load `spec.name` as it would one of the catalog's own datasets.
+
+    Registering a name again replaces it. What was stored under another reading of the files is
+    then converted anew.
+
+    >>> import jaxdata
+    >>> register(jaxdata.DatasetSpec(
+    ...     name="shapes", image_shape=(8, 8, 1), classes=["disc", "square"],
+    ...     splits={"train": 900, "test": 100}, editions=[jaxdata.Edition("npz", label_base=1)],
+    ... ))
+    >>> jaxdata.info("shapes").splits
+    {'train': 900, 'test': 100}
+    >>> del CATALOG["shapes"]
+    """
+    if not isinstance(spec, DatasetSpec):
+        raise TypeError(f"register takes a jaxdata.DatasetSpec; got {spec!r:.80}.")
+    if (taken := lookup(check_name(spec.name))) and taken.name in BUILT_IN:
+        raise ValueError(f"The name {spec.name!r} is the catalog's {taken.name}. Choose another.")
+    if not (spec.splits and spec.editions and spec.image_shape):
+        raise ValueError(f"{spec.name} needs an image_shape, and at least one split and edition.")
+    if check_split_names(list(spec.splits)) != list(spec.splits):
+        raise ValueError(f"{spec.name} must spell `train` and `test` in small letters.")
+    files = {split: name for edition in spec.editions for split, name in edition.files.items()}
+    if unknown := set(files) - set(spec.splits):
+        raise ValueError(f"An edition has files for {unknown.pop()!r}, which is not in splits.")
+    downloads = [each.file for split in spec.splits.values() for each in split.downloads]
+    if taken:
+        del CATALOG[taken.name]
+    # Its files are its own, even if their names mention one of the catalog's datasets.
+    aliases = [*spec.aliases, *downloads, *(n for e in spec.editions for n in e.files.values())]
+    CATALOG[spec.name] = dataclasses.replace(spec, aliases=aliases)

@@ -1,1 +1,0 @@
-"""Where rows come from: the catalog, downloads, and files in folders and archives."""
