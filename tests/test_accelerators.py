@@ -61,9 +61,14 @@ def _lowered_text(loader, way, platform):
     return traced.lower(lowering_platforms=(platform,)).as_text()
 
 
-@pytest.mark.slow(versions=True)
 @pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    "case",
+    [
+        pytest.param(case, marks=pytest.mark.slow(versions="augment" in CASES[case]))
+        for case in CASES
+    ],
+)
 def test_what_is_lowered_for_an_accelerator(data, case, way):
     """What holds before any compiler has run. The CPU shows that each check can fail."""
     loader = _loader(data, case, way)

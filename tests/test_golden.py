@@ -83,7 +83,7 @@ def generated(tmp_path_factory):
 def _marks(case, residency):
     if (case, residency) in (("grey chain", "host"), ("colour weighted", "device")):
         return ()
-    return pytest.mark.slow(versions=residency == "device")
+    return pytest.mark.slow(versions=residency == "device" and case.startswith("colour"))
 
 
 @pytest.mark.parametrize(

@@ -122,6 +122,16 @@ def test_a_table_however_it_was_saved(src, table):
     assert _stored(src) == {"train": [(0, "sea lion"), (1, "cat"), (2, "émeu")]}
 
 
+def test_one_class_typed_in_two_ways_and_labels_left_blank(src):
+    _put(src, "train/1.png", "train/2.png", "train/3.png", "test/1.png")
+    w.save(src / "train.csv", "1,\u00e9mu\n2,e\u0301mu\n3,\u00c9MU".encode())
+    w.save(src / "test.csv", b"id,label\n1,")
+    with pytest.warns(UserWarning) as caught:
+        stored = _stored(src)
+    assert stored == {"train": [(0, "ému"), (1, "ému"), (2, "ÉMU")], "test": [(3, None)]}
+    assert "differ only in letter case" in str([each.message for each in caught])
+
+
 def test_each_split_takes_its_own_table_and_a_sample_submission_is_none(src):
     _put(src, "train/1.png", "train/2.png", "val/images/1.png", "test/1.png")
     w.save(src / "trainLabels.csv", b"id,label\n1,dog\n2,cat")

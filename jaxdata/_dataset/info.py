@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from jaxdata import _catalog
 from jaxdata._errors import MissingError, suggest
+from jaxdata._prepare.catalog_copies import CatalogCopies, SeveralCopiesError
 from jaxdata._prepare.convert import SplitReader
-from jaxdata._prepare.copies import CatalogCopies, Copies, SeveralCopiesError, copies_of
+from jaxdata._prepare.copies import Copies, copies_of
 from jaxdata._prepare.numbering import Numbering
 from jaxdata._prepare.official import RIGHT_SIZE, refuse_lookalike
 from jaxdata._prepare.own import Told, own_files

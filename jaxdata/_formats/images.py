@@ -212,6 +212,12 @@ def _parts(split: _Split, labels: Labels, names: tuple[str, ...]) -> list[Part] 
         for name in split.names
         if not split.table and ("/" in name or folders.is_filler(name))
     ]
+    spellings = collections.Counter(name.casefold() for name in split.names if split.table)
+    notes += [
+        ("These names differ only in letter case, and are taken for different classes", name)
+        for name in split.names
+        if spellings[name.casefold()] > 1
+    ]
     part = ImagePart(
         tuple(image.name for image in images),
         labels=tuple(by_image[image] for image in images) if labelled else None,

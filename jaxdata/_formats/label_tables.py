@@ -41,7 +41,7 @@ def _rows(table: Entry) -> list[Row]:
     with table.file.open() as stream:
         data = stream.read(_MOST_BYTES + 1)
     limits.check(table.name, "bytes in a table of labels", len(data), _MOST_BYTES)
-    text = data.decode("utf-8-sig", "replace")
+    text = unicodedata.normalize("NFC", data.decode("utf-8-sig", "replace"))
     # The delimiter is on most lines, outside quotes. A comma may also stand in a class's name.
     lines = [re.sub(r'"[^"]*"', "", line) for line in text[: 1 << 16].splitlines() if line.strip()]
     counts = {mark: sum(mark in line for line in lines) for mark in "\t;|, "}
@@ -146,14 +146,14 @@ def _label_column(
     count = max(at + 1 for row in (header, *rows) for at, cell in enumerate(row) if cell)
     if chosen is not None:
         return chosen_column(name, header, count, chosen)
-    titles = {at: plain_title(_cell(header, at)) for at in range(count) if at != files}
+    filled = [at for at in range(count) if at != files and any(_cell(row, at) for row in rows)]
+    titles = {at: plain_title(_cell(header, at)) for at in filled}
     if titled := [at for at, title in titles.items() if LABEL.fullmatch(title)]:
         return titled[0]
     others = [
         at
         for at, title in titles.items()
-        if any(_cell(row, at) for row in rows)
-        and not (header and (_NO_CLASS.fullmatch(title) or title in ("", "id", "index")))
+        if not (header and (_NO_CLASS.fullmatch(title) or title in ("", "id", "index")))
     ]
     texts = [at for at in others if not WHOLE_NUMBER.fullmatch(_cell(rows[0], at))]
     if len(others) < 2 or (len(texts) == 1 and not header):  # As a class and its box's corners.

@@ -1,11 +1,24 @@
 """Gives a class one label, in whatever order each file, and the user, lists the classes."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 
 from jaxdata._errors import DataError, some, warn
 from jaxdata._formats.class_names import places
 
 Names = Mapping[str, tuple[str, ...]]  # By label field.
+
+
+@dataclasses.dataclass(frozen=True)
+class Classes:
+    """The classes of one label field."""
+
+    count: int
+    given_names: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.given_names or tuple(map(str, range(self.count)))
 
 
 def _as_numbers(own: Sequence[str], known: Sequence[str]) -> list[int | None]:

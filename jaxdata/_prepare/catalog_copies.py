@@ -1,0 +1,297 @@
+"""Decides which copy of a catalog dataset a call gets, converting or downloading if need be."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from jaxdata import _catalog
+from jaxdata._catalog.spec import DatasetSpec, packaged
+from jaxdata._errors import DataError, MissingError, some, warn
+from jaxdata._files.download import Download, cached, fetch, offline
+from jaxdata._formats.arrays import Block
+from jaxdata._prepare.convert import SplitReader, counted
+from jaxdata._prepare.numbering import Classes
+from jaxdata._prepare.official import RIGHT_SIZE, Verdict, judge, refuse_lookalike
+from jaxdata._prepare.plan import SplitPlan, store_key
+from jaxdata._prepare.planner import EVERYTHING, LOOSE, Planner
+from jaxdata._prepare.source import DiskFiles, disk_files
+from jaxdata._store.copy import Copy
+from jaxdata._store.manifest import Origin
+from jaxdata._store.stats import Stats, stats_from_json
+from jaxdata._store.store import Store
+from jaxdata._store.writer import write_arrays
+
+
+@dataclasses.dataclass(frozen=True)
+class CatalogCopies:
+    spec: DatasetSpec
+    store: Store
+    paths: tuple[str, ...]  # `source=`, or none.
+    download: bool
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @property
+    def splits(self) -> list[str]:
+        return list(self.spec.splits)
+
+    @property
+    def val_is_test(self) -> bool:
+        return self.spec.val_is_test
+
+    @property
+    def classes(self) -> Mapping[str, Classes]:
+        return {f: Classes(len(names), names) for f, names in self.spec.taxonomy.names.items()}
+
+    @property
+    def _reading(self) -> str:
+        """A digest of how a registered dataset's files are read, since its owner may change it."""
+        spec = self.spec
+        how = spec.image_shape, spec.editions, spec.taxonomy.names
+        return "" if spec.name in _catalog.BUILT_IN else store_key(how)
+
+    def _copies(self, split: str) -> list[Copy]:
+        copies = self.store.copies(self.name, split)
+        return [copy for copy in copies if copy.manifest.origin.reading == self._reading]
+
+    def verdict(self, copy: Copy) -> Verdict:
+        return judge(
+            self.spec.splits[copy.split], copy, copy.key == self._published_key(copy.split)
+        )
+
+    def copy(self, split: str) -> Copy:
+        copy = self._find(split)
+        origin = some(copy.manifest.origin.paths) or "its download"
+        where = f"The {split} split of {self.name} from {origin}"
+        if how := (verdict := self.verdict(copy)).difference:
+            warn(
+                f"{where} differs from the official one: {how}. Results may not compare with "
+                "published ones."
+            )
+        elif verdict is RIGHT_SIZE and not self.paths and self._can_fetch(split):
+            warn(f"{where} has the right size, but is not verified. To download one that is, "
+                 f"first run `jaxdata remove {self.name}`.")  # fmt: skip
+        return copy
+
+    def _find(self, split: str) -> Copy:
+        copy = self._from_source(split, self.paths) if self.paths else self._default(split)
+        self.store.tidy(copy)
+        return copy
+
+    def all_splits(self) -> list[str]:
+        """The catalog's splits, less an optional one that cannot be had without being asked for."""
+        splits = []
+        for split, known in self.spec.splits.items():
+            with contextlib.suppress(MissingError):
+                if known.optional and (self.paths or not self._can_fetch(split)):
+                    self._find(split)
+                splits.append(split)
+        return splits
+
+    def usual_splits(self) -> list[str]:
+        """Those that the source holds; without one, all but the optional."""
+        if not self.paths:
+            return [split for split, known in self.spec.splits.items() if not known.optional]
+        held = []
+        for split in self.splits:
+            with contextlib.suppress(MissingError):
+                held.append(self._find(split).split)
+        return held or self.splits  # If it holds none, opening the first says why.
+
+    def train_stats(self, copy: Copy, prepare: bool) -> Stats:
+        """Of the training split that goes with `copy`: its own source's, if that has one."""
+        if not prepare:
+            return _Unwritten(self.spec, self.store, self.paths, self.download).train_stats(
+                copy, True
+            )
+        if "train" not in self.splits:
+            raise MissingError(f"{self.name} has only the splits {some(self.splits)}.")
+        origin = copy.manifest.origin.paths
+        if paths := self.paths or (origin if self.verdict(copy).difference else ()):
+            with contextlib.suppress(MissingError):
+                return self._from_source("train", paths).stats
+        try:
+            return self._default("train").stats
+        except DataError:  # None, or several: the source that `copy` came from settles it.
+            if paths or not origin:
+                raise
+            return self._from_source("train", origin).stats
+
+    def _from_source(self, split: str, paths: Sequence[str]) -> Copy:
+        present = tuple(path for path in paths if os.path.exists(path))
+        if len(present) < len(paths):
+            if copy := self.left_by(split, paths):
+                return copy
+            if not present or not any(self.left_by(other, paths) for other in self.splits):
+                present = tuple(paths)  # Nothing came from there, so `Source` reports the path.
+        planner = Planner.for_catalog(present, self.spec)
+        with planner.source:
+            if copy := self.made_from(planner, split):
+                return copy
+            try:
+                with self._locked():
+                    return self.made_from(planner, split) or self._convert(planner, split)
+            except MissingError:
+                if copy := self.left_by(split, paths):
+                    return copy
+                raise
+
+    def made_from(self, planner: Planner, split: str) -> Copy | None:
+        """The copy that the source's files have been converted to. It seldom opens an archive."""
+        loose = planner.survey(LOOSE)
+        plan = loose.whole(split)
+        if plan and (copy := self.store.copy(self.name, split, plan.key(self._reading))):
+            return copy
+        there = _ids(disk_files(planner.source.loose))
+        copies = [c for c in self._copies(split) if _ids(c.manifest.origin.files) <= there]
+        if copies and not plan:
+            candidates = [*loose.claimed, *planner.archives(EVERYTHING)]
+            own = (entry for entry in candidates if loose.split_of(entry.parts) in (None, split))
+            may_add = _ids(disk_files(own))
+            for copy in reversed(copies):
+                if may_add <= _ids(copy.manifest.origin.files) or not self.verdict(copy).difference:
+                    return copy
+            with contextlib.suppress(MissingError):  # A new archive may hold the rest of it.
+                plan = planner.find([split])[split]
+        return next((c for c in copies if plan and c.manifest.origin.files == plan.on_disk), None)
+
+    def left_by(self, split: str, paths: Sequence[str]) -> Copy | None:
+        """The newest copy made from this source, whose files have since gone."""
+        roots = tuple(os.path.join(os.path.realpath(path), "") for path in paths)
+        for copy in reversed(self._copies(split)):
+            origin = copy.manifest.origin
+            files = [file["path"] for file in origin.files]
+            under = all(os.path.join(file, "").startswith(roots) for file in files)
+            if (origin.paths == tuple(paths) or under) and not all(
+                map(os.path.exists, (*paths, *files))
+            ):
+                return copy
+        return None
+
+    def _convert(self, planner: Planner, split: str, published: bool = False) -> Copy:
+        plan = planner.find([split])[split]
+        if not published:
+            refuse_lookalike(planner, split, plan)
+        reader = SplitReader(planner.source, self.spec, split, plan)
+
+        def blocks() -> Iterator[Block]:
+            yield from reader
+            reader.report.tell(skip_broken=False)
+
+        rows = counted(blocks(), f"Converting {self.name} {split}", self.spec.splits[split].rows)
+        with contextlib.closing(rows):
+            return self._write(split, plan, rows, () if published else planner.source.paths)
+
+    def _write(
+        self, split: str, plan: SplitPlan, rows: Iterator[Block], paths: tuple[str, ...]
+    ) -> Copy:
+        key = plan.key(self._reading) if paths else self._published_key(split)
+        origin = Origin(plan.title, paths, plan.on_disk, self._reading)
+        return self.store.add(self.name, split, key, rows, origin, self.spec.taxonomy.names)
+
+    def _locked(self) -> contextlib.AbstractContextManager[None]:
+        return self.store.lock(self.name)
+
+    def _published_key(self, split: str) -> str:
+        known = self.spec.splits[split]
+        files = [each.sha256 for each in known.downloads] or (
+            known.image_sha256,
+            known.label_sha256,
+        )
+        return store_key((files, self._reading) if self._reading else files)
+
+    def _can_fetch(self, split: str) -> bool:
+        files, folder = self.spec.splits[split].downloads, self.store.downloads(self.name)
+        online = self.download and not offline()
+        return bool(
+            self.spec.part_of or (files and (online or all(cached(f, folder) for f in files)))
+        )
+
+    def stored(self, split: str) -> Copy | None:
+        """What a call without `source=` gets, unless it would download or fail."""
+        if published := self.store.copy(self.name, split, self._published_key(split)):
+            return published
+        verdicts = [(copy, self.verdict(copy)) for copy in self._copies(split)]
+        best = [copy for copy, verdict in verdicts if verdict.official]
+        best = best or [copy for copy, verdict in verdicts if not verdict.difference]
+        if not (best or self._can_fetch(split)):
+            best = [copy for copy, _ in verdicts]
+        if len({copy.manifest.fingerprint for copy in best}) > 1:
+            origins = (
+                f"{c.manifest.rows:,} rows from {some(c.manifest.origin.paths)}" for c in best
+            )
+            raise SeveralCopiesError(
+                f"The store holds several copies of the {split} split of {self.name} that differ: "
+                f"{'; '.join(origins)}. Pass source= to choose one, or drop them all with "
+                f"`jaxdata remove {self.name}`."
+            )
+        return next(iter(best), None)
+
+    def _default(self, split: str) -> Copy:
+        if copy := self.stored(split):
+            return copy
+        files = self.spec.splits[split].downloads
+        self._check_store(writable=self._can_fetch(split))  # Before a long download.
+        if self._can_fetch(split):
+            with self._locked():
+                return self.stored(split) or self._fetch(split)
+        off = (
+            "Downloading is off (download=False or JAXDATA_OFFLINE). Turn it on, or pass source= "
+            f"with the path of {some(each.file for each in files)} or of any other edition."
+        )
+        raise MissingError(
+            f"The {split} split of {self.name} is not in the store at "
+            f"{self.store.backend.url('')}. "
+            + (self.spec.by_hand or (off if files else "Pass source= with the path of its files."))
+        )
+
+    def _check_store(self, writable: bool) -> None:
+        self.store.backend.check_exists(writable)
+
+    def _download(self, file: Download) -> str:
+        return str(fetch(file, self.store.downloads(self.name), self.name))
+
+    def _fetch(self, split: str) -> Copy:
+        paths = list(map(self._download, self.spec.splits[split].downloads))
+        planner = Planner.for_catalog(paths or [packaged(self.name)], self.spec)
+        with planner.source:
+            return self._convert(planner, split, published=True)
+
+
+def _ids(files: DiskFiles) -> set[tuple[Any, ...]]:
+    return {tuple(file.values()) for file in files}
+
+
+class SeveralCopiesError(DataError):
+    pass
+
+
+@dataclasses.dataclass(frozen=True)
+class _Measured:
+    stats: Stats
+
+
+class _Unwritten(CatalogCopies):
+    """Finds the same rows, but only measures those that are not stored, and downloads none."""
+
+    def _locked(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+    def _check_store(self, writable: bool) -> None:
+        pass
+
+    def _download(self, file: Download) -> str:
+        if not cached(file, folder := self.store.downloads(self.name)):
+            raise MissingError(
+                f"It is not stored, and `stats` starts no download. Call jaxdata.dataset("
+                f"{self.name!r}, 'train') first."
+            )
+        return str(folder / file.file)
+
+    def _write(self, split: str, plan: SplitPlan, rows: Iterator[Block], paths: Any) -> Any:
+        written = write_arrays(None, "", rows, f"the {split} split of {self.name}")
+        return _Measured(stats_from_json(written.statistics, written.fields["image"].layout.shape))
