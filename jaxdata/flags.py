@@ -41,7 +41,7 @@ _FLAGS: dict[str, tuple[Any, Any, str]] = {
     "sharding": (_STRING, None, "pmap; by default, the current mesh or else all devices."),
     "residency": (_STRING, "auto", "Where rows wait: auto, device, host or store."),
     "prefetch": (_INTEGER, 2, "Transfers made to the devices ahead of use."),
-    "reuse": (_INTEGER, None, "Hold only the last so many batches, and write over older ones."),
+    "reuse": (_INTEGER, None, "Write over all but the last so many training batches."),
     "source": (flags.DEFINE_list, None, "Files, folders or archives that hold the dataset."),
     "dir": (_STRING, None, "The store: a path, gs://… or s3://…. By default, $JAXDATA_DIR."),
     "download": (_BOOLEAN, True, "Whether a missing dataset may be downloaded."),
@@ -60,6 +60,7 @@ _FOR_EVALUATION = {
     "augment": (),
     "transform": (),
     "drop_remainder": False,
+    "reuse": None,  # Evaluation often collects its batches' labels.
 }
 
 

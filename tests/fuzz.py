@@ -49,7 +49,7 @@ def _format(name, data):
 
 
 def _label_table(data):
-    table, *images = (Entry(_file(data), (name,), "") for name in ("t.csv", "1.png", "b.png"))
+    table, *images = (Entry(_file(data), (name,), "") for name in ("labels.csv", "1.png", "b.png"))
     return label_tables.read_listing(table, images, None)
 
 

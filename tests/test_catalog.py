@@ -66,6 +66,21 @@ def test_a_corrected_spec_converts_again(src):
             assert_rows(jaxdata.dataset("shapes", source=source), ROWS[0], ROWS[1] % 2 + 1 - base)
 
 
+def test_labels_need_classes(src):
+    jaxdata.register(dataclasses.replace(SHAPES, classes=None))
+    with pytest.raises(jaxdata.DataError, match="Give its DatasetSpec classes="):
+        jaxdata.dataset("shapes", source=_write(src))
+
+
+def test_a_download_may_have_a_folder_that_names_another_dataset(src, store):
+    w.npz(src / "MNIST-M/train.npz", x=ROWS[0], y=ROWS[1])
+    data = w.archive(store / "_downloads/shapes/data.zip", w.take(src)).read_bytes()
+    file = Download("data.zip", len(data), hashlib.sha256(data).hexdigest(), [])
+    splits, editions = {"train": SplitSpec(9, [file])}, [Edition("npz")]
+    jaxdata.register(dataclasses.replace(SHAPES, splits=splits, editions=editions))
+    assert_rows(jaxdata.dataset("shapes"), *ROWS)
+
+
 def test_digests_verify_a_copy_of_a_users_dataset(src):
     digests = {"image_sha256": sha256(ROWS[0]), "label_sha256": sha256(ROWS[1].astype("<i4"))}
     splits = SHAPES.splits | {"train": SplitSpec(9, **digests)}

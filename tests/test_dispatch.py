@@ -1,5 +1,6 @@
 """Several steps in one dispatch, and outputs written over old ones, change no batch."""
 
+import collections
 import gc
 
 import jax
@@ -139,6 +140,9 @@ def test_large_outputs_go_to_memory_that_nothing_holds(toy, recycling, dtype, wh
         assert_same(batch, loader.on_device().batch(step))
         assert batch["image"].sharding == loader.sharding
     assert 1 <= len(made) <= 6
+    queue = collections.deque(loader.stream(0, 30), maxlen=3)
+    assert len(made) <= 6 + 8 and not loader._dispatcher.buffers._lent
+    assert_same(queue[0], loader.batch(27))
 
 
 @pytest.mark.parametrize("alias", ALIASES)

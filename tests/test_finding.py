@@ -234,7 +234,7 @@ def test_class_folders_agree_when_one_split_is_zipped_and_strays_lie_about(src):
     w.archive(src / "train.zip", w.take(src) | {"pets/train/preview.png": w.png(COLOUR[0][0])})
     w.folders(src / "test", COLOUR[0][:1], [0], ["dog"])
     w.save(src / "train.csv", b"file,label\n1.png,cat")
-    with pytest.warns(UserWarning, match="not stored: .*train.csv.*preview.png"):
+    with pytest.warns(UserWarning, match="not stored: .*preview.png.*train.csv"):
         assert jaxdata.create("mine", source=src).class_names == ("cat", "dog")
     assert jaxdata.dataset("mine", "test").labels.tolist() == [1]
 

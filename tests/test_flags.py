@@ -63,7 +63,8 @@ def test_flags_give_the_loader_that_the_arguments_do(values, toy_dir):
         jaxdata.load("toy", "train[90%:]", shuffle=False, **common)
     )
     assert len(data.eval("test", batch_size=8)) == 4
-    assert [batch["image"].is_deleted() for batch in list(data.eval("test"))] == [True, False]
+    for loader, deleted in ((data.train(), True), (data.eval("test"), False)):
+        assert any(batch["image"].is_deleted() for batch in list(loader)) == deleted
 
 
 def test_it_works_unparsed_twice_and_beside_a_users_own_flags(values, toy):

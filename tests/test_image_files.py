@@ -1,6 +1,7 @@
 """Image files get the labels and splits that their folders or their table mean."""
 
 import io
+import warnings
 
 import numpy as np
 import pytest
@@ -109,7 +110,7 @@ TABLES = {
     "padding": PLAIN.replace(",", " , "),
     "title and empty rows": "My pets, 2020\n,\n\n" + PLAIN.replace("\n", "\n,\n"),
     "title without header": "My pets\n" + PLAIN.split("\n", 1)[1],
-    "label first": "breed,image\nsea lion,10\ncat,2\némeu,007",
+    "label first": "class,image\nsea lion,10\ncat,2\némeu,007",
     "pandas": ",file,label\n0,10.png,sea lion\n1,2.png,cat\n2,007.png,émeu",
     "boxes": "10.png\tsea lion\t0\t1\n2.png\tcat\t3\t4\n007.png\témeu\t5\t6",
 }
@@ -170,7 +171,8 @@ def test_hugging_faces_metadata(src):
         (b"1.png,cat\n2.png,dog\n1.png,dog", "two labels"),
         ("1.png,cat\n2.png,émeu".encode("cp1252"), "UTF-8"),
         ("1.png,cat\n2.png,dog".encode("utf-16"), "UTF-8"),
-        (b"a.png,cat", "lists none of the images"),
+        (b"1.png,10\n2.png,NA", "'NA' among labels"),
+        (b"id,image_id,label\n1,2,a\n2,1,b", "each could name the images"),
     ],
 )
 def test_a_table_that_does_not_fit_says_how(src, table, message):
@@ -183,7 +185,7 @@ def test_images_that_a_table_omits_are_named_and_a_log_is_no_table(src):
     _put(src, "train/1.png", "train/2.png")
     w.save(src / "train_log.csv", b"epoch,errors\n1,7\n2,3")
     w.save(src / "labels.csv", b"2,cat")
-    with pytest.warns(UserWarning, match=r"not stored: .*train_log.csv.*train.1\.png"):
+    with pytest.warns(UserWarning, match=r"not stored: .*train.1\.png.*train_log.csv"):
         assert _stored(src) == {"train": [(1, "cat")]}
 
 
@@ -238,6 +240,65 @@ def test_every_broken_image_is_named_at_once_or_skipped(src, store):
     assert stored == {"train": [(0, "cat"), (1, "dog")], "test": [(2, "cat")]}
 
 
-def test_split_names_all_the_files_and_leaves_folders_to_be_classes(src):
-    stored = _stored(_put(src, "test/a.png", "train/a.png"), split="Pool")
-    assert stored == {"Pool": [(0, "test"), (1, "train")]}
+def test_split_names_a_lone_split_or_selects_among_several(src):
+    _put(src, "train/cat/a.png", "train/dog/a.png", "test/dog/a.png")
+    with pytest.warns(UserWarning, match="not stored: .*train"):
+        assert _stored(src, split="test") == {"test": [(2, "dog")]}
+    assert _stored(src / "train", split="Pool", overwrite=True) == {
+        "Pool": [(0, "cat"), (1, "dog")]
+    }
+    with pytest.raises(jaxdata.DataError, match="split='pool' is none of them"):
+        jaxdata.create("other", source=src, split="pool")
+
+
+@pytest.mark.parametrize(
+    "table", [",id,label\n0,1,a\n1,0,b", "nr,class,label\n1,x,a\n0,x,b", "label,sample\na,1\nb,0"]
+)
+def test_row_numbers_are_not_ids_and_label_beats_class(src, table):
+    w.save(_put(src, "0.png", "1.png") / "data.csv", table.encode())
+    with warnings.catch_warnings(action="ignore"):
+        assert _stored(src) == {"train": [(1, "a"), (0, "b")]}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("checksums.txt", "9e107d  1.png\nd41d8c  2.png"),
+        ("sizes.csv", "file,bytes\n1.png,1000\n2.png,2000"),
+        ("metadata.csv", "file_name,feature\n1.png,a cat\n2.png,a dog"),
+        ("labels.txt", "cat\ndog"),
+    ],
+)
+def test_other_files_about_the_images_are_not_their_labels(src, name, text):
+    w.save(_put(src, "train/1.png", "train/2.png") / name, text.encode())
+    with warnings.catch_warnings(action="ignore"):
+        assert _stored(src) == {"train": [(0, None), (1, None)]}
+
+
+@pytest.mark.parametrize("table", ["id,label\n1,-1", "id\n1", "id,width\n1,8\n1,8"])
+def test_a_test_table_without_labels(src, table):
+    _put(src, "train/1.png", "train/2.png", "test/1.png")
+    w.save(src / "train.csv", b"id,label\n1,cat\n2,dog"), w.save(src / "test.csv", table.encode())
+    chosen = {} if "width" in table else {"label_column": "label"}
+    assert _stored(src, **chosen) == {"train": [(0, "cat"), (1, "dog")], "test": [(2, None)]}
+
+
+def test_a_tables_numbers_meet_folders_by_value_or_not_at_all(src):
+    for source, classes in ((src / "a", ("00000", "00002")), (src / "b", ("cat", "dog"))):
+        _put(source, *(f"train/{each}/1.png" for each in classes), "test/1.png")
+        w.save(source / "test.csv", b"Filename;ClassId\n1.png;2")
+    assert _stored(src / "a") == {"train": [(0, "00000"), (1, "00002")], "test": [(2, "00002")]}
+    with pytest.raises(jaxdata.DataError, match=r"numbers for labels.*cat, dog"):
+        jaxdata.create("other", source=src / "b")
+
+
+def test_a_column_may_give_the_split(src):
+    _put(src, "a.png", "b.png", "c.png")
+    w.save(src / "all.csv", b"file,breed,split\na,pug,train\nb,pug,test\nc,chow,Train")
+    with pytest.warns(UserWarning, match="labels are taken from: breed"):
+        assert _stored(src) == {"train": [(0, "pug"), (2, "chow")], "test": [(1, "pug")]}
+
+
+def test_a_label_column_that_nothing_has_is_an_error(src):
+    with pytest.raises(jaxdata.DataError, match="no table lists these images"):
+        jaxdata.create("mine", source=_put(src, "cat/1.png", "dog/1.png"), label_column="kind")

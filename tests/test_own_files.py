@@ -108,7 +108,7 @@ def test_format_chooses_among_editions(src):
         ({"label_column": 1.5}, TypeError, "label_column"),
         ({"label_column": "kind"}, jaxdata.DataError, "holds x, y. Pass one of those"),
         ({"label_base": 1}, jaxdata.DataError, "label 0, which is out of range"),
-        ({"split": "test"}, jaxdata.DataError, "Could not find the test split"),
+        ({"split": "test"}, jaxdata.DataError, "split='test' is none of them"),
         ({"channels": "rgb"}, ValueError, "channels"),
     ],
 )
@@ -209,6 +209,21 @@ def test_a_csv_with_one_more_column(src, remarks, title):
         assert_rows(jaxdata.create("mine", source=src, **chosen), *GREY)
 
 
+@pytest.mark.parametrize("column", ["label", 0])
+def test_label_column_lets_a_test_split_go_without(src, column):
+    titles, lines = ",".join(f"pixel{at}" for at in range(784)), w.csv_lines(*GREY)
+    w.save(src / "train.csv", "\n".join([f"label,{titles}", *lines]).encode())
+    w.save(src / "test.csv", "\n".join([titles, *(line[2:] for line in lines)]).encode())
+    assert_rows(jaxdata.create("mine", source=src, label_column=column), *GREY)
+    assert jaxdata.dataset("mine", "test").labels is None
+
+
+def test_arrays_named_as_in_a_notebook(src):
+    for split in ("train", "test"):
+        _npy(src / f"X{split}.npy", GREY[0]), _npy(src / f"y{split}.npy", GREY[1])
+    assert_rows(jaxdata.create("mine", source=src), *GREY)
+
+
 def test_emnists_csv_is_transposed_like_its_idx(src):
     lines = w.csv_lines(GREY[0].swapaxes(1, 2), GREY[1] + 1)
     w.save(src / "emnist-letters-train.csv", "\n".join(lines).encode())
@@ -218,9 +233,7 @@ def test_emnists_csv_is_transposed_like_its_idx(src):
 
 def test_mldatas_matlab_file_has_an_image_in_each_column(src):
     w.mat(src / "mnist-original.mat", data=GREY[0].reshape(12, -1).T, label=GREY[1][None] * 1.0)
-    with pytest.raises(
-        jaxdata.DataError, match=r"mnist-original.mat is in the format matlab.*create"
-    ):
+    with pytest.raises(jaxdata.DataError, match=r"mnist-original.mat is a matlab file.*create"):
         jaxdata.dataset("mnist", source=src)
     assert_rows(jaxdata.create("mine", source=src), *GREY)
 

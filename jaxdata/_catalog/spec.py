@@ -140,7 +140,7 @@ class DatasetSpec:
 
     Attributes:
         name: What `load` calls it.
-        image_shape: [H, W, C]. None takes the shape from the files.
+        image_shape: [H, W, C].
         splits: For each, its number of rows or a `SplitSpec`.
         editions: The forms that its files come in, best first.
         classes: Their names, in the labels' order. None for a dataset without labels.

@@ -96,7 +96,7 @@ def create(
             needs it, so a script can be rerun.
         format: Reads only this format, as `Edition` names them, and takes the files that `source`
             names for it.
-        split: The split of all the files. Of a file that holds several, only this one is read.
+        split: The name for the source's one split; or, if it has several, the only one to read.
         label_base: The first class's label in the files.
         label_column: The title or position of the labels' column, where -1 is the last; or the
             key of their array.

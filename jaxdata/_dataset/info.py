@@ -1,6 +1,5 @@
 """`info`: what a dataset holds, without downloading or converting."""
 
-import contextlib
 import dataclasses
 import os
 from collections.abc import Mapping
@@ -143,6 +142,5 @@ def _of_own_files(name: str, paths: tuple[str, ...], told: Told) -> Info:
         for split, plan in own.plan.splits.items():
             reader = SplitReader(own.source, own.spec, split, plan, numbering)
             facts[split] = _Facts(reader.count(), plan.title, "not stored")
-            with contextlib.closing(iter(reader)) as blocks:  # type: ignore[type-var]
-                shape = next((block["image"].shape[1:] for block in blocks), shape)
+            shape = reader.image_shape
         return _info(name, facts, numbering.names.get("label"), own.plan, shape, None, None)

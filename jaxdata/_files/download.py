@@ -81,9 +81,11 @@ def fetch(remote: Download, folder: Path, dataset: str) -> Path:
         urls = [base + remote.file for base in remote.mirrors]
     causes = []
     try:
-        for url in urls:
+        for url in [*urls, None]:  # Another process may finish it at any time.
             if cached(remote, folder):
                 return target
+            if url is None:
+                break
             try:
                 folder.mkdir(parents=True, exist_ok=True)
                 _download(url, remote, part)

@@ -30,7 +30,11 @@ def words(name: str) -> tuple[str, ...]:
     >>> words("t10k-images.idx3_ubyte"), words("trainImages2")
     (('t10k', 'images', 'idx3', 'ubyte'), ('train', 'images', '2'))
     """
-    return tuple(_WORD.findall(plain(re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name))))
+    return tuple(
+        _WORD.findall(
+            plain(re.sub(r"(?<=[a-z])(?=[A-Z][a-z])|(?<=^[xXyY])(?=train|test|val)", " ", name))
+        )
+    )
 
 
 def spaced(name: str) -> str:

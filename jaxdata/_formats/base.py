@@ -96,7 +96,6 @@ class Surroundings(NamedTuple):
     split_of: Callable[[Sequence[str]], str | None]  # That a path names.
     splits_in: Callable[[Entry], tuple[str, ...]]  # `Format.splits_in`, remembered.
     unknown: Sequence[Entry]  # The files that are of no format.
-    one_split: bool  # The user has named every file's split, so no folder does.
 
 
 class Format:

@@ -54,7 +54,8 @@ class Columns:
         titles = {at: title for at, title in titles.items() if not ROW_NUMBER.fullmatch(title)}
         odd = _odd_ones(titles)
         named = [at for at, title in titles.items() if title == "y" or LABEL.fullmatch(title)]
-        if hints.label_column is not None:
+        only_pixels = not odd and square_shape(len(titles))  # As a test split may be.
+        if hints.label_column is not None and not only_pixels:
             named = [chosen_column(name, header, count, hints.label_column)]
         if len(odd) > 1 and not named:
             raise DataError(

@@ -5,11 +5,12 @@ import contextlib
 import dataclasses
 import functools
 import math
+import os
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from jaxdata._errors import DataError
+from jaxdata._errors import DataError, some
 from jaxdata._files import limits
 from jaxdata._files.file import File
 from jaxdata._files.scan import Entry
@@ -43,10 +44,13 @@ class ImagePart(Part):
 @dataclasses.dataclass
 class _Split:
     classes: dict[Entry, str | None] = dataclasses.field(default_factory=dict)  # By image.
-    table: Entry | None = None
     listing: label_tables.Listing | None = None
     fault: DataError | None = None
     notes: list[tuple[str, str]] = dataclasses.field(default_factory=list)
+
+    @property
+    def table(self) -> str | None:
+        return self.listing.name if self.listing else None
 
     @property
     def names(self) -> list[str]:
@@ -80,6 +84,13 @@ class Images(Format):
         train = splits.get("train", _Split())
         untrained = [name for name in names if train.names and name not in train.names]
         lacking = f"These classes have no {'row' if train.table else 'folder'} in the train split"
+        for each in splits.values():
+            numbers = each.table and each.names and all(map(WHOLE_NUMBER.fullmatch, each.names))
+            if numbers and set(each.names) <= set(untrained):
+                each.fault = DataError(
+                    f"{each.table} has numbers for labels, and the train split has the classes "
+                    f"{some(train.names)}. Use their names in the table."
+                )
         train.notes += [(lacking, name) for name in untrained]
         return {split: _parts(each, labels, names) for split, each in splits.items()}
 
@@ -99,7 +110,14 @@ class Images(Format):
                 yield pictures.decode_block(images[rows], labels, shape, options.report)
 
         names = {"label": part.class_names} if part.class_names and part.labels else {}
-        yield Table(part.table or files[0].name, len(files), shape, blocks(), names, part.unread)
+        yield Table(
+            part.table or os.path.commonpath(part.files),
+            len(files),
+            shape,
+            blocks(),
+            names,
+            part.unread,
+        )
 
     def common_shape(self, files: Sequence[File]) -> Shape:
         return pictures.common_shape(map(_encoded, files))
@@ -118,8 +136,7 @@ def _read(file: File) -> bytes:
 def _by_folder(
     entries: Sequence[Entry], around: Surroundings, nested: bool
 ) -> dict[str | None, _Split]:
-    homes, split_of = {entry.parts[:-1] for entry in entries}, around.split_of
-    meanings = folders.meanings(homes, (lambda parts: None) if around.one_split else split_of)
+    meanings = folders.meanings({entry.parts[:-1] for entry in entries}, around.split_of)
     # An archive beside what it unpacks to is two copies, and not classes nested two deep.
     nested &= len({entry.depth for entry in entries}) == 1
     depth = folders.class_depth(meanings.values()) if nested else 1
@@ -127,7 +144,6 @@ def _by_folder(
     firsts: dict[tuple[str | None, str | None], Entry] = {}
     for entry in entries:
         if meaning := meanings.get(entry.parts[:-1]):
-            meaning = meaning._replace(split=meaning.split or split_of(()))
             name = "/".join(meaning.classes[-depth:]) or None
             splits[meaning.split].classes[entry] = name
             if (other := firsts.setdefault((meaning.split, name), entry)).parts[:-1] != entry.parts[
@@ -144,34 +160,34 @@ def _apply_tables(
     splits: dict[str | None, _Split], around: Surroundings, chosen: str | int | None
 ) -> None:
     """Gives the splits whose folders tell no classes apart the labels of a table, if one fits."""
-    images = {split: list(each.classes) for split, each in splits.items()}
-    open_ = {split for split, each in splits.items() if len(each.names) < 2 or chosen is not None}
-    unmatched = []
+    split_of = {image: split for split, each in splits.items() for image in each.classes}
+    unlabelled = {s for s, each in splits.items() if len(each.names) < 2 or chosen is not None}
+    listed: dict[str | None, _Split] = {}
     for table in filter(label_tables.may_be_table, around.unknown):
         named = around.split_of(table.parts)
-        scope = [split for split in images if split in (None, named) or named is None]
-        if not open_.intersection(scope):
-            continue
-        listing = label_tables.read_listing(table, [e for s in scope for e in images[s]], chosen)
-        unmatched += [table] * (listing is None and label_tables.promises_labels(table))
-        for split in sorted(open_.intersection(scope), key=str) if listing else ():
-            assert listing
-            own = set(images[split])
-            if classes := {image: name for image, name in listing.labels.items() if image in own}:
-                earlier = splits.get(split or named)
-                if earlier and earlier.table:
+        scope = {split for split in splits if None in (split, named) or split == named}
+        images = [e for e in split_of if split_of[e] in scope] if scope & unlabelled else []
+        listing = label_tables.read_listing(table, images, chosen) if images else None
+        for image, name in listing.labels.items() if listing else ():
+            if listing and split_of[image] in unlabelled:
+                split = split_of[image] or listing.splits[image] or named
+                if (
+                    own := listed.setdefault(split, _Split(listing=listing))
+                ).listing is not listing:
                     raise DataError(
-                        f"{earlier.table.name} and {table.name} both list the same split's images. "
-                        "Pass the images' folder and one table as source=."
+                        f"{own.table} and {table.name} both list the same split's images. Pass "
+                        "the images' folder and one table as source=."
                     )
-                if not splits.get(split, _Split()).table:
-                    splits.pop(split, None)
-                splits[split or named] = _Split(classes, table, listing)
-    if unmatched and not any(each.table for each in splits.values()):
-        raise DataError(
-            f"{unmatched[0].name} lists none of the images beside it. Save it as UTF-8, with a "
-            "file's name and its label on each line; or leave it out of source=."
-        )
+                own.classes[image] = name
+    if chosen is not None and not listed:
+        raise DataError(f"label_column={chosen!r} was given, but no table lists these images.")
+    titled = any(each.names and each.listing and not each.listing.guess for each in listed.values())
+    for each in listed.values():
+        if titled and each.listing and each.listing.guess:  # Another split shows what a label is.
+            each.classes = dict.fromkeys(each.classes)
+        for split in {split_of[image] for image in each.classes}:
+            splits.pop(split, None)
+    splits |= listed
 
 
 Labels = Mapping[str, int]  # By the name of a class.
@@ -189,6 +205,10 @@ def _named(splits: Mapping[str | None, _Split], options: Options) -> tuple[tuple
         return (), {name: label for name, label in known.items() if label is not None}
     train = splits.get("train", _Split()).names
     spelt = {name: name for name in train}
+    by_value = {int(name): name for name in train if name.isdecimal()}  # A table drops zeros.
+    for each in splits.values():
+        numbers = filter(None, map(WHOLE_NUMBER.fullmatch, each.names if each.table else ()))
+        spelt |= {n[0]: by_value[int(n[1])] for n in numbers if int(n[1]) in by_value}
     for split in sorted(splits, key=str):
         for name, at in zip(splits[split].names, places(splits[split].names, train), strict=True):
             spelt.setdefault(name, name if at is None else train[at])
@@ -198,9 +218,9 @@ def _named(splits: Mapping[str | None, _Split], options: Options) -> tuple[tuple
 
 def _parts(split: _Split, labels: Labels, names: tuple[str, ...]) -> list[Part] | DataError:
     classes, labelled = split.classes, bool(split.names)
-    for image in (each for each in classes if labelled and classes[each] not in labels):
+    if stranger := next((e for e in classes if labelled and classes[e] not in labels), None):
         return DataError(
-            f"{image.name} has the class {classes[image]!r}, which is none of this dataset's. "
+            f"{stranger.name} has the class {classes[stranger]!r}, which is none of this dataset's. "
             "Rename it, or store your own images with jaxdata.create."
         )
     by_image = {image: labels[name] for image, name in classes.items() if name is not None}
@@ -212,6 +232,8 @@ def _parts(split: _Split, labels: Labels, names: tuple[str, ...]) -> list[Part] 
         for name in split.names
         if not split.table and ("/" in name or folders.is_filler(name))
     ]
+    if labelled and split.listing and split.listing.guess:
+        notes.append(("With no column `label`, the labels are taken from", split.listing.guess))
     spellings = collections.Counter(name.casefold() for name in split.names if split.table)
     notes += [
         ("These names differ only in letter case, and are taken for different classes", name)
@@ -222,7 +244,7 @@ def _parts(split: _Split, labels: Labels, names: tuple[str, ...]) -> list[Part] 
         tuple(image.name for image in images),
         labels=tuple(by_image[image] for image in images) if labelled else None,
         class_names=names,
-        table=split.table.name if split.table else None,
+        table=split.table,
         missing=tuple(split.listing.missing if split.listing else ()),
         unread=split.listing.unread if split.listing else (),
         notes=(*split.notes, *notes),

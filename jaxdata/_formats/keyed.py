@@ -8,9 +8,9 @@ from jaxdata._formats.arrays import Array, Table, table_of
 from jaxdata._formats.base import Options
 from jaxdata._formats.channels import as_images
 
-IMAGE_KEYS = ("data", "x", "image", "images")
+IMAGE_KEYS = ("data", "x", "image", "images", "imgs")
 _LABEL_KEYS = {
-    "label": ("labels", "fine_labels", "label", "y", "targets"),
+    "label": ("labels", "fine_labels", "label", "y", "targets", "lbls"),
     "coarse_label": ("coarse_labels", "coarse_label"),
 }
 
@@ -25,8 +25,8 @@ def image_key(name: str, keys: Collection[str], options: Options) -> str:
     if (key := _find(keys, wanted)) is None:
         raise DataError(
             f"{name} holds {some(keys) or 'nothing'}, but no images under the key "
-            f"{' or '.join(f'`{key}`' for key in wanted)}. It is cut short, or is not this "
-            "dataset's file. Arrays of your own can be passed to jaxdata.create."
+            f"{' or '.join(f'`{key}`' for key in wanted)}. If it is not cut short, rename "
+            "its arrays, or pass them to jaxdata.create."
         )
     return key
 
@@ -36,7 +36,7 @@ def label_keys(name: str, keys: Collection[str], options: Options) -> dict[str, 
     chosen = options.hints.label_column
     wanted = _LABEL_KEYS | ({} if chosen is None else {"label": (str(chosen),)})
     found = {field: key for field, each in wanted.items() if (key := _find(keys, each))}
-    if chosen is not None and "label" not in found:
+    if chosen is not None and "label" not in found and len(keys) > 1:
         raise DataError(f"{name} holds {some(keys)}. Pass one of those names as label_column.")
     return found
 
@@ -52,5 +52,5 @@ def keyed_table(name: str, arrays: Mapping[str, Callable[[], Array]], options: O
         images,
         {field: arrays[each]() for field, each in labels.items()},
         unread=tuple(each for each in arrays if each not in (key, *labels.values())),
-        base_in_doubt=published and images.shape[-1] == 3,
+        base_in_doubt=published and images.shape[-1] == 3 and bool(labels),
     )

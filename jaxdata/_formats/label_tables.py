@@ -18,13 +18,19 @@ Row = list[str]
 
 _MOST_BYTES = 512 << 20
 _FILE_TITLE = re.compile(r"(.*[ _-])?(file|image|img|path|name|id|index|photo|picture)\w*( \w+)?|")
-_NO_CLASS = re.compile(r"(text|caption|prompt|description|remark|note|comment|split|usage|url)s?")
+_NO_CLASS = re.compile(r"(text|caption|prompt|description|remark|note|comment|usage|url)s?")
+_NO_NUMBER = re.compile(r"(?i)|#?n/?a|nan|null|none|\?|-|[-+]?\d*[.,]\d+")
+_SPLIT_TITLES = ("split", "subset", "set")
+_ROW_TITLES = ("", "index", "unnamed: 0")
 
 
 class Listing(NamedTuple):
+    name: str
     labels: dict[Entry, str | None]  # In the table's order. All are None if it has no labels.
+    splits: dict[Entry, str | None]  # From a column of its own.
     missing: list[str]  # What it lists that is not there.
     unread: tuple[str, ...]  # The titles of its other columns.
+    guess: str | None  # The label's column, if nothing says that it is one.
 
 
 def may_be_table(entry: Entry) -> bool:
@@ -33,8 +39,8 @@ def may_be_table(entry: Entry) -> bool:
     return bool(re.search(r" (csv|tsv|txt)$", text)) and "submission" not in text
 
 
-def promises_labels(entry: Entry) -> bool:
-    return bool(re.search(r"label|annotation|metadata", entry.base.lower()))
+def is_named_for_labels(entry: Entry) -> bool:
+    return bool(re.search(r"label|annotation", entry.base.lower()))
 
 
 def _rows(table: Entry) -> list[Row]:
@@ -42,6 +48,8 @@ def _rows(table: Entry) -> list[Row]:
         data = stream.read(_MOST_BYTES + 1)
     limits.check(table.name, "bytes in a table of labels", len(data), _MOST_BYTES)
     text = unicodedata.normalize("NFC", data.decode("utf-8-sig", "replace"))
+    if "\0" in text[:100] and (is_named_for_labels(table) or naming.split_in(table.base)):
+        raise DataError(f"{table.name} is not UTF-8 text. Save it as that, or remove it.")
     # The delimiter is on most lines, outside quotes. A comma may also stand in a class's name.
     lines = [re.sub(r'"[^"]*"', "", line) for line in text[: 1 << 16].splitlines() if line.strip()]
     counts = {mark: sum(mark in line for line in lines) for mark in "\t;|, "}
@@ -67,97 +75,129 @@ def _key(cell: str) -> tuple[str, ...]:
 
 
 class _Finder:
-    """Finds the image that a cell names: by the end of its path, with or without the suffix."""
+    """Finds the images that a cell may name: by the end of a path, with or without the suffix."""
 
     def __init__(self, images: Sequence[Entry]) -> None:
-        self._by_base = collections.defaultdict(list)
+        self._by_end = collections.defaultdict(list)
         for image in images:
             key = _key("/".join(image.parts))
-            self._by_base[key[-1]].append((key, image))
+            for start in range(len(key)):
+                self._by_end[key[start:]].append(image)
 
     def __call__(self, cell: str) -> list[Entry]:
         key = _key(cell)
-        same = self._by_base.get(key[-1], [])
-        if len(same) > 1:
-            same = [each for each in same if each[0][-len(key) :] == key[-len(each[0]) :]]
-        exact = [each for each in same if cell.endswith(each[1].base)]
-        return [image for _, image in exact or same]
+        same = next(filter(None, (self._by_end.get(key[at:]) for at in range(len(key)))), [])
+        exact = [image for image in same if cell.endswith(image.base)] if len(same) < 9 else []
+        return exact or same
 
 
-def _cell(row: Row, column: int) -> str:
-    return row[column] if column < len(row) else ""
+def _cell(row: Row, column: int | None) -> str:
+    return row[column] if column is not None and column < len(row) else ""
 
 
 def _names_a_file(cell: str) -> bool:
     return cell.lower().endswith(pictures.SUFFIXES)
 
 
-def read_listing(table: Entry, images: Sequence[Entry], chosen: str | int | None) -> Listing | None:
-    """None if the table does not list these images. `chosen` is `label_column`."""
-    rows, find = _rows(table), _Finder(images)
-    hits = {
-        column: len({cell for row in rows if (cell := _cell(row, column)) and find(cell)})
+def _layout(name: str, rows: list[Row], find: _Finder) -> tuple[Row, list[Row], int] | None:
+    """The header, the rows below it, and the column that names the images."""
+    # Row numbers and labels may pass for ids, so a column of real file names comes first.
+    fit = {
+        column: (_names_a_file(_cell(rows[-1], column)), hits)
         for column in range(min(64, max(map(len, rows), default=0)))
         if not any(LABEL.fullmatch(plain_title(_cell(row, column))) for row in rows[:5])
+        if (hits := sum(bool(cell and find(cell)) for cell in {_cell(r, column) for r in rows}))
     }
-    if not any(hits.values()):
+    if not (best := [column for column in fit if fit[column] == max(fit.values())]):
         return None
-    # Row numbers and labels may pass for ids, so a column of real file names comes first.
-    column = max(hits, key=lambda at: (hits[at] and _names_a_file(_cell(rows[-1], at)), hits[at]))
     start = next(
         at
         for at, row in enumerate(rows)
-        if find(cell := _cell(row, column)) or _names_a_file(cell) or (cell.isdigit() and row[1:])
+        if find(cell := _cell(row, best[0])) or _names_a_file(cell) or (cell.isdigit() and row[1:])
     )
     wide = [row for row in rows[:start] if sum(map(bool, row)) >= min(2, len(rows[start]))]
-    titled = [row for row in wide if _FILE_TITLE.fullmatch(plain_title(_cell(row, column)))]
+    titled = [row for row in wide if _FILE_TITLE.fullmatch(plain_title(_cell(row, best[0])))]
     header = (titled or wide or [[]])[-1]
-    if header and not titled and _cell(rows[start], column).isdigit():
-        return None  # Such as a log, whose epochs are numbered as the images are.
     rows = rows[rows.index(header) + 1 if header else start :]
-    label = _label_column(table.name, header, rows, column, chosen)
-    listing = Listing(
-        {}, [], tuple(t for at, t in enumerate(header) if t and at not in (column, label))
-    )
-    for row in rows:
-        cell, value = _cell(row, column), None if label is None else _cell(row, label)
-        if len(found := find(cell)) > 1:
+    titles = {at: plain_title(_cell(header, at)) for at in best}
+    best = [at for at in best if titles[at] not in _ROW_TITLES] or best[:1]
+    rivals = [at for at in best if _FILE_TITLE.fullmatch(titles[at])]
+    if len({tuple(_key(_cell(row, at))[-1] for row in rows) for at in rivals}) > 1:
+        raise DataError(
+            f"{name} has the columns {some(header[at] for at in rivals)}, and each could name the "
+            "images. Remove the wrong one, or give the right one the files' suffix."
+        )
+    return header, rows, (rivals or best)[0]
+
+
+def read_listing(table: Entry, images: Sequence[Entry], chosen: str | int | None) -> Listing | None:
+    """None if it is no table of these images. `chosen` is `label_column`."""
+    find = _Finder(images)
+    if not (layout := _layout(table.name, _rows(table), find)):
+        return None
+    header, rows, files = layout
+    titles = list(map(plain_title, header))
+    label, sure = _label_column(table.name, header, rows, files, chosen)
+    values = [_cell(row, label) for row in rows]
+    if not (sure or is_named_for_labels(table)) and label is not None:
+        log = header and not _FILE_TITLE.fullmatch(titles[files]) and rows[0][files].isdigit()
+        if log or len(set(values)) == len(rows):  # As checksums, sizes and captions are.
+            return None
+    _check_numbers(table.name, values)
+    split = next((at for at, title in enumerate(titles) if title in _SPLIT_TITLES), None)
+    unread = tuple(t for at, t in enumerate(header) if t and at not in (files, label, split))
+    guess = None if sure or label is None or not header else header[label]
+    listing = Listing(table.name, {}, {}, [], unread, guess)
+    unlabelled = label is None or set(values) == {"-1"}
+    for row, value in zip(rows, [None] * len(rows) if unlabelled else values, strict=True):
+        if len(found := find(cell := _cell(row, files))) > 1:
             raise DataError(
                 f"{table.name} lists {cell!r}, which could be {some(e.name for e in found)}. Put "
                 "the split in the table's name, or the folder in each row."
             )
         if not found:
             listing.missing.append(f"{table.name} lists {cell!r}, and there is no such image")
-        elif (
-            value == "" or "\ufffd" in (value or "") or listing.labels.get(found[0], value) != value
-        ):
+            continue
+        if value == "" or "\ufffd" in (value or "") or listing.labels.get(found[0], value) != value:
             raise DataError(
                 f"{table.name} gives {cell!r} no label, two labels, or one that is not UTF-8 text "
                 f"({value!r}). Mend that row, and save the table as UTF-8."
             )
-        else:
-            listing.labels[found[0]] = value
+        listing.labels[found[0]] = value
+        listing.splits[found[0]] = naming.split_in(_cell(row, split))
     return listing
+
+
+def _check_numbers(name: str, values: Sequence[str]) -> None:
+    """One gap would turn numbers into names, which are counted in another order."""
+    others = {value for value in values if not WHOLE_NUMBER.fullmatch(value)}
+    if others and others != set(values) and all(map(_NO_NUMBER.fullmatch, others)):
+        raise DataError(
+            f"{name} has {some(map(repr, sorted(others)))} among labels that are whole numbers. "
+            "Mend or remove those rows."
+        )
 
 
 def _label_column(
     name: str, header: Row, rows: Sequence[Row], files: int, chosen: str | int | None
-) -> int | None:
+) -> tuple[int | None, bool]:
+    """And whether a title or the user says so."""
     count = max(at + 1 for row in (header, *rows) for at, cell in enumerate(row) if cell)
-    if chosen is not None:
-        return chosen_column(name, header, count, chosen)
     filled = [at for at in range(count) if at != files and any(_cell(row, at) for row in rows)]
     titles = {at: plain_title(_cell(header, at)) for at in filled}
-    if titled := [at for at, title in titles.items() if LABEL.fullmatch(title)]:
-        return titled[0]
+    if chosen is not None and filled:
+        return chosen_column(name, header, count, chosen), True
+    if titled := [at for at in filled if LABEL.fullmatch(titles[at])]:
+        return min(titled, key=lambda at: titles[at] != "label"), True
+    no_class = (*_ROW_TITLES, *_SPLIT_TITLES, "id")
     others = [
         at
-        for at, title in titles.items()
-        if not (header and (_NO_CLASS.fullmatch(title) or title in ("", "id", "index")))
+        for at in filled
+        if not header or not (titles[at] in no_class or _NO_CLASS.fullmatch(titles[at]))
     ]
     texts = [at for at in others if not WHOLE_NUMBER.fullmatch(_cell(rows[0], at))]
     if len(others) < 2 or (len(texts) == 1 and not header):  # As a class and its box's corners.
-        return next(iter(texts or others), None)
+        return next(iter(texts or others), None), False
     raise DataError(
         f"{name} does not show which of its columns ({some(header or range(count))}) holds the "
         "labels. Call it `label`, or pass its title or position to jaxdata.create as label_column."

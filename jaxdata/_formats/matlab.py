@@ -88,4 +88,4 @@ class Matlab(Format):
             }
             table = keyed_table(name, arrays, options)
             # Every published file with the key `data` counts from 0, though MATLAB does from 1.
-            yield dataclasses.replace(table, base_in_doubt=images != "data")
+            yield dataclasses.replace(table, base_in_doubt=images != "data" and bool(labels))

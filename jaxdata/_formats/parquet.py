@@ -88,7 +88,7 @@ def _label_titles(name: str, schema: Any, chosen: str | int | None) -> dict[str,
             usual[_LABELS[title]] = column.name
         elif whole and (title in _LABELS or LABEL.fullmatch(title)):
             others[_LABELS.get(title, "label")] = column.name
-    if chosen is not None:
+    if chosen is not None and len(schema) > 1:
         usual["label"] = schema.names[chosen_column(name, schema.names, len(schema), chosen)]
     return others | usual
 

@@ -81,7 +81,8 @@ def _decode(name: str, read: Callable[[], bytes], shape: Shape, report: Report) 
         if (image.height, image.width) != shape[:2]:
             raise DataError(
                 f"{name} is {image.height}×{image.width} pixels (height × width), not "
-                f"{shape[0]}×{shape[1]}. All images must have one size; resize or remove it."
+                f"{shape[0]}×{shape[1]} as the dataset's or its first image's. All must have one "
+                "size; resize or remove those that differ."
             )
         if image.mode in ("L", "RGB"):
             pixels = np.asarray(image).reshape(*shape[:2], -1)

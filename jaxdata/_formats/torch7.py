@@ -12,7 +12,7 @@ from jaxdata._files.scan import Entry
 from jaxdata._formats import t7
 from jaxdata._formats.arrays import Table
 from jaxdata._formats.base import Format, Options, Part
-from jaxdata._formats.keyed import keyed_table
+from jaxdata._formats.keyed import keyed_table, label_keys
 
 _KEYS = {"train": ("train",), "test": ("test", "val")}
 
@@ -57,4 +57,7 @@ class Torch7(Format):
                 key: functools.partial(tensor.array, f"{name}[{key!r}]")
                 for key, tensor in tensors.items()
             }
-            yield dataclasses.replace(keyed_table(name, arrays, options), base_in_doubt=True)
+            yield dataclasses.replace(
+                keyed_table(name, arrays, options),
+                base_in_doubt=bool(label_keys(name, arrays, options)),
+            )

@@ -49,6 +49,9 @@ class Reused:
         self._given.append(jax.tree.leaves(batch))
         return batch
 
+    def rest(self) -> None:
+        """The promise covers the batches of every iterator."""
+
 
 class Recycled:
     """The default: large outputs are lent as views, and written over once nothing can read them.
@@ -58,7 +61,7 @@ class Recycled:
     be finished before it is lent.
     """
 
-    _MOST_LENT = 3  # One in use, one that JAX has yet to let go of, and one to write to.
+    _MOST_LENT = 8  # A plain loop needs three, and one that queues batches a few more.
 
     def __init__(self, least_bytes: float) -> None:
         self.least_bytes, self._lock = least_bytes, threading.Lock()
@@ -90,6 +93,10 @@ class Recycled:
         with self._lock:
             self._lent = [*self._lent, (owners, views)][-self._MOST_LENT :]
         return batch
+
+    def rest(self) -> None:
+        """Lets go of the memory, as an iterator has ended."""
+        self._lent = []
 
 
 Buffers = Reused | Recycled

@@ -22,7 +22,7 @@ class Dispatcher:
         if recipe.has_users_steps or recipe.order.steps < _LEAST_EPOCH:
             most_steps = 1
         options = Options(most_steps, buffers.least_bytes)
-        self.feed, self._buffers = feed, buffers
+        self.feed, self.buffers = feed, buffers
         self.compiled = compiled(program, type(feed), feed.table_specs(), options)
         with ThreadPoolExecutor(1, "jaxdata-compile") as helper:  # Compiles while rows are read.
             compiling = helper.submit(self.compiled.compile)
@@ -43,13 +43,13 @@ class Dispatcher:
     def _launch(self, inputs: Any) -> list[Batch]:
         program = self.compiled
         donors = [
-            (self._buffers.take() or program.new_donors()) if program.new_donors else []
+            (self.buffers.take() or program.new_donors()) if program.new_donors else []
             for _ in range(program.steps)
         ]
         return program.run(self.feed.tables, inputs, donors)
 
     def give(self, batch: Batch) -> Batch:
-        return self._buffers.give(batch) if self.compiled.new_donors else batch
+        return self.buffers.give(batch) if self.compiled.new_donors else batch
 
 
 class Cursor:
@@ -72,5 +72,6 @@ class Cursor:
         return self._dispatcher.give(batch)
 
     def close(self) -> None:
+        self._dispatcher.buffers.rest()
         if self._prefetcher:
             self._prefetcher.close()

@@ -179,7 +179,13 @@ class CatalogCopies:
         reader = SplitReader(planner.source, self.spec, split, plan)
 
         def blocks() -> Iterator[Block]:
-            yield from reader
+            for block in reader:
+                if len(block) > 1 and not self.spec.classes:
+                    raise DataError(
+                        f"{plan.files[0]} has labels, and {self.name} was registered without "
+                        "classes. Give its DatasetSpec classes=, with a name for each."
+                    )
+                yield block
             reader.report.tell(skip_broken=False)
 
         rows = counted(blocks(), f"Converting {self.name} {split}", self.spec.splits[split].rows)
@@ -257,7 +263,9 @@ class CatalogCopies:
 
     def _fetch(self, split: str) -> Copy:
         paths = list(map(self._download, self.spec.splits[split].downloads))
-        planner = Planner.for_catalog(paths or [packaged(self.name)], self.spec)
+        # A user's own download is that dataset, whatever its folders are called.
+        also = _catalog.BUILT_IN if self._reading else {}
+        planner = Planner.for_catalog(paths or [packaged(self.name)], self.spec, also)
         with planner.source:
             return self._convert(planner, split, published=True)
 

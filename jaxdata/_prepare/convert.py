@@ -49,7 +49,7 @@ class SplitReader:
         report: Report | None = None,
     ) -> None:
         self._source, self._spec, self._plan, self._edition = source, spec, plan, plan.edition
-        self._taxonomy, self._shape = spec.taxonomy, spec.image_shape
+        self._taxonomy, self.image_shape = spec.taxonomy, spec.image_shape
         self._numbering, self.report = (
             numbering or Numbering(self._taxonomy.names),
             report or Report(),
@@ -76,6 +76,7 @@ class SplitReader:
         """The number of rows, from headers where the format has them."""
         total = 0
         for table in self._tables():
+            self._numbering.labels(table.name, table.class_names)
             total += table.rows or sum(len(block["image"]) for block in table.blocks)
             del table
         return total
@@ -103,13 +104,19 @@ class SplitReader:
         return [entries[name].file for name in part.files]
 
     def _check(self, table: Table) -> None:
+        if table.base_in_doubt and self._edition.label_base is None:
+            raise DataError(
+                f"{table.name} does not show whether its labels count from 0, as CIFAR's do, or "
+                "from 1, as ImageNet's, SVHN's and Torch's do. Pass label_base=0 or label_base=1, "
+                "or restore the file's published name."
+            )
         height, width, channels = table.image_shape
         shape = (width, height, channels) if self._edition.transposed else table.image_shape
-        self._shape = self._shape or shape
-        if shape != self._shape:
+        self.image_shape = self.image_shape or shape
+        if shape != self.image_shape:
             raise DataError(
                 f"{table.name} holds images of shape {shape}, but those of {self._spec.name} have "
-                f"shape {self._shape}. Check the dataset's name and the source."
+                f"shape {self.image_shape}. Check the dataset's name and the source."
             )
 
     def _checked(self, block: Block, table: Table, renumbered: Mapping[str, list[int]]) -> Block:
@@ -117,13 +124,8 @@ class SplitReader:
         if self._needs_labels and "label" not in block:
             raise DataError(
                 f"{table.name} has no labels, which {self._spec.name} needs. Use a labelled copy, "
-                "or store the images under a name of your own with jaxdata.create."
-            )
-        if "label" in block and table.base_in_doubt and edition.label_base is None:
-            raise DataError(
-                f"{table.name} does not show whether its labels count from 0, as CIFAR's do, or "
-                "from 1, as ImageNet's, SVHN's and Torch's do. Pass label_base=0 or label_base=1, "
-                "or restore the file's published name."
+                "or store the images with jaxdata.create. A split that you register can say "
+                "labelled=False."
             )
         image = block.pop("image")
         result = {"image": image.swapaxes(1, 2) if edition.transposed else image}

@@ -9,10 +9,12 @@ from jaxdata._catalog import BUILT_IN
 from jaxdata._catalog.common import OWN
 from jaxdata._catalog.spec import DatasetSpec, Edition
 from jaxdata._errors import DataError, MissingError, check_choice, some, warn
+from jaxdata._files.naming import split_in
 from jaxdata._files.scan import Entry
 from jaxdata._formats import FORMATS, pictures
 from jaxdata._formats.base import Format, Options
 from jaxdata._formats.class_lists import is_class_list, read_class_list
+from jaxdata._formats.label_tables import is_named_for_labels, may_be_table
 from jaxdata._prepare.claims import published_split, told_format
 from jaxdata._prepare.convert import SplitReader
 from jaxdata._prepare.numbering import Names
@@ -47,7 +49,8 @@ class Told:
         said: dict[str, Any] = {
             n: getattr(self, n) for n in ("label_base", "label_column", "channels")
         }
-        return dataclasses.replace(edition, **{n: v for n, v in said.items() if v is not None})
+        edition = dataclasses.replace(edition, **{n: v for n, v in said.items() if v is not None})
+        return edition if self.label_base is None else dataclasses.replace(edition, zero_label=None)
 
     def format_of(self, entry: Entry) -> Format | None:
         if self.format and entry.given and not entry.depth and not FORMATS[self.format].own_levels:
@@ -71,42 +74,47 @@ class OwnFiles:
         entries, kind = self.source.entries, self.source.kind
         left = [entries[name] for name in self.plan.left_out]
         left = [e for e in left if not (is_class_list(e) or self.source.packing(e))]
-        if data := [
-            e.name for e in left if kind(e) or any(f.might_be(e) for f in FORMATS.values())
-        ]:
+        tables = [e for e in left if _is_likely_a_table(e)]
+        if data := [e.name for e in left if kind(e)] + [e.name for e in tables if not kind(e)]:
             warn(
                 f"These files are not stored: {some(data)}. `jaxdata info` with --source says why."
             )
         used = (entries[name] for each in self.plan.splits.values() for name in each.files)
         homes = {entry.parts[:-1] for entry in used if kind(entry) is FORMATS["images"]}
-        beside = [e for e in left if e.parts[:-1] in homes and e.name not in set(data[:1000])]
-        if strays := [
-            e.name for e in beside if not kind(e) and e.base.lower() not in _WINDOWS_LITTER
-        ]:
+        beside = [e for e in left if e.parts[:-1] in homes and not kind(e) and e not in tables]
+        if strays := [e.name for e in beside if e.base.lower() not in _WINDOWS_LITTER]:
             warn(
                 f"These files are not stored: {some(strays)}. An image's name must end in one of "
                 f"{' '.join(pictures.SUFFIXES)}."
             )
 
 
+def _is_likely_a_table(entry: Entry) -> bool:
+    named = is_named_for_labels(entry) or split_in(entry.base)
+    return FORMATS["csv"].might_be(entry) or bool(named and may_be_table(entry))
+
+
 @contextlib.contextmanager
 def own_files(name: str, paths: Sequence[str], told: Told) -> Iterator[OwnFiles]:
-    def planner_with(editions: Sequence[Edition], split: str | None) -> Planner:
-        editions = [
-            told.applied_to(each) for each in editions if told.format in (None, each.format)
-        ]
-        editions = editions or [told.applied_to(Edition(told.format or "", label_base=None))]
-        return Planner(
-            source, DatasetSpec(name=name, splits={}, editions=editions), BUILT_IN, split
-        )
+    def planner_with(editions: Sequence[Edition]) -> Planner:
+        editions = [each for each in editions if told.format in (None, each.format)]
+        editions = editions or [Edition(told.format or "", label_base=None)]
+        spec = DatasetSpec(name=name, splits={}, editions=list(map(told.applied_to, editions)))
+        return Planner(source, spec, BUILT_IN)
 
     with Source(paths, told.format_of) as source:
-        fitting = _catalog_editions(planner_with(OWN, None))
-        planner = planner_with([*fitting, *(e for e in OWN if not _hidden(e, fitting))], told.split)
-        wanted = [told.split] if told.split else planner.survey(EVERYTHING).splits()
-        splits = {
-            s: each for s, each in planner.find(wanted).items() if _is_there(planner, s, each)
-        }
+        fitting = _catalog_editions(planner_with(OWN))
+        planner = planner_with([*fitting, *(e for e in OWN if not _hidden(e, fitting))])
+        present = planner.survey(EVERYTHING).splits()
+        found = planner.find([told.split] if told.split in present else present)
+        splits = {split: each for split, each in found.items() if _is_there(planner, split, each)}
+        if told.split and told.split not in splits:
+            if len(splits) > 1 or any(each.parts[0].split for each in splits.values()):
+                raise DataError(
+                    f"{some(paths)} holds the splits {some(splits)}, so split={told.split!r} is "
+                    "none of them. Name one, or pass the files of one as source=."
+                )
+            splits = dict(zip([told.split], splits.values(), strict=False))
         for archive, fault in source.faults.items():
             if archive.given:
                 raise fault

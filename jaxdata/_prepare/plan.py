@@ -44,10 +44,8 @@ class SplitPlan:
     def __repr__(self) -> str:
         turned = ", images transposed" * self.edition.transposed
         zero = f", {self.edition.zero_label} for 0" if self.edition.zero_label else ""
-        return (
-            f"{self.title} (format {self.format}), labels from {self.label_base}{zero}{turned}: "
-            + some(self.files, 10)
-        )
+        labels = f", labels from {self.label_base}{zero}" * ("unlabelled" not in self.title)
+        return f"{self.title} (format {self.format}){labels}{turned}: {some(self.files, 10)}"
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

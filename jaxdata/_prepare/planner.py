@@ -16,17 +16,17 @@ LOOSE, POINTED, EVERYTHING = REACHES = range(3)  # POINTED archives are given, o
 
 
 class Planner:
-    def __init__(
-        self, source: Source, spec: DatasetSpec, accepted: Collection[str], split: str | None = None
-    ) -> None:
-        self.source, self.spec, self._accepted, self._split = source, spec, accepted, split
+    def __init__(self, source: Source, spec: DatasetSpec, accepted: Collection[str]) -> None:
+        self.source, self.spec, self._accepted = source, spec, accepted
         self._surveys: dict[tuple[Entry, ...], Survey] = {}
         self._reach = LOOSE
 
     @classmethod
-    def for_catalog(cls, paths: Sequence[str], spec: DatasetSpec) -> "Planner":
+    def for_catalog(
+        cls, paths: Sequence[str], spec: DatasetSpec, also: Collection[str] = ()
+    ) -> "Planner":
         source = Source(paths, functools.partial(told_format, spec))
-        return cls(source, spec, {spec.name, spec.part_of or spec.name})
+        return cls(source, spec, {spec.name, spec.part_of or spec.name, *also})
 
     def archives(self, reach: int) -> list[Entry]:
         if reach == LOOSE:
@@ -42,7 +42,7 @@ class Planner:
     def survey(self, reach: int) -> Survey:
         if (archives := tuple(self.archives(reach))) not in self._surveys:
             entries = self.source.listing(archives)
-            survey = Survey(self.source, entries, self.spec, self._accepted, self._split)
+            survey = Survey(self.source, entries, self.spec, self._accepted)
             self._surveys[archives] = survey
         self._reach = max(self._reach, reach)
         return self._surveys[archives]

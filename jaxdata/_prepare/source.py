@@ -10,7 +10,7 @@ from typing import Any
 from jaxdata._errors import DataError, MissingError
 from jaxdata._files import scan
 from jaxdata._files.scan import Entry
-from jaxdata._formats import recognize
+from jaxdata._formats import FORMATS, recognize
 from jaxdata._formats.base import Format
 from jaxdata._formats.others import Archive
 
@@ -62,7 +62,9 @@ class Source(contextlib.AbstractContextManager["Source"]):
         self._stack.close()
 
     def _kind(self, entry: Entry) -> Format | None:
-        seen, told = recognize(entry), self._told(entry)
+        if (seen := recognize(entry)) is FORMATS["images"]:
+            return seen
+        told = self._told(entry)
         with contextlib.suppress(DataError):
             if seen and told and seen.has_magic(entry.head()):
                 return seen

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import re
 from collections.abc import Callable, Collection, Sequence
 
@@ -12,12 +13,14 @@ from jaxdata._files.scan import Entry
 from jaxdata._formats import FORMATS
 from jaxdata._formats.base import Arrangement, Options, Surroundings
 from jaxdata._formats.class_lists import is_class_list
+from jaxdata._formats.label_tables import may_be_table
 from jaxdata._formats.others import Foreign
 from jaxdata._prepare.claims import Named, PathReader
 from jaxdata._prepare.plan import SplitPlan
 from jaxdata._prepare.source import Source, disk_files
 
-UNUSED = "is in another edition than the rest, or has no split, class or row in a table"
+UNUSED = "is in another edition than the rest, or its path names no split that is read"
+STRAY_IMAGE = "is an image outside the splits' and classes' folders, or with no row in their table"
 
 
 def options_for(spec: DatasetSpec, edition: Edition) -> Options:
@@ -42,7 +45,7 @@ def _label_of(spec: DatasetSpec) -> Callable[[str], int | None]:
 
 
 class Survey:
-    """`accepted` holds the datasets whose files will do. `split`, if given, is every file's."""
+    """`accepted` holds the datasets whose files will do."""
 
     def __init__(
         self,
@@ -50,18 +53,17 @@ class Survey:
         entries: Sequence[Entry],
         spec: DatasetSpec,
         accepted: Collection[str],
-        split: str | None = None,
     ) -> None:
         self.entries, self._source, self._spec = entries, source, spec
         reader = PathReader(spec)
-        self.split_of = (lambda parts: split) if split else reader.split
+        self.split_of = reader.split
         self.named = {entry: reader.datasets(entry, source.kind(entry)) for entry in entries}
         self._passed = {e: why for e in entries if (why := self._not_its(e, accepted))}
         self.admitted = [entry for entry in entries if entry not in self._passed]
         self._passed |= self._far_from_the_named(self.admitted)
         self.candidates = [e for e in entries if e not in self._passed and not is_class_list(e)]
         unknown = [entry for entry in self.candidates if not source.kind(entry)]
-        self._around = Surroundings(self.split_of, source.splits_in, unknown, bool(split))
+        self._around = Surroundings(self.split_of, source.splits_in, unknown)
         claims = [(e, [c for c in self.candidates if self._takes(e, c)]) for e in spec.editions]
         if not any(own for _, own in claims):  # Then a reader can say what is wrong with a file.
             claims = [(e, list(filter(FORMATS[e.format].might_be, unknown))) for e in spec.editions]
@@ -72,7 +74,11 @@ class Survey:
                 not (FORMATS[each[0].format].seldom_stray or any(map(self.named.get, each[1])))
             )
         )
-        self._arranged = [(e, self._arrange(e, own)) for e, own in claims if own]
+        self._claims = claims
+
+    @functools.cached_property
+    def _arranged(self) -> list[tuple[Edition, Arrangement]]:
+        return [(edition, self._arrange(edition, own)) for edition, own in self._claims if own]
 
     def _not_its(self, entry: Entry, accepted: Collection[str]) -> str | None:
         for pattern, why in self._spec.namesakes.items():
@@ -170,11 +176,13 @@ class Survey:
             return kind.advice
         if self._source.packing(entry):
             return "is an archive that was not needed"
-        if entry in self.claimed:
-            return UNUSED
+        if kind and entry in self.claimed:
+            return STRAY_IMAGE if kind is FORMATS["images"] else UNUSED
         if kind:
             return (
-                f"is in the format {kind.name}, which was not looked for; "
-                f"jaxdata.create(name, source=..., format={kind.name!r}) reads it"
+                f"is a {kind.name} file, which was not looked for; jaxdata.create reads it with "
+                f"format={kind.name!r}, and so does an Edition of that format"
             )
+        if may_be_table(entry):
+            return "is text that holds no pixels, and no labels for images that lack them"
         return "is in no format that jaxdata knows"
