@@ -220,8 +220,8 @@ def _parts(split: _Split, labels: Labels, names: tuple[str, ...]) -> list[Part] 
     classes, labelled = split.classes, bool(split.names)
     if stranger := next((e for e in classes if labelled and classes[e] not in labels), None):
         return DataError(
-            f"{stranger.name} has the class {classes[stranger]!r}, which is none of this dataset's. "
-            "Rename it, or store your own images with jaxdata.create."
+            f"{stranger.name} has the class {classes[stranger]!r}, which is none of this "
+            "dataset's. Rename it, or store your own images with jaxdata.create."
         )
     by_image = {image: labels[name] for image, name in classes.items() if name is not None}
     images = list(classes)
