@@ -267,6 +267,7 @@ def test_row_numbers_are_not_ids_and_label_beats_class(src, table):
         ("sizes.csv", "file,bytes\n1.png,1000\n2.png,2000"),
         ("metadata.csv", "file_name,feature\n1.png,a cat\n2.png,a dog"),
         ("labels.txt", "cat\ndog"),
+        ("blurred.txt", "2.png"),
     ],
 )
 def test_other_files_about_the_images_are_not_their_labels(src, name, text):

@@ -15,7 +15,8 @@ _FIELDS = {
 
 
 def is_class_list(entry: Entry) -> bool:
-    return bool(_NAME.search(naming.spaced(entry.base)))
+    likely = re.search(r"(?i)meta|names", entry.base)  # Quick, as there may be a million files.
+    return bool(likely and _NAME.search(naming.spaced(entry.base)))
 
 
 def read_class_list(entry: Entry) -> dict[str, tuple[str, ...]]:

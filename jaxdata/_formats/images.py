@@ -56,6 +56,12 @@ class _Split:
     def names(self) -> list[str]:
         return sorted({name for name in self.classes.values() if name is not None})
 
+    @property
+    def numbered(self) -> bool:
+        """Whether a table gives it numbers, and not names."""
+        names = self.names
+        return bool(self.table and names and all(map(WHOLE_NUMBER.fullmatch, names)))
+
 
 class Images(Format):
     name = "images"
@@ -73,25 +79,11 @@ class Images(Format):
             _apply_tables(splits, around, options.hints.label_column)
         except DataError as fault:
             return dict.fromkeys(splits, fault)
-        numbered = all(
-            each.table and all(map(WHOLE_NUMBER.fullmatch, each.names))
-            for each in splits.values()
-            if each.names
-        )
+        numbered = all(each.numbered for each in splits.values() if each.names)
         names, labels = _numbered(splits) if numbered else _named(splits, options)
         if options.needs_labels and not labels:  # Then these are some other pictures.
             return {}
-        train = splits.get("train", _Split())
-        untrained = [name for name in names if train.names and name not in train.names]
-        lacking = f"These classes have no {'row' if train.table else 'folder'} in the train split"
-        for each in splits.values():
-            numbers = each.table and each.names and all(map(WHOLE_NUMBER.fullmatch, each.names))
-            if numbers and set(each.names) <= set(untrained):
-                each.fault = DataError(
-                    f"{each.table} has numbers for labels, and the train split has the classes "
-                    f"{some(train.names)}. Use their names in the table."
-                )
-        train.notes += [(lacking, name) for name in untrained]
+        _compare_with_train(splits, names)
         return {split: _parts(each, labels, names) for split, each in splits.items()}
 
     @contextlib.contextmanager
@@ -146,9 +138,8 @@ def _by_folder(
         if meaning := meanings.get(entry.parts[:-1]):
             name = "/".join(meaning.classes[-depth:]) or None
             splits[meaning.split].classes[entry] = name
-            if (other := firsts.setdefault((meaning.split, name), entry)).parts[:-1] != entry.parts[
-                :-1
-            ]:
+            other = firsts.setdefault((meaning.split, name), entry)
+            if other.parts[:-1] != entry.parts[:-1]:
                 splits[meaning.split].fault = DataError(
                     f"{other.name} and {entry.name} lie in two folders for one class. Pass the "
                     "folder of one dataset as source=."
@@ -167,13 +158,14 @@ def _apply_tables(
         named = around.split_of(table.parts)
         scope = {split for split in splits if None in (split, named) or split == named}
         images = [e for e in split_of if split_of[e] in scope] if scope & unlabelled else []
-        listing = label_tables.read_listing(table, images, chosen) if images else None
-        for image, name in listing.labels.items() if listing else ():
-            if listing and split_of[image] in unlabelled:
-                split = split_of[image] or listing.splits[image] or named
-                if (
-                    own := listed.setdefault(split, _Split(listing=listing))
-                ).listing is not listing:
+        if not (images and (listing := label_tables.read_listing(table, images, chosen))):
+            continue
+        for image, name in listing.labels.items():
+            split = listing.splits[image] or named
+            # A bare list of names that is no split's, such as one of bad images, chooses no rows.
+            if split_of[image] in unlabelled and (name is not None or split):
+                own = listed.setdefault(split_of[image] or split, _Split(listing=listing))
+                if own.listing is not listing:
                     raise DataError(
                         f"{own.table} and {table.name} both list the same split's images. Pass "
                         "the images' folder and one table as source=."
@@ -214,6 +206,19 @@ def _named(splits: Mapping[str | None, _Split], options: Options) -> tuple[tuple
             spelt.setdefault(name, name if at is None else train[at])
     labels = {name: label for label, name in enumerate(sorted(set(spelt.values())))}
     return tuple(labels), {name: labels[usual] for name, usual in spelt.items()}
+
+
+def _compare_with_train(splits: Mapping[str | None, _Split], names: Sequence[str]) -> None:
+    train = splits.get("train", _Split())
+    untrained = set(names).difference(train.names or names)
+    lacking = f"These classes have no {'row' if train.table else 'folder'} in the train split"
+    train.notes += [(lacking, name) for name in sorted(untrained)]
+    for each in splits.values():
+        if each.numbered and untrained.issuperset(each.names):
+            each.fault = DataError(
+                f"{each.table} has numbers for labels, and the train split has the classes "
+                f"{some(train.names)}. Use their names in the table."
+            )
 
 
 def _parts(split: _Split, labels: Labels, names: tuple[str, ...]) -> list[Part] | DataError:

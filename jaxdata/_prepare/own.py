@@ -53,7 +53,7 @@ class Told:
         return edition if self.label_base is None else dataclasses.replace(edition, zero_label=None)
 
     def format_of(self, entry: Entry) -> Format | None:
-        if self.format and entry.given and not entry.depth and not FORMATS[self.format].own_levels:
+        if self.format and entry.given and not entry.depth and self.format != "images":
             return FORMATS[self.format]
         return next(filter(None, (told_format(spec, entry) for spec in BUILT_IN.values())), None)
 
@@ -142,18 +142,16 @@ def _is_there(planner: Planner, split: str, plan: SplitPlan) -> bool:
 
 def _catalog_editions(planner: Planner) -> list[Edition]:
     """For each format, the catalog edition that a file's path points to and its content fits."""
-    source, survey, fitting, tried = planner.source, planner.survey(EVERYTHING), {}, set()
-    for entry in survey.candidates:
-        kind = source.kind(entry)
-        for spec in BUILT_IN.values() if kind and not kind.own_levels else ():
-            for edition in spec.editions:
-                if edition.format != kind.name or not edition.is_published or kind.name in fitting:  # type: ignore[union-attr]
-                    continue
-                pointed = spec.name in survey.named[entry] or published_split(edition, entry.base)
-                if pointed and (spec.name, edition.name) not in tried:
-                    tried.add((spec.name, edition.name))
-                    if _fits(source, spec, edition):
-                        fitting[edition.format] = edition
+    source, survey = planner.source, planner.survey(EVERYTHING)
+    fitting: dict[str, Edition] = {}
+    for spec in BUILT_IN.values():
+        for edition in (each for each in spec.editions if each.is_published):
+            pointed = any(
+                spec.name in survey.named[entry] or published_split(edition, entry.base)
+                for entry in survey.by_kind[FORMATS[edition.format]]
+            )
+            if pointed and edition.format not in fitting and _fits(source, spec, edition):
+                fitting[edition.format] = edition
     return list(fitting.values())
 
 
@@ -162,10 +160,11 @@ def _fits(source: Source, spec: DatasetSpec, edition: Edition) -> bool:
     changes = edition.label_base or edition.zero_label or edition.transposed
     alone = DatasetSpec(name=spec.name, splits={}, editions=[edition])
     survey = Planner(source, alone, BUILT_IN).survey(EVERYTHING)
-    with contextlib.suppress(DataError):
-        for plan in filter(None, (survey.find(split)[0] for split in survey.splits()[-1:])):
-            files = [source.entries[name].file for name in plan.parts[0].files]
-            with FORMATS[edition.format].open(files, plan.parts[0], Options(edition)) as table:
-                is_open = table.base_in_doubt or edition.transposed
-                return not changes or (is_open and table.image_shape == spec.image_shape)
+    for split in reversed(survey.splits()):  # The last is the smallest, as a rule.
+        with contextlib.suppress(DataError):
+            if plan := survey.find(split)[0]:
+                files = [source.entries[name].file for name in plan.parts[0].files]
+                with FORMATS[edition.format].open(files, plan.parts[0], Options(edition)) as table:
+                    is_open = table.base_in_doubt or edition.transposed
+                    return not changes or (is_open and table.image_shape == spec.image_shape)
     return all(each.format != edition.format for each in OWN)  # Then only it can name the fault.

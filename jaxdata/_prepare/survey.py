@@ -62,9 +62,15 @@ class Survey:
         self.admitted = [entry for entry in entries if entry not in self._passed]
         self._passed |= self._far_from_the_named(self.admitted)
         self.candidates = [e for e in entries if e not in self._passed and not is_class_list(e)]
-        unknown = [entry for entry in self.candidates if not source.kind(entry)]
+        self.by_kind = collections.defaultdict(list)
+        for entry in self.candidates:
+            self.by_kind[source.kind(entry)].append(entry)
+        unknown = self.by_kind[None]
         self._around = Surroundings(self.split_of, source.splits_in, unknown)
-        claims = [(e, [c for c in self.candidates if self._takes(e, c)]) for e in spec.editions]
+        claims = [
+            (edition, [e for e in self.by_kind[FORMATS[edition.format]] if self._takes(edition, e)])
+            for edition in spec.editions
+        ]
         if not any(own for _, own in claims):  # Then a reader can say what is wrong with a file.
             claims = [(e, list(filter(FORMATS[e.format].might_be, unknown))) for e in spec.editions]
         self.claimed = {entry for _, own in claims for entry in own}
@@ -121,7 +127,9 @@ class Survey:
             )
             return {"train": fault}
         for entry in entries:
-            by_split[self.split_of(entry.parts)].append(entry)
+            by_split[self.split_of(entry.parts[: len(entry.parts) - format.own_levels])].append(
+                entry
+            )
         kept = []
         for own in by_split.values():  # Files that name one dataset beat those that do not.
             exact = [entry for entry in own if len(self.named[entry]) == 1]
