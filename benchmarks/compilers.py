@@ -14,7 +14,7 @@ import numpy as np
 import psutil
 from jax.experimental import topologies
 
-from jaxdata._loader.compiling import Options, compiled
+from jaxdata._loader.compiling import Tuning, compiled
 from jaxdata._loader.on_device import OnDevice
 
 _H100 = {
@@ -73,8 +73,8 @@ def lowered(loader, devices, scan=False, most_steps=1):
         loader._dispatcher.feed,
     )
     if not scan:
-        options = Options(most_steps, math.inf)
-        return compiled(program, type(feed), feed.table_specs(), options).lowered
+        tuning = Tuning(most_steps, math.inf)
+        return compiled(program, type(feed), feed.table_specs(), tuning).lowered
 
     def steps(data, numbers):
         return jax.lax.scan(lambda _, step: (None, data.batch(step)), None, numbers)[1]

@@ -41,7 +41,7 @@ def pinned(program: Program, tables: Tables) -> Program:
     return dataclasses.replace(program, users_code=hashlib.sha256(text.encode()).hexdigest())
 
 
-class Options(NamedTuple):
+class Tuning(NamedTuple):
     most_steps: int  # In one dispatch.
     least_donated: float  # Outputs of this many bytes on a device, or more, are written to donors.
 
@@ -57,7 +57,7 @@ class Compiled:
         new_donors: Once compiled, makes one step's. None if the program takes none.
     """
 
-    def __init__(self, program: Program, feed: type[Feed], tables: Any, options: Options) -> None:
+    def __init__(self, program: Program, feed: type[Feed], tables: Any, tuning: Tuning) -> None:
         placement = program.placement
         batches = jax.jit(functools.partial(feed.batches, program))
 
@@ -75,8 +75,8 @@ class Compiled:
             )
             outputs = jax.tree.leaves(self.element_spec)
             room = sizes_for(placement.mesh.devices.flat[0]).dispatch
-            self.steps = max(1, min(options.most_steps, room // sum(map(shard_bytes, outputs))))
-            donors = [each for each in outputs if is_donor(each, options.least_donated)]
+            self.steps = max(1, min(tuning.most_steps, room // sum(map(shard_bytes, outputs))))
+            donors = [each for each in outputs if is_donor(each, tuning.least_donated)]
             self.lowered = jax.jit(
                 dispatch, out_shardings=placement.sharding, donate_argnums=2, keep_unused=True
             ).lower(tables, feed.input_spec(program, self.steps), [donors] * self.steps)
@@ -94,18 +94,18 @@ class Compiled:
         self.run = self.run or self.lowered.compile()
 
 
-def compiled(program: Program, feed: type[Feed], tables: Tables, options: Options) -> Compiled:
+def compiled(program: Program, feed: type[Feed], tables: Tables, tuning: Tuning) -> Compiled:
     """Traces `program` for tables like these, which raises what is wrong with users' functions."""
     leaves, structure = jax.tree.flatten(tables)
     specs = tuple(
         jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=program.placement.replicated)
         for a in leaves
     )
-    return _compiled(program, feed, structure, specs, options, jax.config.values["jax_enable_x64"])
+    return _compiled(program, feed, structure, specs, tuning, jax.config.values["jax_enable_x64"])
 
 
 @functools.lru_cache(16)  # A sweep over seeds compiles once; a thousand loaders keep no more.
 def _compiled(
-    program: Program, feed: type[Feed], structure: Any, specs: Any, options: Options, x64: bool
+    program: Program, feed: type[Feed], structure: Any, specs: Any, tuning: Tuning, x64: bool
 ) -> Compiled:
-    return Compiled(program, feed, structure.unflatten(specs), options)
+    return Compiled(program, feed, structure.unflatten(specs), tuning)

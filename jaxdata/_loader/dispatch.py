@@ -7,7 +7,7 @@ import jax
 
 from jaxdata._augment.mixing import Batch
 from jaxdata._loader.buffers import Buffers
-from jaxdata._loader.compiling import Options, compiled
+from jaxdata._loader.compiling import Tuning, compiled
 from jaxdata._loader.feeds import Feed
 from jaxdata._loader.prefetch import Prefetcher
 from jaxdata._loader.program import Program
@@ -21,9 +21,9 @@ class Dispatcher:
         # A user's function may take any time to compile or run, and may have side effects.
         if recipe.has_users_steps or recipe.order.steps < _LEAST_EPOCH:
             most_steps = 1
-        options = Options(most_steps, buffers.least_bytes)
+        tuning = Tuning(most_steps, buffers.least_bytes)
         self.feed, self.buffers = feed, buffers
-        self.compiled = compiled(program, type(feed), feed.table_specs(), options)
+        self.compiled = compiled(program, type(feed), feed.table_specs(), tuning)
         with ThreadPoolExecutor(1, "jaxdata-compile") as helper:  # Compiles while rows are read.
             compiling = helper.submit(self.compiled.compile)
             feed.fill()

@@ -60,7 +60,7 @@ class PK:
 
 Sampler = Weighted | PK | npt.ArrayLike | None
 
-Labels = Callable[[str], np.ndarray]  # Gives them, or raises in the name of what needs them.
+LabelsFor = Callable[[str], np.ndarray]  # Gives them, or raises in the name of what needs them.
 
 
 class Schedule(NamedTuple):
@@ -70,7 +70,7 @@ class Schedule(NamedTuple):
 
 
 def schedule(
-    rows: int, labels: Labels, batch: int, sampler: Sampler, shuffle: bool, drop_remainder: bool
+    rows: int, labels: LabelsFor, batch: int, sampler: Sampler, shuffle: bool, drop_remainder: bool
 ) -> Schedule:
     count = (sampler.num_samples if isinstance(sampler, Weighted) else None) or rows
     steps = count // batch if drop_remainder else -(-count // batch)
@@ -95,7 +95,7 @@ def schedule(
     return Schedule(OnePass(rows, batch, steps, shuffle), {}, None)
 
 
-def _bins(sampler: Weighted, rows: int, labels_for: Labels) -> Tables:
+def _bins(sampler: Weighted, rows: int, labels_for: LabelsFor) -> Tables:
     weights = sampler.weights
     if isinstance(weights, str):
         labels = labels_for("Weighted('balanced')")
