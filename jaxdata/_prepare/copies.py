@@ -55,7 +55,10 @@ Copies = CatalogCopies | CreatedCopies
 
 
 def unknown_name(name: str, store: Store) -> ValueError:
-    known = list(dict.fromkeys([*_catalog.CATALOG, *store.names()]))
+    stored = store.names()
+    known = list(dict.fromkeys([*_catalog.CATALOG, *stored]))
+    if not stored and not suggest(name, known):  # Then the slip may be in the bucket's name.
+        store.backend.check_exists()
     return ValueError(
         f"Unknown dataset {name!r}.{suggest(name, known)} The names are {some(known, 30)}; the "
         f"store is {store.backend.url('')}. Files go in source=, and jaxdata.create(name, ...) "
