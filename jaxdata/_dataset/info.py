@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from jaxdata import _catalog
@@ -67,15 +67,15 @@ def info(
     if told != Told():
         raise ValueError("format, split, label_base, label_column and channels go with source= "
                          "and a name of your own, as for create.")  # fmt: skip
-    copies, plan = copies_of(name, Store(data_dir), paths, download=True), None
+    copies = copies_of(name, Store(data_dir), paths, download=True)
+    classes = copies.classes["label"].names if "label" in copies.classes else None
     if isinstance(copies, CatalogCopies):
         facts, plan = _in_source(copies) if paths else (_in_store(copies), None)
-        about: tuple[Any, ...] = copies.spec.image_shape, copies.spec.terms, copies.spec.citation
-    else:
-        facts = {split: _facts(copies, copy) for split, copy in copies.created.copies.items()}
-        about = copies.copy(copies.splits[0]).manifest.fields["image"].layout.shape[1:], None, None
-    classes = copies.classes.get("label")
-    return _info(copies.name, facts, classes and classes.names, plan, *about)
+        spec = copies.spec
+        return _info(spec.name, facts, classes, plan, spec.image_shape, spec.terms, spec.citation)
+    facts = {split: _facts(copies, copy) for split, copy in copies.created.copies.items()}
+    shape = copies.copy(copies.splits[0]).manifest.fields["image"].layout.shape[1:]
+    return _info(copies.name, facts, classes, None, shape)
 
 
 def _is_own(name: object, told: Told, data_dir: Any) -> bool:
@@ -87,13 +87,27 @@ def _is_own(name: object, told: Told, data_dir: Any) -> bool:
 
 
 def _info(
-    name: str, facts: Mapping[str, _Facts], classes: Any, plan: Plan | None, *about: Any
+    name: str,
+    facts: Mapping[str, _Facts],
+    classes: tuple[str, ...] | None,
+    plan: Plan | None,
+    shape: Sequence[int] | None,
+    terms: str | None = None,
+    citation: str | None = None,
 ) -> Info:
-    shape, terms, citation = about
-    edition = ", ".join({each.edition: 0 for each in facts.values() if each.edition}) or None
-    rows, status = ({split: each[at] for split, each in facts.items()} for at in (0, 2))
-    count = len(classes) if classes else None
-    return Info(name, rows, shape, count, classes, edition, terms, citation, status, plan)  # type: ignore[arg-type]
+    assert shape
+    return Info(
+        name=name,
+        splits={split: each.rows for split, each in facts.items()},
+        image_shape=tuple(shape),
+        num_classes=len(classes) if classes else None,
+        class_names=classes,
+        edition=", ".join({each.edition: 0 for each in facts.values() if each.edition}) or None,
+        terms=terms,
+        citation=citation,
+        status={split: each.status for split, each in facts.items()},
+        plan=plan,
+    )
 
 
 def _facts(copies: Copies, copy: Copy) -> _Facts:
@@ -143,4 +157,4 @@ def _of_own_files(name: str, paths: tuple[str, ...], told: Told) -> Info:
             reader = SplitReader(own.source, own.spec, split, plan, numbering)
             facts[split] = _Facts(reader.count(), plan.title, "not stored")
             shape = reader.image_shape
-        return _info(name, facts, numbering.names.get("label"), own.plan, shape, None, None)
+        return _info(name, facts, numbering.names.get("label"), own.plan, shape)

@@ -146,8 +146,10 @@ class CatalogCopies:
         plan = loose.whole(split)
         if plan and (copy := self.store.copy(self.name, split, plan.key(self._reading))):
             return copy
+        if not (copies := self._copies(split)):
+            return None
         there = _ids(disk_files(planner.source.loose))
-        copies = [c for c in self._copies(split) if _ids(c.manifest.origin.files) <= there]
+        copies = [c for c in copies if _ids(c.manifest.origin.files) <= there]
         if copies and not plan:
             candidates = [*loose.claimed, *planner.archives(EVERYTHING)]
             own = (entry for entry in candidates if loose.split_of(entry.parts) in (None, split))
@@ -240,9 +242,9 @@ class CatalogCopies:
     def _default(self, split: str) -> Copy:
         if copy := self.stored(split):
             return copy
-        files = self.spec.splits[split].downloads
-        self._check_store(writable=self._can_fetch(split))  # Before a long download.
-        if self._can_fetch(split):
+        files, can_fetch = self.spec.splits[split].downloads, self._can_fetch(split)
+        self._check_store(writable=can_fetch)  # Before a long download.
+        if can_fetch:
             with self._locked():
                 return self.stored(split) or self._fetch(split)
         off = (

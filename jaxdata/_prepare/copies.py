@@ -10,7 +10,7 @@ from jaxdata._prepare.numbering import Classes
 from jaxdata._prepare.official import Verdict
 from jaxdata._store.copy import Copy
 from jaxdata._store.created import Created, latest
-from jaxdata._store.manifest import NAME
+from jaxdata._store.manifest import NAME, name_as_text
 from jaxdata._store.stats import Stats
 from jaxdata._store.store import Store
 
@@ -57,19 +57,18 @@ Copies = CatalogCopies | CreatedCopies
 def unknown_name(name: str, store: Store) -> ValueError:
     stored = store.names()
     known = list(dict.fromkeys([*_catalog.CATALOG, *stored]))
-    if not stored and not suggest(name, known):  # Then the slip may be in the bucket's name.
+    nearest = suggest(name, known)
+    if not stored and not nearest:  # Then the slip may be in the bucket's name.
         store.backend.check_exists()
     return ValueError(
-        f"Unknown dataset {name!r}.{suggest(name, known)} The names are {some(known, 30)}; the "
+        f"Unknown dataset {name!r}.{nearest} The names are {some(known, 30)}; the "
         f"store is {store.backend.url('')}. Files go in source=, and jaxdata.create(name, ...) "
         "stores data of your own."
     )
 
 
-def copies_of(name: object, store: Store, paths: tuple[str, ...], download: bool) -> Copies:
-    if not isinstance(name, str):
-        raise TypeError(f"A dataset's name must be a string such as 'cifar10'; got {name!r}.")
-    if spec := _catalog.lookup(name):
+def copies_of(name: str, store: Store, paths: tuple[str, ...], download: bool) -> Copies:
+    if spec := _catalog.lookup(name_as_text(name)):
         return CatalogCopies(spec, store, paths, download)
     if (created := latest(store, name) if NAME.fullmatch(name) else None) is None:
         raise unknown_name(name, store)

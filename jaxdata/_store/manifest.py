@@ -24,10 +24,14 @@ FOLDER = re.compile(rf"({KEY.pattern})\.[0-9a-f]{{12}}")
 DTYPES = ("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "float16", "float32")
 
 
-def check_name(name: object) -> str:
+def name_as_text(name: object) -> str:
     if not isinstance(name, str):
         raise TypeError(f"A dataset's name must be a string such as 'cifar10'; got {name!r}.")
-    if not NAME.fullmatch(name):
+    return name
+
+
+def check_name(name: str) -> str:
+    if not NAME.fullmatch(name_as_text(name)):
         raise ValueError(
             f"The name {name!r} must be up to 60 letters, digits, '_', '-' or '.', and start with "
             "a letter or digit."
