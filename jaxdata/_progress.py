@@ -1,9 +1,17 @@
-"""The progress bar for downloading and converting."""
+"""The progress bar for downloading and converting, and the lines that end such work."""
 
+import contextlib
+import contextvars
+import sys
 import threading
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, TextIO
 
 import tqdm
+
+from jaxdata._errors import printable
+
+_stream = contextvars.ContextVar[TextIO | None]("stream", default=None)
 
 
 class _Bar(tqdm.tqdm):
@@ -16,3 +24,17 @@ def progress(description: str, total: int | None, unit: str, **options: Any) -> 
     return _Bar(
         desc=description, total=total, unit=unit, unit_scale=True, mininterval=0.5, **options
     )
+
+
+def say(text: str) -> None:
+    """Tells the user what has been done: by default, on the same stream as the progress bars."""
+    print(printable(text, lines=True), file=_stream.get() or sys.stderr)
+
+
+@contextlib.contextmanager
+def saying_to(stream: TextIO) -> Iterator[None]:
+    token = _stream.set(stream)
+    try:
+        yield
+    finally:
+        _stream.reset(token)

@@ -1,5 +1,6 @@
 """Eight CPU devices, a store of its own for each test, and no way out to the network."""
 
+import dataclasses
 import os
 from pathlib import Path
 
@@ -66,6 +67,18 @@ def own_catalog():
     yield
     CATALOG.clear()
     CATALOG.update(before)
+
+
+@pytest.fixture
+def published_rows(own_catalog):
+    """Has the catalog take a few generated rows for a dataset's published splits."""
+
+    def publish(name, **rows):
+        spec = CATALOG[name]
+        splits = {split: jaxdata.SplitSpec(count) for split, count in rows.items()}
+        CATALOG[name] = dataclasses.replace(spec, splits=spec.splits | splits)
+
+    return publish
 
 
 def _outside(variable, what):

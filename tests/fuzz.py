@@ -28,9 +28,10 @@ import writers as w
 with instrumented:
     import jaxdata
     from jaxdata._dataset import splits
+    from jaxdata._discovery import shards, tables
     from jaxdata._files.file import File
     from jaxdata._files.scan import Entry
-    from jaxdata._formats import FORMATS, base, examples, idx, label_tables, tfrecord
+    from jaxdata._formats import FORMATS, base, examples, idx
     from jaxdata._store import manifest
 
 
@@ -58,13 +59,13 @@ def _example(data):
 
 def _webdataset(data):
     entry = Entry(_file(data), ("00.tar",), "")
-    FORMATS["webdataset"].is_packed_so(entry, (entry,))
+    shards.is_webdataset(entry, (entry,))
     return _format("webdataset", data)
 
 
 def _label_table(data):
     table, *images = (Entry(_file(data), (name,), "") for name in ("labels.csv", "1.png", "b.png"))
-    return label_tables.read_listing(table, images, None)
+    return tables.read_table(table, tables.ImageIndex(images))
 
 
 def _manifest(data):
@@ -95,7 +96,7 @@ TARGETS = {
     "stl": functools.partial(_format, "stl_binary", shape=(2, 2, 3)),
     "tfrecord": functools.partial(_format, "tfrecord"),
     "example": _example,
-    "tfds": lambda data: tfrecord.read_folder({"dataset_info.json": _file(data)}),
+    "tfds": lambda data: shards.describe_tfds({"dataset_info.json": _file(data)}),
     "arrow": functools.partial(_format, "arrow"),
     "webdataset": _webdataset,
     "labels": _label_table,

@@ -3,7 +3,9 @@
 import contextlib
 import hashlib
 import http.server
+import io
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -27,6 +29,14 @@ def assert_rows(data, images, labels):
     fields = data.read()
     np.testing.assert_array_equal(fields["image"], images, strict=True)
     np.testing.assert_array_equal(fields["label"], np.asarray(labels, np.int32), strict=True)
+
+
+@contextlib.contextmanager
+def says(pattern):
+    """Checks what the block prints on standard error."""
+    with contextlib.redirect_stderr(printed := io.StringIO()):
+        yield
+    assert re.search(pattern, printed.getvalue()), printed.getvalue()
 
 
 def joined(batches):

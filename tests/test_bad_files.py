@@ -120,7 +120,7 @@ CASES = {
     "scaled": (
         "imagenet32",
         "scaled or normalized",
-        lambda src: _npz(src, np.ones(5), COLOUR[0] / 255),
+        lambda src: _npz(src, np.ones(5), COLOUR[0] / 127.5 - 1),
     ),
     "other size": ("imagenet16", r"shape \(32, 32, 3\)", lambda src: _npz(src, np.ones(5))),
 }

@@ -8,7 +8,7 @@ import pickle
 import numpy as np
 import pytest
 import writers as w
-from helpers import Quiet, assert_rows, files_in, run, serving, sha256, snapshot
+from helpers import Quiet, assert_rows, files_in, run, says, serving, sha256, snapshot
 
 import jaxdata
 from jaxdata import DatasetSpec, Download, Edition, SplitSpec
@@ -136,13 +136,12 @@ def test_a_row_count_alone_is_not_official(src, monkeypatch):
         assert jaxdata.info("kmnist", source=source).status["train"] == "has the right size"
     monkeypatch.delenv("JAXDATA_OFFLINE")
     monkeypatch.setenv("JAXDATA_MIRROR", "http://127.0.0.1:1")
-    with pytest.warns(UserWarning, match="has the right size, but is not verified"):
-        jaxdata.dataset("kmnist")
+    assert not jaxdata.dataset("kmnist").official  # No download replaces it.
 
 
 def test_cifar100_sorted_by_class_is_not_official(src, capsys):
     images, labels = np.zeros((10000, 32, 32, 3), "u1"), np.arange(10000) // 100
-    with pytest.warns(UserWarning, match="its labels or their order differ"):
+    with says("its labels or their order differ"):
         path = w.cifar_binary(src / "a/test.bin", images, labels // 5, labels)
         assert not jaxdata.dataset("cifar100", "test", source=path).official
     labels[:5] = 49, 33, 72, 51, 71

@@ -1,17 +1,16 @@
 """A class keeps its images, however files and users list or spell the classes."""
 
-import contextlib
 import pickle
 import unicodedata
 
 import numpy as np
 import pytest
 import writers as w
-from helpers import assert_rows
+from helpers import assert_rows, says
 
 import jaxdata
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.*differs from the official")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 SHADES = {"cat": 10, "dog": 20, "emu": 30}
 
@@ -50,31 +49,26 @@ def test_class_names_number_the_classes_that_they_name(src, edition, names, labe
 
 
 @pytest.mark.parametrize(
-    ("names", "pairs"),
-    [(["chat", "dog", "émeu"], "cat → chat, emu → émeu"), ("xyz", "cat → x, dog → y, emu → z")],
+    "names", [["chat", "dog", "émeu"], ["x", "y", "z"], ["hound", "cat", "emu"]]
 )
-def test_other_names_rename_the_classes_and_show_the_pairs(src, names, pairs):
+def test_other_names_are_refused_and_a_dict_renames(src, names):
     _folders(src)
-    with pytest.warns(UserWarning, match=pairs):
-        data = jaxdata.create("mine", source=src, class_names=list(names))
+    with pytest.raises(jaxdata.DataError, match=r"not among those of class_names.*pass a dict"):
+        jaxdata.create("mine", source=src, class_names=names)
+    data = jaxdata.create("mine", source=src, class_names=dict(zip(SHADES, names, strict=True)))
     assert_rows(data, _images(SHADES), [0, 1, 2])
     assert data.class_names == tuple(names)
 
 
-def test_class_names_that_half_agree_are_refused(src):
+def test_a_dict_may_rename_some_classes_but_each_key_must_be_one(src):
     _folders(src)
-    with pytest.raises(jaxdata.DataError, match="'cat' as class 0, which is class 1"):
-        jaxdata.create("mine", source=src, class_names=["hound", "cat", "emu"])
-
-
-def test_renaming_needs_files_that_agree(src):
-    _parquet(src / "train.parquet", ["dog", "emu"])
-    _parquet(src / "test.parquet", ["cat", "dog", "emu"])
-    with (
-        pytest.warns(UserWarning, match="dog → x, emu → y"),
-        pytest.raises(jaxdata.DataError, match="'dog' as class 1, which is class 0"),
-    ):
-        jaxdata.create("mine", source=src, class_names=["x", "y", "z"])
+    assert jaxdata.create("a", source=src, class_names={"dog": "ant"}).class_names == (
+        "cat",
+        "ant",
+        "emu",
+    )
+    with pytest.raises(jaxdata.DataError, match="renames dgo, and the files have no such class"):
+        jaxdata.create("b", source=src, class_names={"dgo": "ant"})
 
 
 @pytest.mark.parametrize(
@@ -108,7 +102,7 @@ def test_numbered_folders_take_the_name_of_their_number(src, numbers):
 
 
 def test_folders_numbered_from_one_are_not_named_in_string_order(src):
-    with pytest.raises(jaxdata.DataError, match="Number them from 0"):
+    with pytest.raises(jaxdata.DataError, match="pass a dict"):
         _numbered(src, range(1, 13))
 
 
@@ -124,16 +118,20 @@ def test_files_may_list_their_classes_in_different_orders(src, renamed):
     _parquet(src / "train-00000-of-00002.parquet", ["cat", "dog", "emu"])
     _parquet(src / "train-00001-of-00002.parquet", ["emu", "cat"])
     _parquet(src / "test.parquet", ["dog", "emu", "cat"])
-    with pytest.warns(UserWarning, match="renamed") if renamed else contextlib.nullcontext():
-        jaxdata.create("mine", source=src, class_names=renamed)
+    jaxdata.create(
+        "mine", source=src, class_names=renamed and dict(zip(SHADES, renamed, strict=True))
+    )
     assert _shades() == _shades("test") == list(zip(renamed or SHADES, (10, 20, 30), strict=True))
 
 
-def test_a_later_file_may_add_a_class(src):
+def test_a_class_that_only_a_later_split_has_needs_class_names(src):
     _parquet(src / "train.parquet", ["dog", "cat"])
     _parquet(src / "test.parquet", ["emu", "dog"])
-    with pytest.warns(UserWarning, match="before it lack: emu"):
-        assert jaxdata.create("mine", source=src).class_names == ("dog", "cat", "emu")
+    with pytest.raises(
+        jaxdata.DataError, match="emu, which are not among those of the train split"
+    ):
+        jaxdata.create("mine", source=src)
+    jaxdata.create("mine", source=src, class_names=["dog", "cat", "emu"])
     assert _shades("test") == [("dog", 20), ("emu", 30)]
 
 
@@ -156,20 +154,19 @@ def test_splits_may_spell_a_folder_differently(src):
 def test_signs_tell_classes_apart_and_one_that_train_lacks_is_named(src):
     _folders(src / "train", ["-1", "1.5", "C++"])
     _folders(src / "test", ["1", "15", "C"])
-    with pytest.warns(UserWarning, match="no folder in the train split: 1, 15, C"):
-        assert jaxdata.create("mine", source=src).num_classes == 6
+    with pytest.raises(jaxdata.DataError, match="classes 1, 15, C, which are not among"):
+        jaxdata.create("mine", source=src)
 
 
-def test_a_file_in_a_class_folder_is_stored_or_named(src):
+def test_an_image_is_told_by_its_content(src):
     for name in ("a.png", "b.JFIF", "c", "Thumbs.db"):
         w.save(src / "cat" / name, w.png(_images(["cat"])[0]))
-    with pytest.warns(UserWarning, match=r"not stored: \S+cat.c\. An image's name"):
-        assert len(jaxdata.create("mine", source=src)) == 2
+    assert len(jaxdata.create("mine", source=src)) == 3
 
 
 @pytest.mark.parametrize("title", ["Label", "class", "category_id", "fine_label"])
 def test_a_parquet_column_is_stored_or_named(src, title):
-    columns = {"id": [4, 5, 6], "y": [7, 8, 9], "target": list("abc"), title: [2, 0, 1]}
+    columns = {"id": [4, 5, 6], "y": [7, 8, 9], "url": list("abc"), title: [2, 0, 1]}
     w.hub_parquet(src / "train.parquet", _images(SHADES), "Image", **columns)
-    with pytest.warns(UserWarning, match="also holds y, target, which"):
+    with says("Not stored: y, url"):
         assert_rows(jaxdata.create("mine", source=src), _images(SHADES), [2, 0, 1])

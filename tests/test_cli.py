@@ -54,7 +54,7 @@ def test_info_shows_the_plan_that_create_carries_out(cli, src):
     options = "--source", src, "--label-base", 1, "--label-column", "kind", "--split", "val"
     printed = cli("info", "mine", *options)
     assert re.search(
-        r"val: npz .*labels from 1: \S+rows.npz\nleft out: \S+notes.md: it is", printed
+        r"val: npz .*labels from 1 in .*rows.npz\nleft out: \S+notes.md is text", printed
     )
     plan = json.loads(cli("info", "mine", *options, "--json"))["plan"]
     assert plan["splits"]["val"]["files"] == [str(src / "rows.npz")]

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.parquet
 import pytest
 import writers as w
-from helpers import assert_rows, files_in, sha256
+from helpers import assert_rows, files_in, says, sha256
 
 import jaxdata
 from jaxdata import DataError, SplitSpec
@@ -22,7 +22,7 @@ GREY = w.rows(4, (28, 28, 1), 10)
 @pytest.mark.slow
 def test_the_folder_that_tfds_wrote(more_samples):
     root = more_samples / "tensorflow_datasets"
-    with pytest.warns(UserWarning, match="TensorFlow Datasets has shuffled|order differ"):
+    with says("TensorFlow Datasets has shuffled"):
         data = jaxdata.dataset("mnist", "test", source=root)
     assert sha256(data.read()["image"]).startswith("a85d8dffc6063fb89dcbc2122651701e")
     assert data.labels[:10].tolist() == [2, 0, 4, 8, 7, 6, 0, 6, 3, 1] and not data.official
@@ -46,7 +46,7 @@ def test_imagenet_resized_gets_our_labels_in_whatever_order_it_lists_them(src, m
     labels = [wnids.index(each) for each in ("n02119789", "n01440764", "n02100735", "n02119789")]
     c.tfds(src, "imagenet_resized/8x8", {"validation": (images, labels)}, wnids)
     c.tfds(src, "imagenet_resized/16x16", {"validation": ROWS}, wnids)
-    with pytest.warns(UserWarning, match="TensorFlow Datasets has shuffled its rows"):
+    with says("TensorFlow Datasets has shuffled its rows"):
         data = jaxdata.dataset("imagenet8", "test", source=src)
     assert_rows(data, images, [0, 448, 1, 0])
     assert data.read()["sorted_label"][:2].tolist() == [278, 0] and not data.official
@@ -84,7 +84,7 @@ def test_bare_records_ask_where_imagenets_labels_start(src):
     path = w.save(src / "train-00000-of-00001.gz", c.framed(*map(c.example, keys)))
     with pytest.raises(DataError, match="label_base=1"):
         jaxdata.create("mine", source=path)
-    with pytest.warns(UserWarning, match="also holds x"):
+    with says("Not stored: x"):
         assert_rows(jaxdata.create("mine", source=src, label_base=1), *ROWS)
 
 
@@ -100,7 +100,7 @@ def _flip(at):
         ("*00001-of*", lambda data: data[:-1], "cut short"),
         ("*00001-of*", lambda data: data[: len(data) // 2], "has 1 records, and TFDS wrote 2"),
         ("*00001-of*", lambda data: c.framed(b"\x0a\x7f"), "not a tf.train.Example"),
-        ("*00001-of*", lambda data: c.framed(c.example({"image": FILES[0]})), "no single integer"),
+        ("*00001-of*", lambda data: c.framed(c.example({"image": FILES[0]})), "no single number"),
         (
             "*00000-of*",
             lambda data: c.framed(c.example({"text": b""})),
@@ -128,8 +128,7 @@ def test_hugging_faces_cache_and_saved_folders(src, layout, new):
         path = src / layout.format(f"{number:05}-of-00002")
         c.arrow(path, FILES[rows], LABELS[rows], "cab", new)
     c.arrow(path.with_name("cache-1a_00000_of_00002.arrow"), FILES[:1], [0])
-    with pytest.warns(UserWarning, match="not stored: .*cache-1a"):
-        data = jaxdata.create("mine", source=src)
+    data = jaxdata.create("mine", source=src)
     assert_rows(data, *ROWS)
     assert data.class_names == ("c", "a", "b")
 
@@ -177,7 +176,7 @@ def test_webdataset_labels_in_json_or_nowhere(src):
     path = w.archive(src / "a/00000.tar", members)
     assert_rows(jaxdata.create("a", source=path), *ROWS)
     assert_rows(jaxdata.create("b", source=path, label_column="age"), IMAGES, range(5))
-    with pytest.raises(DataError, match="hold json, png, label, age"):
+    with pytest.raises(DataError, match="holds json, label, age"):
         jaxdata.create("c", source=path, label_column="kind")
     w.archive(src / "b/shard-0.tar", {"a.png": FILES[0]})
     assert jaxdata.create("d", source=src / "b", format="webdataset").labels is None
@@ -205,7 +204,7 @@ def test_a_first_row_without_a_label_does_not_hide_the_others(src):
     members = {"a.png": FILES[0], "a.txt": b"A cat", "b.png": FILES[1], "b.cls": b"1"}
     with pytest.raises(DataError, match="/a has 'nothing' for its label"):
         jaxdata.create("mine", source=w.archive(src / "00.tar", members))
-    with pytest.warns(UserWarning, match=r"txt files are not stored: .*00\.tar"):
+    with says("Not stored: txt"):
         path = w.archive(src / "00.tar", members | {"a.cls": b"\xef\xbb\xbf2\r\n"})
         assert_rows(jaxdata.create("mine", source=path), IMAGES[:2], [2, 1])
 
@@ -227,7 +226,6 @@ def _described(*rows):
     return {f"im{n}.{e}": data for n in rows for e, data in (("png", FILES[n]), ("json", b"{}"))}
 
 
-@pytest.mark.filterwarnings("ignore:These files are not stored")
 @pytest.mark.parametrize("home", ["labels.csv", "labels.csv.zip", "photos-2023.tar"])
 def test_a_table_labels_a_numbered_tar_of_described_images(src, home):
     table = {"labels.csv": b"id,label\nim0,cat\nim1,dog\nim2,cat\n"}
@@ -239,7 +237,6 @@ def test_a_table_labels_a_numbered_tar_of_described_images(src, home):
     assert_rows(jaxdata.create("mine", source=src), IMAGES[:3], [0, 1, 0])
 
 
-@pytest.mark.filterwarnings("ignore:These files are not stored")
 @pytest.mark.parametrize("names", [("n01440764", "n01443537"), ("cats-00", "dogs-00")])
 def test_numbered_tars_of_described_images_may_be_classes(src, names):
     for row, name in enumerate(names):
@@ -255,13 +252,15 @@ def test_the_parquet_that_describes_a_shard_is_left_out(src):
         facts = pyarrow.table({"url": ["a"], "width": [4], "height": [3]})
         pyarrow.parquet.write_table(facts, src / f"0000{row}.parquet")
     w.save(src / "README.txt", b"Two shards.")
-    with pytest.warns(UserWarning, match="not stored"):
+    with says("no classes"):
         data = jaxdata.create("mine", source=src)
         np.testing.assert_array_equal(data.read()["image"], IMAGES[:2])
         assert data.labels is None
         for row in range(2):
             w.hub_parquet(src / f"0000{row}.parquet", IMAGES[:1], label=[row])
-        assert_rows(jaxdata.create("embedded", source=src), IMAGES[[0, 0]], [0, 1])
+    with pytest.raises(jaxdata.DataError, match="format='parquet' or 'webdataset'"):
+        jaxdata.create("embedded", source=src)
+    assert_rows(jaxdata.create("embedded", source=src, format="parquet"), IMAGES[[0, 0]], [0, 1])
 
 
 def test_an_imagefolder_cache_points_to_its_images(src):

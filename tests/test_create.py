@@ -42,7 +42,7 @@ def test_fields_are_narrowed_and_reach_the_batch_untouched():
         ({"label": [0, 1, -1, 0]}, ValueError, "count from 0"),
         ({"label": np.eye(4, dtype=int)}, ValueError, "one integer per row"),
         ({"label": np.ones(4)}, TypeError, "integers"),
-        ({"image": IMAGE / 255}, TypeError, "uint8"),
+        ({"image": IMAGE.astype("i4")}, TypeError, "uint8"),
         ({"image": [IMAGE[0], IMAGE[1, :1]]}, ValueError, "'image' differ in shape"),
         ({"image": IMAGE[0]}, ValueError, r"\[N, H, W\]"),
         ({"image": IMAGE[:0]}, jaxdata.DataError, "no rows"),
@@ -119,7 +119,9 @@ def test_the_same_content_again_succeeds_and_other_content_needs_overwrite(store
         with pytest.raises(jaxdata.DataError, match="overwrite=True"):
             jaxdata.create("mine", splits, class_names=names)
     assert before == {path: time for path, time in snapshot(store).items() if path.is_file()}
-    jaxdata.create("mine", {"other": {"image": IMAGE}}, overwrite=True)
+    with pytest.raises(jaxdata.DataError, match=r"lacks its splits train.*drop_splits=True"):
+        jaxdata.create("mine", {"other": {"image": IMAGE}}, overwrite=True)
+    jaxdata.create("mine", {"other": {"image": IMAGE}}, overwrite=True, drop_splits=True)
     assert jaxdata.info("mine").splits == {"other": 4}
     assert sorted(path.name for path in (store / "mine").iterdir()) == [
         "created.00000002.json",
@@ -150,12 +152,10 @@ def test_blocks_may_reuse_a_buffer_and_read_other_datasets():
     )
 
 
-@pytest.mark.parametrize(
-    ("shape", "advice"), [((2, 3, 8, 8), "moveaxis"), ((8, 8, 3), r"image\[None\]")]
-)
-def test_a_shape_that_is_likely_a_slip_is_pointed_out(shape, advice):
-    with pytest.warns(UserWarning, match=advice):
-        assert len(_create(image=np.zeros(shape, "u1"))) == shape[0]
+def test_one_colour_image_is_not_taken_for_narrow_grey_ones():
+    with pytest.raises(ValueError, match=r"image\[None\].*image\[\.\.\., None\]"):
+        _create(image=np.zeros((8, 8, 3), "u1"))
+    assert len(_create(image=np.zeros((8, 8, 3), "u1")[..., None])) == 8
 
 
 def test_views_are_stored_as_splits_with_their_fields_and_class_names(monkeypatch):

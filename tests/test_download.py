@@ -190,7 +190,8 @@ def test_a_download_is_preferred_to_an_unofficial_copy(site, tmp_path):
     jaxdata.dataset(
         "cifar100", source=w.cifar_binary(tmp_path / "train.bin", ROWS[0][:2], [0, 0], [0, 0])
     )
-    assert len(jaxdata.dataset("cifar100", download=False)) == 2
+    with pytest.raises(jaxdata.DataError, match="not served under the bare name"):
+        jaxdata.dataset("cifar100", download=False)
     assert (
         len(jaxdata.dataset("cifar100")) == len(jaxdata.dataset("cifar100", download=False)) == 100
     )

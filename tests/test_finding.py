@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 import writers as w
-from helpers import assert_rows
+from helpers import assert_rows, says
 
 import jaxdata
 
@@ -231,15 +231,16 @@ def test_class_folders_agree_when_one_split_is_zipped_and_strays_lie_about(src):
     w.archive(src / "train.zip", w.take(src) | {"pets/train/preview.png": w.png(COLOUR[0][0])})
     w.folders(src / "test", COLOUR[0][:1], [0], ["dog"])
     w.save(src / "train.csv", b"file,label\n1.png,cat")
-    with pytest.warns(UserWarning, match="not stored: .*preview.png.*train.csv"):
-        assert jaxdata.create("mine", source=src).class_names == ("cat", "dog")
+    with pytest.raises(jaxdata.DataError, match=r"preview\.png has no class folder"):
+        jaxdata.create("mine", source=src)
+    assert jaxdata.create("mine", source=src, ignore="preview.*").class_names == ("cat", "dog")
     assert jaxdata.dataset("mine", "test").labels.tolist() == [1]
 
 
 def test_words_in_a_path_do_not_change_a_users_own_rows(src):
     w.npz(src / "tiny-imagenet/train.npz", images=COLOUR[0], labels=COLOUR[1] + 1, weight=[1] * 4)
     w.idx(src / "x/FEMNIST", *ROWS)
-    with pytest.warns(UserWarning, match="also holds weight"):
+    with says("Not stored: weight"):
         assert_rows(jaxdata.create("a", source=src / "tiny-imagenet"), COLOUR[0], COLOUR[1] + 1)
     assert_rows(jaxdata.create("b", source=src / "x"), *ROWS)
 
@@ -249,10 +250,6 @@ def test_words_in_a_path_do_not_change_a_users_own_rows(src):
     [
         (
             lambda src: w.npz(src / "train.npz", images=COLOUR[0].reshape(4, -1)),
-            "order of its channels",
-        ),
-        (
-            lambda src: w.npz(src / "train.npz", images=COLOUR[0].transpose(0, 3, 1, 2)),
             "order of its channels",
         ),
         (

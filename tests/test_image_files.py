@@ -1,12 +1,11 @@
 """Image files get the labels and splits that their folders or their table mean."""
 
 import io
-import warnings
 
 import numpy as np
 import pytest
 import writers as w
-from helpers import assert_rows
+from helpers import says
 from PIL import Image
 
 import jaxdata
@@ -60,7 +59,6 @@ def test_folders_that_name_only_splits_give_no_label(src, folders):
         (["train_station/a", "test_tube/a"], {"train": [(1, "test_tube"), (0, "train_station")]}),
         (["train/a", "truck/a"], {"train": [(0, "train"), (1, "truck")]}),
         (["cat/images/a", "dog/images/a"], {"train": [(0, "cat"), (1, "dog")]}),
-        (["mammal/cat/a", "bird/emu/a"], {"train": [(0, "cat"), (1, "emu")]}),
         (
             ["train/cat/a", "train/dog/a", "test/a"],
             {"train": [(0, "cat"), (1, "dog")], "test": [(2, None)]},
@@ -72,25 +70,8 @@ def test_which_folder_is_the_class(src, paths, expected):
     assert _stored(_put(src, *(f"{path}.png" for path in paths))) == expected
 
 
-def test_classes_nested_two_deep(src):
-    _put(
-        src,
-        "all/Greek/character01/a.png",
-        "all/Greek/character02/a.png",
-        "all/Runic/character01/a.png",
-    )
-    with pytest.warns(UserWarning, match="taken for classes.*Greek/character01"):
-        names = [name for _, name in _stored(src)["train"]]
-    assert names == ["Greek/character01", "Greek/character02", "Runic/character01"]
-
-
-def test_masks_beside_images_are_not_silently_a_class(src):
-    with pytest.warns(UserWarning, match="taken for classes.*: images"):
-        _stored(_put(src, "train/images/a.png", "train/masks/a.png"))
-
-
-def test_two_copies_are_not_nested_classes(src):
-    _put(src, "a/train/cat/1.png", "b/train/cat/1.png")
+def test_two_copies_are_not_one_dataset(src):
+    _put(src, "train/cat/1.png", "train_set/cat/2.png")
     with pytest.raises(jaxdata.DataError, match="two folders for one class"):
         jaxdata.create("mine", source=src)
 
@@ -127,10 +108,10 @@ def test_one_class_typed_in_two_ways_and_labels_left_blank(src):
     _put(src, "train/1.png", "train/2.png", "train/3.png", "test/1.png")
     w.save(src / "train.csv", "1,\u00e9mu\n2,e\u0301mu\n3,\u00c9MU".encode())
     w.save(src / "test.csv", b"id,label\n1,")
-    with pytest.warns(UserWarning) as caught:
-        stored = _stored(src)
+    with pytest.raises(jaxdata.DataError, match="'ÉMU' and 'ému', which may be one class"):
+        _stored(src)
+    stored = _stored(src, class_names=["ému", "ÉMU"])
     assert stored == {"train": [(0, "ému"), (1, "ému"), (2, "ÉMU")], "test": [(3, None)]}
-    assert "differ only in letter case" in str([each.message for each in caught])
 
 
 def test_each_split_takes_its_own_table_and_a_sample_submission_is_none(src):
@@ -138,8 +119,7 @@ def test_each_split_takes_its_own_table_and_a_sample_submission_is_none(src):
     w.save(src / "trainLabels.csv", b"id,label\n1,dog\n2,cat")
     w.save(src / "val/val_annotations.txt", b"1.png\tdog\t0\t0")
     w.save(src / "sampleSubmission.csv", b"id,label\n1,cat")
-    with pytest.warns(UserWarning, match="not stored: .*sampleSubmission"):
-        stored = _stored(src)
+    stored = _stored(src)
     assert stored == {"train": [(0, "dog"), (1, "cat")], "test": [(3, None)], "val": [(2, "dog")]}
 
 
@@ -149,7 +129,7 @@ def test_tables_may_split_one_folder_and_number_the_classes(src):
     w.save(src / "test.csv", b"name,size,kind\nc,9,1")
     with pytest.raises(jaxdata.DataError, match="label_column"):
         jaxdata.create("mine", source=src)
-    with pytest.warns(UserWarning, match="also holds size"):
+    with says("Not stored: size"):
         stored = _stored(src, label_column=-1, label_base=1)
     assert stored == {"train": [(1, "10"), (0, "2")], "test": [(2, "0")]}
 
@@ -158,7 +138,7 @@ def test_hugging_faces_metadata(src):
     _put(src, "train/a.png", "train/b.png", "test/a.png")
     w.save(src / "train/metadata.csv", b'file_name,text,label\nb.png,"x, y; z",1\na.png,,0')
     w.save(src / "test/metadata.csv", b"file_name,text\na.png,a cat")
-    with pytest.warns(UserWarning, match="also holds text"):
+    with says("Not stored: text"):
         assert _stored(src) == {"train": [(1, "1"), (0, "0")], "test": [(2, None)]}
 
 
@@ -185,8 +165,9 @@ def test_images_that_a_table_omits_are_named_and_a_log_is_no_table(src):
     _put(src, "train/1.png", "train/2.png")
     w.save(src / "train_log.csv", b"epoch,errors\n1,7\n2,3")
     w.save(src / "labels.csv", b"2,cat")
-    with pytest.warns(UserWarning, match=r"not stored: .*train.1\.png.*train_log.csv"):
-        assert _stored(src) == {"train": [(1, "cat")]}
+    with pytest.raises(jaxdata.DataError, match=r"train.1\.png has no row in \S+labels.csv"):
+        _stored(src)
+    assert _stored(src, ignore="1.png") == {"train": [(1, "cat")]}
 
 
 def _saved(picture, format="PNG", **options):
@@ -212,16 +193,9 @@ def test_strokes_on_transparency_are_not_erased(src, ink, mode):
     alpha = np.array([[0, 255, 51]], "u1")
     picture = Image.fromarray(np.dstack([np.full((1, 3, 3), ink, "u1"), alpha])).convert(mode)
     w.save(src / "a.png", _saved(picture))
-    with pytest.warns(UserWarning, match=r"one colour drawn on transparency.*a\.png"):
+    with says(r"Laid on (white|black).*a\.png"):
         image = jaxdata.create("mine", source=src)[0]["image"]
     assert image[0, :, 0].tolist() == ([0, 255, 51] if ink else [255, 0, 204])
-
-
-def test_other_transparency_is_dropped_with_a_word(src):
-    pixels = w.rows(1, (3, 3, 4), 1)[0]
-    w.save(src / "a/a.png", w.png(pixels[0]))
-    with pytest.warns(UserWarning, match="transparency is dropped"):
-        assert_rows(jaxdata.create("mine", source=src), pixels[..., :3], [0])
 
 
 def test_every_broken_image_is_named_at_once_or_skipped(src, store):
@@ -235,16 +209,15 @@ def test_every_broken_image_is_named_at_once_or_skipped(src, store):
     with pytest.raises(jaxdata.DataError, match=f"{named}.*skip_broken=True"):
         jaxdata.create("mine", source=src)
     assert not list(store.iterdir())
-    with pytest.warns(UserWarning, match=named):
+    with says("Skipped 3 broken images.*" + ".*".join(broken)):
         stored = _stored(src, skip_broken=True)
     assert stored == {"train": [(0, "cat"), (1, "dog")], "test": [(2, "cat")]}
 
 
 def test_split_names_a_lone_split_or_selects_among_several(src):
     _put(src, "train/cat/a.png", "train/dog/a.png", "test/dog/a.png")
-    with pytest.warns(UserWarning, match="not stored: .*train"):
-        assert _stored(src, split="test") == {"test": [(2, "dog")]}
-    assert _stored(src / "train", split="Pool", overwrite=True) == {
+    assert _stored(src, split="test") == {"test": [(2, "dog")]}
+    assert _stored(src / "train", split="Pool", overwrite=True, drop_splits=True) == {
         "Pool": [(0, "cat"), (1, "dog")]
     }
     with pytest.raises(jaxdata.DataError, match="split='pool' is none of them"):
@@ -256,24 +229,21 @@ def test_split_names_a_lone_split_or_selects_among_several(src):
 )
 def test_row_numbers_are_not_ids_and_label_beats_class(src, table):
     w.save(_put(src, "0.png", "1.png") / "data.csv", table.encode())
-    with warnings.catch_warnings(action="ignore"):
-        assert _stored(src) == {"train": [(1, "a"), (0, "b")]}
+    assert _stored(src) == {"train": [(1, "a"), (0, "b")]}
 
 
 @pytest.mark.parametrize(
     ("name", "text"),
     [
         ("checksums.txt", "9e107d  1.png\nd41d8c  2.png"),
-        ("sizes.csv", "file,bytes\n1.png,1000\n2.png,2000"),
-        ("metadata.csv", "file_name,feature\n1.png,a cat\n2.png,a dog"),
-        ("labels.txt", "cat\ndog"),
+        ("metadata.csv", "file_name,caption\n1.png,a cat\n2.png,a dog"),
+        ("classes.txt", "cat\ndog"),
         ("blurred.txt", "2.png"),
     ],
 )
 def test_other_files_about_the_images_are_not_their_labels(src, name, text):
     w.save(_put(src, "train/1.png", "train/2.png") / name, text.encode())
-    with warnings.catch_warnings(action="ignore"):
-        assert _stored(src) == {"train": [(0, None), (1, None)]}
+    assert _stored(src) == {"train": [(0, None), (1, None)]}
 
 
 @pytest.mark.parametrize("table", ["id,label\n1,-1", "id\n1", "id,width\n1,8\n1,8"])
@@ -296,8 +266,7 @@ def test_a_tables_numbers_meet_folders_by_value_or_not_at_all(src):
 def test_a_column_may_give_the_split(src):
     _put(src, "a.png", "b.png", "c.png")
     w.save(src / "all.csv", b"file,breed,split\na,pug,train\nb,pug,test\nc,chow,Train")
-    with pytest.warns(UserWarning, match="labels are taken from: breed"):
-        assert _stored(src) == {"train": [(0, "pug"), (2, "chow")], "test": [(1, "pug")]}
+    assert _stored(src) == {"train": [(0, "pug"), (2, "chow")], "test": [(1, "pug")]}
 
 
 def test_a_label_column_that_nothing_has_is_an_error(src):

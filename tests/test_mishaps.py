@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import writers as w
-from helpers import files_in, run
+from helpers import files_in, run, says
 from PIL import Image
 
 import jaxdata
@@ -120,7 +120,7 @@ def test_a_write_that_fails_later_gives_the_sizes_too():
 
 def test_names_that_differ_only_in_case(arrays, store, monkeypatch):
     rows = {"image": arrays["image"], "x": arrays["label"], "X": arrays["flag"]}
-    with pytest.warns(UserWarning, match="X, x differ only in letter case"):
+    with says("X, x differ only in letter case"):
         assert np.array_equal(jaxdata.create("both", {"train": rows}).read()["X"], arrays["flag"])
     monkeypatch.setattr(Disk, "url", lambda self, path: os.path.join(self.root, path.lower()))
     with pytest.raises(jaxdata.DataError, match="letter case, which the disk"):

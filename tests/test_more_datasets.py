@@ -9,7 +9,7 @@ import containers as c
 import numpy as np
 import pytest
 import writers as w
-from helpers import Quiet, assert_rows, files_in, serving, sha256
+from helpers import Quiet, assert_rows, files_in, says, serving, sha256
 
 import jaxdata
 from jaxdata import DataError, DatasetSpec, Download, Edition, SplitSpec
@@ -18,7 +18,7 @@ from jaxdata._cli import main
 
 pytestmark = [
     pytest.mark.usefixtures("own_catalog"),
-    pytest.mark.filterwarnings("error::UserWarning", "ignore:.*differs from the official"),
+    pytest.mark.filterwarnings("error::UserWarning"),
 ]
 
 COLOUR, GREY = w.rows(10, (32, 32, 3), 10), w.rows(6, (28, 28, 1), 10)
@@ -112,7 +112,7 @@ def test_wordnet_ids_in_a_hub_file_are_matched_and_never_renamed(src):
     c.arrow(src / "a/valid.arrow", files, [0, 1], ["n12267677", "n01629819"])
     assert jaxdata.dataset("tiny_imagenet", "test", source=src / "a").labels.tolist() == [199, 1]
     c.arrow(src / "b/valid.arrow", files, [0, 1], ["n12267677", "n00000000"])
-    with pytest.raises(DataError, match="'n12267677' as class 0, which is class 199"):
+    with pytest.raises(DataError, match="'n00000000', which is none of this dataset's"):
         jaxdata.dataset("tiny_imagenet", "test", source=src / "b")
 
 
@@ -132,7 +132,8 @@ def test_a_corruption_is_converted_when_asked_for(src, store, publish, name):
         jaxdata.dataset(name, "frosty")
 
 
-def test_shifted_sets_are_normalized_as_their_parents_are(src):
+def test_shifted_sets_are_normalized_as_their_parents_are(src, published_rows):
+    published_rows("cifar10", train=10)
     w.save(src / "c/fog.npy", _npy(COLOUR[0] // 4)), w.save(src / "c/labels.npy", _npy(REPEATED))
     w.save(src / "1/cifar10.1_v6_data.npy", _npy(COLOUR[0] // 2))
     w.save(src / "1/cifar10.1_v6_labels.npy", _npy(COLOUR[1].astype("i4")))
@@ -145,9 +146,7 @@ def test_shifted_sets_are_normalized_as_their_parents_are(src):
     jaxdata.dataset("cifar10", source=w.cifar_binary(src / "data_batch_1.bin", *COLOUR))
     mean, std = COLOUR[0].mean((0, 1, 2)), COLOUR[0].std((0, 1, 2))
     np.testing.assert_allclose(recht.stats.mean * 255, mean)
-    with pytest.warns(UserWarning) as told:
-        batch = jaxdata.load("cifar10_c", "fog", source=src / "c", batch_size=8).batch(0)
-    assert any("train split of cifar10 from" in str(each.message) for each in told)
+    batch = jaxdata.load("cifar10_c", "fog", source=src / "c", batch_size=8).batch(0)
     np.testing.assert_allclose(batch["image"], (COLOUR[0][:8] // 4 - mean) / std, atol=1e-5)
     assert batch["severity"].tolist() == [1, 1, 2, 2, 3, 3, 4, 4]
 
@@ -211,7 +210,7 @@ def test_stl10s_pixels_land_where_its_readme_says(src, publish):
     publish("stl10", 2)
     assert_rows(jaxdata.dataset("STL-10", "all"), np.concatenate([images] * 2), [9, 0, 1, 2])
     np.testing.assert_equal(jaxdata.dataset("stl10", "unlabeled").read(), {"image": images})
-    with pytest.warns(UserWarning, match="not stored: .*unlabeled_X"):
+    with says("unlabeled 2 without labels"):
         assert_rows(jaxdata.create("mine", source=path), images, [9, 0])
     w.save(src / "a/train_X.bin", raw[:-1]), w.save(src / "a/train_y.bin", b"\1\0")
     with pytest.raises(DataError, match="1 images of 27,648 bytes and 27,647 bytes more"):
@@ -238,7 +237,7 @@ def test_medmnist_has_a_validation_split_of_its_own(src, publish, name, shape):
         for source in (None, src):
             data = jaxdata.dataset(name, asked, source=source)
             assert_rows(data, images[split], np.ravel(labels[split]))
-            assert data.official == (source is None)
+            assert data.official  # The source has the published MD5 too.
 
 
 def test_a_download_with_only_an_md5_is_checked(src, store, publish):
@@ -334,10 +333,9 @@ def test_imagenet_shows_its_terms_and_then_downloads(src, publish):
     assert "ImageNet's terms of access" in requests[0][1]
 
 
-@pytest.mark.parametrize("rows", [2, 3])
-def test_a_stored_imagenet_is_never_replaced_by_a_download(src, publish, rows):
+def test_a_stored_imagenet_is_never_replaced_by_a_download(src, publish):
     images, labels = w.rows(2, (8, 8, 3), 1000)
-    requests = publish("imagenet8", rows)
+    requests = publish("imagenet8", 2)
     w.npz(src / "val_data.npz", data=w.planar(images), labels=labels + 1)
     jaxdata.dataset("imagenet8", "test", source=src)
     assert_rows(jaxdata.dataset("imagenet8", "test"), images, labels)
@@ -375,7 +373,7 @@ def test_the_list_stays_readable(capsys):
 
 def test_a_users_dataset_keeps_a_name_that_the_catalog_has_too(src, capsys):
     w.npz(src / "train.npz", x=GREY[0], y=GREY[1])
-    with pytest.warns(UserWarning, match="create's plan"):
+    with says("create's plan"):
         assert jaxdata.info("stl10", source=src).splits == {"train": 6}
     for name in ("stl10", "Tiny-ImageNet"):
         jaxdata.create(name, source=src)

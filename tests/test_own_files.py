@@ -7,11 +7,11 @@ import zipfile
 import numpy as np
 import pytest
 import writers as w
-from helpers import assert_rows
+from helpers import assert_rows, says
 
 import jaxdata
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.*differs from the official")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 GREY, COLOUR = w.rows(12, (28, 28, 1), 10), w.rows(12, (32, 32, 3), 10)
 LABELS = np.array([1, 2, 3])
@@ -95,8 +95,9 @@ def test_format_and_split_say_what_a_file_is(src):
 
 def test_format_chooses_among_editions(src):
     w.idx(src, *GREY), w.npz(src / "train.npz", x=COLOUR[0], y=COLOUR[1])
-    with pytest.warns(UserWarning, match="not stored: .*idx3"):
-        assert_rows(jaxdata.create("mine", source=src, format="NPZ"), *COLOUR)
+    with pytest.raises(jaxdata.DataError, match="format='idx' or 'npz'"):
+        jaxdata.create("mine", source=src)
+    assert_rows(jaxdata.create("mine", source=src, format="NPZ"), *COLOUR)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +107,7 @@ def test_format_chooses_among_editions(src):
         ({"split": "a/b"}, ValueError, "split name"),
         ({"label_base": "1"}, TypeError, "label_base"),
         ({"label_column": 1.5}, TypeError, "label_column"),
-        ({"label_column": "kind"}, jaxdata.DataError, "holds x, y. Pass one of those"),
+        ({"label_column": "kind"}, jaxdata.DataError, "holds y beside its images. Pass one"),
         ({"label_base": 1}, jaxdata.DataError, "label 0, which is out of range"),
         ({"split": "test"}, jaxdata.DataError, "split='test' is none of them"),
         ({"channels": "rgb"}, ValueError, "channels"),
@@ -129,7 +130,7 @@ def test_an_npz_of_several_splits(src, keys):
         for key in keys.format(split=split).split()
     }
     w.npz(src / "rows.npz", version=[2], **arrays)
-    with pytest.warns(UserWarning, match="also holds version,"):
+    with says("Not stored: version"):
         jaxdata.create("mine", source=src)
         assert_rows(jaxdata.dataset("mnist", source=src), *(each[5:] for each in GREY))
     for split, at in rows.items():
@@ -201,12 +202,13 @@ def test_a_csv_with_one_more_column(src, remarks, title):
     titles = ",".join([title, *(f"pixel{at}" for at in range(784)), "Remarks"])
     lines = map(",".join, zip(w.csv_lines(*GREY), remarks * 4, strict=True))
     w.save(src / "train.csv", "\n".join([titles, *lines]).encode())
+    with says("Not stored: Remarks"):
+        assert_rows(jaxdata.create("mine", source=src), *GREY)
+    w.save(src / "train.csv", (src / "train.csv").read_bytes().replace(b"Remarks", b"Writer"))
     if title != "label":
-        with pytest.raises(jaxdata.DataError, match=r"Ziffer, Remarks.*label_column"):
+        with pytest.raises(jaxdata.DataError, match=r"Ziffer, Writer.*label_column"):
             jaxdata.create("mine", source=src)
-    chosen = {} if title == "label" else {"label_column": "ziffer"}
-    with pytest.warns(UserWarning, match="also holds Remarks"):
-        assert_rows(jaxdata.create("mine", source=src, **chosen), *GREY)
+    assert_rows(jaxdata.create("mine", source=src, label_column=title.lower()), *GREY)
 
 
 @pytest.mark.parametrize("column", ["label", 0])
@@ -235,7 +237,7 @@ def test_mldatas_matlab_file_has_an_image_in_each_column(src):
     w.mat(src / "mnist-original.mat", data=GREY[0].reshape(12, -1).T, label=GREY[1][None] * 1.0)
     with pytest.raises(jaxdata.DataError, match=r"mnist-original.mat is a matlab file.*create"):
         jaxdata.dataset("mnist", source=src)
-    assert_rows(jaxdata.create("mine", source=src), *GREY)
+    assert_rows(jaxdata.create("mine", source=src, transposed=False), *GREY)
 
 
 def _torch_zip(path):

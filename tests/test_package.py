@@ -11,11 +11,13 @@ import jaxdata
 PACKAGE = Path(jaxdata.__file__).parent
 LAYERS = [
     {"_backend"},
-    {"_errors", "_fork", "_hash", "_progress"},
+    {"_errors", "_fork", "_hash"},
+    {"_progress"},
     {"_files"},
     {"_formats"},
     {"_catalog"},
     {"_store"},
+    {"_discovery"},
     {"_prepare"},
     {"_dataset"},
     {"_order"},

@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 import pytest
 import writers as w
-from helpers import assert_rows, files_in, finish, start
+from helpers import assert_rows, files_in, finish, says, start
 from PIL import Image
 
 import jaxdata
@@ -127,7 +127,7 @@ def test_imagenets_tars_are_read_in_place(src, monkeypatch, workers):
     w.archive(src / "ILSVRC2012_img_val.tar", {"ILSVRC2012_val_00000001.JPEG": PHOTOS[0]})
     monkeypatch.setattr("tempfile.tempdir", str(src / "no room"))
     monkeypatch.setattr("jaxdata._files.limits.UNPACKED_BYTES", 1000)
-    with pytest.warns(UserWarning, match="val is stored without"):
+    with says("val 1 without labels"):
         data = jaxdata.create("mine", source=src, size=8, fit="squash")
     assert_rows(data, _expected("squash"), LABELS)
     assert data.class_names == ("n00", "n01", "n02")
@@ -146,8 +146,7 @@ def test_a_damaged_tar_among_classes_or_shards_is_never_passed_over(src):
         with pytest.raises(DataError, match=rf"{name}\.tar is cut short"):
             jaxdata.create("mine", source=src / folder, size=8)
     last.rename(src / "a/old.tar")
-    with pytest.warns(UserWarning, match=r"not stored: .*old\.tar"):
-        assert len(jaxdata.create("mine", source=src / "a", size=8)) == 1
+    assert len(jaxdata.create("mine", source=src / "a", size=8, ignore="old.tar")) == 1
 
 
 def test_workers_keep_the_order_and_name_what_is_broken(src, store, workers):
@@ -158,7 +157,7 @@ def test_workers_keep_the_order_and_name_what_is_broken(src, store, workers):
     with pytest.raises(DataError, match=named):
         jaxdata.create("mine", source=src, size=8)
     assert not files_in(store)
-    with pytest.warns(UserWarning, match=named):
+    with says(r"Skipped 2 broken images.*cut\.jpg.*page\.jpg"):
         assert_rows(
             jaxdata.create("mine", source=src, size=8, skip_broken=True), _expected(), LABELS
         )
@@ -196,8 +195,7 @@ def test_a_script_needs_no_main_guard_and_shows_progress(src, tmp_path):
 def test_sixteen_bits_are_scaled_and_not_clipped(src, format, order):
     values = np.random.default_rng(0).integers(0, 2**16, (8, 8)).astype(f"{order}u2")
     Image.fromarray(values).save(src / "scan.png", format)
-    with pytest.warns(UserWarning, match=r"16 bits.*scan\.png"):
-        image = jaxdata.create("mine", source=src, size=8)[0]["image"]
+    image = jaxdata.create("mine", source=src, size=8)[0]["image"]
     np.testing.assert_array_equal(image, np.dstack([values // 256] * 3))
 
 
@@ -220,7 +218,7 @@ def test_a_photograph_is_turned_with_a_word_unless_that_is_declined(src):
     exif[0x0112] = 6
     photo = w.save(src / "a.jpg", _photo(20, 31, exif=exif)).read_bytes()
     upright = w.png(np.rot90(np.array(Image.open(src / "a.jpg")), -1))
-    with pytest.warns(UserWarning, match=r"turned upright.*upright=False.*a\.jpg"):
+    with says(r"Turned upright.*a\.jpg"):
         turned = jaxdata.create("a", source=src, size=8)
     np.testing.assert_array_equal(turned[0]["image"], _published(upright, "crop", 8))
     assert main(f"create b --source {src} --size 8 --fit ADM --no-upright".split()) == 0
@@ -264,9 +262,9 @@ def _imagenet_tars(src):
     w.archive(src / "ILSVRC2012_img_val.tar", {f"val_{n}.JPEG": PHOTOS[0] for n in range(3)})
 
 
-def test_validation_images_without_labels_get_a_warning(src):
+def test_validation_images_without_labels_are_said_to_be_so(src):
     _imagenet_tars(src)
-    with pytest.warns(UserWarning, match="train split has labels, and val is stored without"):
+    with says("train 2, val 3 without labels"):
         jaxdata.create("mine", source=src)
     assert jaxdata.dataset("mine", "val").labels is None
 

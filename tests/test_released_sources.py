@@ -117,3 +117,16 @@ def test_it_is_not_converted_again_and_would_come_out_the_same(released, case):
         jaxdata.dataset(name, source=source).fingerprint,
         jaxdata.create(f"own-{case}", source=source, data_dir=old).fingerprint,  # No overwrite.
     ]
+
+
+@pytest.mark.slow
+def test_a_reading_that_has_been_corrected_says_so(released):
+    folder = released[0]
+    for name in ("cat/a", "dog/b", "dog/puppies/c"):
+        w.save(folder / f"pets/{name}.png", w.png(GREY[0][0]))
+    env = {"JAXDATA_DIR": str(folder / "pets_store")}
+    run("import jaxdata; jaxdata.create('pets', source='pets')", cwd=folder, env=env)
+    arguments = {"source": folder / "pets", "data_dir": folder / "pets_store"}
+    with pytest.raises(jaxdata.DataError, match=r"has since been corrected.*overwrite=True"):
+        jaxdata.create("pets", **arguments)
+    assert jaxdata.create("pets", overwrite=True, **arguments).labels.tolist() == [0, 1, 1]

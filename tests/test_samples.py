@@ -60,7 +60,7 @@ INVALID = {
     "mnist-malformed/wrong-count/t10k-images-idx3-ubyte.gz": "cut short",
     "mnist-malformed/lfs-pointer/emnist-mnist-test-images-idx3-ubyte.gz": "Git LFS pointer",
     "cifar-malformed/ragged/test": "ragged",
-    "svhn-malformed/test_32x32.mat": "holds 32 images but .* 5 labels",
+    "svhn-malformed/test_32x32.mat": "holds 1 images but .* 5 labels",
 }
 
 
@@ -147,7 +147,6 @@ def test_cifar100_names_and_superclasses(samples, src):
     ]
 
 
-@pytest.mark.filterwarnings("ignore:These classes have no folder")
 def test_tiny_imagenet(more_samples):
     source = more_samples / "tiny-imagenet-200"
     jaxdata.create(

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import writers as w
 import zarr
-from helpers import assert_rows, files_in, snapshot
+from helpers import assert_rows, files_in, says, snapshot
 
 import jaxdata
 from jaxdata._store.manifest import FORMAT_VERSION
@@ -52,7 +52,8 @@ def test_statistics_are_exact_however_the_rows_arrive():
     np.testing.assert_allclose(whole.stats.mean_image, (images / 255).mean(0), rtol=1e-12)
 
 
-def test_a_source_converts_once_and_reading_writes_nothing(src, store):
+def test_a_source_converts_once_and_reading_writes_nothing(src, store, published_rows):
+    published_rows("mnist", train=20)
     w.idx(src, *A)
     jaxdata.dataset("mnist", source=src)
     before = snapshot(store)
@@ -84,28 +85,48 @@ def test_changed_files_convert_again_and_gone_ones_leave_their_copy(src):
         jaxdata.dataset("mnist", source=src.with_name("typo"))
 
 
-def test_copies_that_differ_need_a_source_unless_one_has_the_right_size(src):
-    for folder, rows in (("a", A), ("same", A)):
+def test_copies_that_differ_need_a_source(src, published_rows):
+    published_rows("kmnist", train=20)
+    for folder, rows in (("a", A), ("same", A), ("longer", B)):
         jaxdata.dataset("kmnist", source=w.idx(src / folder, *rows))
     assert_rows(jaxdata.dataset("kmnist"), *A)
-    jaxdata.dataset("kmnist", source=w.idx(src / "b", *B))
+    jaxdata.dataset("kmnist", source=w.idx(src / "b", A[0] // 2, A[1]))
     with pytest.raises(jaxdata.DataError, match=r"several copies.*Pass source="):
         jaxdata.dataset("kmnist")
-    w.npz(src / "c/train.npz", x=np.zeros((60000, 28, 28), "u1"), y=np.zeros(60000, "u1"))
-    jaxdata.dataset("kmnist", source=src / "c")
-    assert len(jaxdata.dataset("kmnist")) == 60000
 
 
-def test_unofficial_files_load_with_a_warning_that_says_how(src):
-    with pytest.warns(UserWarning, match="20 rows, not 60,000") as caught:
+@pytest.mark.parametrize("download", [True, False])
+def test_a_trial_copy_is_never_served_for_the_bare_name(src, download):
+    with says("differs from the official split: it has 20 rows, not 60,000"):
         assert not jaxdata.dataset("mnist", source=w.idx(src, *A)).official
-    assert caught[0].filename == __file__
-    with pytest.warns(UserWarning, match="as many rows, but its images and labels"):
-        jaxdata.dataset("mnist", "test", source=w.idx(src, *w.rows(10000, (28, 28, 1), 10), "t10k"))
+    with pytest.raises(jaxdata.DataError, match=r"not served.*20 rows.*pass that source=\.$"):
+        jaxdata.dataset("mnist", download=download)
+    assert jaxdata.info("mnist").status["train"] == "not stored"
 
 
-def test_statistics_come_from_the_train_split_of_the_same_source(src):
-    jaxdata.dataset("mnist", source=w.idx(src / "other", *B))
+def test_a_copy_with_other_pixels_is_served_only_on_request(src):
+    rows = w.rows(10000, (28, 28, 1), 10)
+    with says("as many rows, but its images and labels"):
+        jaxdata.dataset("mnist", "test", source=w.idx(src, *rows, "t10k"))
+    with pytest.raises(jaxdata.DataError, match="source=, or download=False"):
+        jaxdata.dataset("mnist", "test")
+    assert_rows(jaxdata.dataset("mnist", "test", download=False), *rows)
+
+
+@pytest.mark.parametrize("archive", [None, "mnist.tar"])
+def test_a_file_edited_in_place_with_its_size_and_time_kept_converts_again(src, archive):
+    for rows in (A, (A[0] // 2, A[1])):
+        w.idx(src / "loose" if archive else src, *rows)
+        if archive:
+            w.archive(src / archive, w.take(src / "loose"))
+        for path in src.iterdir():
+            os.utime(path, ns=(10**18, 10**18))
+        assert_rows(jaxdata.dataset("mnist", source=src), *rows)
+
+
+def test_statistics_come_from_the_train_split_of_the_same_source(src, published_rows):
+    published_rows("mnist", train=20, test=21)
+    jaxdata.dataset("mnist", source=w.idx(src / "other", A[0] // 2, A[1]))
     w.idx(src / "own", *A)
     w.idx(src / "own", *B, "t10k")
     for source in (src / "own", None):
@@ -114,7 +135,8 @@ def test_statistics_come_from_the_train_split_of_the_same_source(src):
         )
 
 
-def test_without_a_train_split_the_modes_that_need_one_name_the_others(src):
+def test_without_a_train_split_the_modes_that_need_one_name_the_others(src, published_rows):
+    published_rows("mnist", train=20)
     w.idx(src, *B, "t10k")
     for mode in ("channel", "pixel_mean"):
         with pytest.raises(jaxdata.DataError, match="'unit', 'symmetric'"):
@@ -134,7 +156,8 @@ def test_info_converts_nothing(src, store):
     assert not store.exists()
 
 
-def test_a_store_can_be_copied_and_moved(src, store, tmp_path):
+def test_a_store_can_be_copied_and_moved(src, store, tmp_path, published_rows):
+    published_rows("mnist", train=20)
     jaxdata.dataset("mnist", source=w.idx(src, *A))
     jaxdata.create("mine", {"train": {"image": B[0], "label": B[1]}})
     shutil.rmtree(src)

@@ -42,10 +42,10 @@ def _unsure(edition: Edition) -> Edition:
     return dataclasses.replace(edition, label_base=None)
 
 
-# Best first. What comes after IMAGES may be a model, a log, or a cache of what comes before.
+# What `create` looks for. Their order decides nothing.
 OWN = (
     IDX,
-    Edition("matlab", name="MATLAB", label_base=None, example="train.mat"),
+    Edition("matlab", name="MATLAB", label_base=None, transposed=None, example="train.mat"),
     *map(_unsure, (KERAS, NPZ_PAIRS, NPZ)),
     TORCH_CACHE,
     PARQUET,

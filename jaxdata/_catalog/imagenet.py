@@ -102,11 +102,23 @@ def _imagenet(side: int) -> DatasetSpec:
     )
 
 
+# Hugging Face's zh-plus/tiny-imagenet gives 18 classes another WordNet id. By the published id:
+_HUB_IDS = {
+    "n01855672": "n07646821", "n01945685": "n13719102", "n02085620": "n08742578",
+    "n02190166": "n03373237", "n02206856": "n07975909", "n02666196": "n02666347",
+    "n02730930": "n08496334", "n02906734": "n12520864", "n02999410": "n13652994",
+    "n03250847": "n07647870", "n03804744": "n13652335", "n03976657": "n08620881",
+    "n04067472": "n07056680", "n04465501": "n04465666", "n04597913": "n04598010",
+    "n07579787": "n07657664", "n07734744": "n13001041", "n07747607": "n14991210",
+}  # fmt: skip
+
+
 @functools.cache
 def _tiny_classes() -> Taxonomy:
     full, wnids = _classes(), tuple(Path(packaged("tiny_imagenet.txt")).read_text("utf-8").split())
     names = dict(zip(full.codes, full.names["label"], strict=True))
-    return Taxonomy({"label": tuple(names[wnid] for wnid in wnids)}, codes=wnids)
+    aliases = {other: wnids.index(wnid) for wnid, other in _HUB_IDS.items()}
+    return Taxonomy({"label": tuple(names[wnid] for wnid in wnids)}, codes=wnids, aliases=aliases)
 
 
 _TINY = Download(

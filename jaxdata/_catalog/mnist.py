@@ -128,6 +128,13 @@ FASHION_SAMPLE = DatasetSpec(
     part_of="fashion_mnist",
 )  # fmt: skip
 
+
+def _kmnist_classes() -> Taxonomy:
+    names = ("o", "ki", "su", "tsu", "na", "ha", "ma", "ya", "re", "wo")
+    kana = {character: label for label, character in enumerate("おきすつなはまやれを")}
+    return Taxonomy({"label": names}, aliases=kana)
+
+
 KMNIST = DatasetSpec(
     name="kmnist",
     aliases=("kuzushiji",),
@@ -151,7 +158,7 @@ KMNIST = DatasetSpec(
     },
     editions=(*_EDITIONS, tfds("kmnist")),
     namesakes=_NAMESAKES,
-    classes=("o", "ki", "su", "tsu", "na", "ha", "ma", "ya", "re", "wo"),
+    classes=_kmnist_classes,
     terms="CC BY-SA 4.0; CODH, from the Kuzushiji Dataset of NIJL and others.",
     citation="Clanuwat, Bober-Irizar, Kitamoto, Lamb, Yamamoto and Ha (2018). Deep learning for "
     "classical Japanese literature.",

@@ -7,11 +7,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from PIL import ImageColor
 
 from jaxdata._errors import check_bool, check_choice, check_int
 from jaxdata._files.download import Download, check_digest
 from jaxdata._formats import FORMATS
 from jaxdata._formats.base import Hints, unlisted
+from jaxdata._formats.cells import LABEL_TYPES
+from jaxdata._formats.class_names import places
 from jaxdata._formats.decoding import FITS
 
 
@@ -25,6 +28,26 @@ def _listed(name: str, values: Any, kind: type) -> tuple[Any, ...]:
     if not isinstance(values, Sequence) or not all(isinstance(each, kind) for each in values):
         raise TypeError(f"{name} must be a list of {kind.__name__}; got {values!r:.80}.")
     return tuple(values)
+
+
+def _colour(colour: Any) -> str | tuple[int, ...]:
+    """Checks a colour that is a name, a grey level, or red, green and blue."""
+    if not isinstance(colour, str):
+        levels = colour if np.shape(colour) == (3,) else [colour] * 3
+        return tuple(check_int("background", level, 0, 255) for level in levels)
+    try:
+        ImageColor.getrgb(colour)
+    except ValueError as error:
+        raise ValueError(
+            f"background must be a colour such as 'black' or '#808080'; got {colour!r}."
+        ) from error
+    return colour
+
+
+def image_shape_of(name: str, shape: Any) -> tuple[int, ...]:
+    if np.shape(shape) not in ((2,), (3,)):
+        raise ValueError(f"{name} must be (H, W, C) or (H, W); got {shape!r}.")
+    return (*(check_int(name, size, 1) for size in shape), 1)[:3]
 
 
 def names_in_order(name: str, names: Any) -> tuple[str, ...]:
@@ -49,8 +72,9 @@ class Edition(Hints):
             is in doubt.
         label_column: The title or position of the labels' column, or the key of their array.
         image_key: The key of the images' array, or the title of their column.
-        channels: "first" or "last", for rows that are flat or [C, H, W].
-        transposed: Images lie with rows and columns swapped.
+        label_type: "class", "multi" or "float", where the labels' values leave that open.
+        channels: "first" or "last", where the shape and the pixels leave that open.
+        transposed: Images lie with rows and columns swapped. None asks, where a layout is in doubt.
         planar: Published rows are flat, with their channels first.
         label_bytes: The fields that start each binary record.
         label_fields: The field in each column of an array of labels, or "" to leave one out.
@@ -59,6 +83,9 @@ class Edition(Hints):
             1. One file of labels then serves each file of images beside it.
         builder: TensorFlow Datasets' name for it, as "mnist" or "emnist/letters".
         class_levels: How many nested folders make up the name of a class.
+        class_depth: The folder that is an image's class, counted from the top, as for `create`.
+        background: The colour that shows through transparent images.
+        max_value: The value that is white in 16-bit image files.
         fit: Resizes image files to the dataset's square shape: "crop", "squash" or "adm".
         upright: False ignores the EXIF orientation of image files.
         zero_label: What the files call the label 0, if not 0.
@@ -76,7 +103,7 @@ class Edition(Hints):
     name: str = ""
     files: Mapping[str, str] = dataclasses.field(default_factory=dict)
     label_base: int | None = 0
-    transposed: bool = False
+    transposed: bool | None = False
     zero_label: int | None = None
     bundled: bool | None = None
     val_as: str | None = None
@@ -96,6 +123,16 @@ class Edition(Hints):
             check_choice("channels", self.channels, ("first", "last"))
         if self.fit is not None:
             check_choice("fit", self.fit, FITS)
+        if self.label_type is not None:
+            check_choice("label_type", self.label_type, LABEL_TYPES)
+        if self.class_depth is not None:
+            _set(self, class_depth=check_int("class_depth", self.class_depth, -1))
+        if self.max_value is not None:
+            _set(self, max_value=check_int("max_value", self.max_value, 1, 2**16 - 1))
+        if self.background is not None:
+            _set(self, background=_colour(self.background))
+        if self.transposed is not None:
+            _set(self, transposed=check_bool("transposed", self.transposed))
         _set(self, upright=check_bool("upright", self.upright))
         if not isinstance(self.files, Mapping) or not all(
             isinstance(each, str) and re.search(r"[^\W_]", each) for each in self.files.values()
@@ -156,8 +193,23 @@ class Taxonomy:
 
     names: Mapping[str, tuple[str, ...]]  # By label field.
     derived: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)  # From `label`.
-    codes: tuple[str, ...] = ()  # What else files may call each `label`.
+    codes: tuple[
+        str, ...
+    ] = ()  # An id for each `label`. Files that have ids number them otherwise.
+    aliases: Mapping[str, int] = dataclasses.field(
+        default_factory=dict
+    )  # More names for a `label`.
     numbers: tuple[str, ...] = ()  # Further fields, which are no classes and are kept as they are.
+
+    def labels_of(self, names: Sequence[str]) -> list[int | None]:
+        """Returns the `label` that each name, id or number stands for, or None."""
+        known = self.names.get("label", ())
+        ids = self.codes or [str(label) for label in range(len(known))]
+        by_name = zip(names, places(names, known), places(names, ids), strict=True)
+        return [
+            self.aliases.get(name, by_id if label is None else label)
+            for name, label, by_id in by_name
+        ]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -207,10 +259,7 @@ class DatasetSpec:
         if not isinstance(self.splits, Mapping):
             raise TypeError(f"splits must map names to numbers of rows; got {self.splits!r:.80}.")
         if self.image_shape is not None:
-            sizes = tuple(check_int("image_shape", size, 1) for size in self.image_shape)
-            if len(sizes) not in (2, 3):
-                raise ValueError(f"image_shape must be (H, W, C) or (H, W); got {sizes}.")
-            _set(self, image_shape=(*sizes, 1)[:3])
+            _set(self, image_shape=image_shape_of("image_shape", self.image_shape))
         if self.classes is not None and not callable(self.classes):
             _set(self, classes=names_in_order("classes", self.classes))
         _set(

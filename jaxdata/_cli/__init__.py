@@ -1,6 +1,7 @@
 """The `jaxdata` command."""
 
 import argparse
+import dataclasses
 import re
 import sys
 import warnings
@@ -8,10 +9,30 @@ from collections.abc import Callable, Sequence
 
 from jaxdata import __version__
 from jaxdata._cli import commands, preview
+from jaxdata._discovery.options import SourceOptions
 from jaxdata._errors import DataError
 from jaxdata._formats import FORMATS
+from jaxdata._formats.cells import LABEL_TYPES
 from jaxdata._formats.decoding import FITS
 from jaxdata._text import step_names
+
+
+def _class_names(text: str) -> list[str] | dict[str, str]:
+    names = [each.strip() for each in text.split(",")]
+    if not all("=" in each for each in names):
+        return names
+    return {old.strip(): new.strip() for old, _, new in (each.partition("=") for each in names)}
+
+
+def _numbers(text: str) -> list[int]:
+    return [int(each) for each in re.split(r"[,x×]", text.strip("()"))]
+
+
+def _colour(text: str) -> str | int | list[int]:
+    if text.isdecimal():
+        return int(text)
+    return _numbers(text) if re.fullmatch(r"[\d, ]+", text) else text
+
 
 _OPTIONS: dict[str, dict] = {
     "source": {
@@ -33,7 +54,30 @@ _OPTIONS: dict[str, dict] = {
         "metavar": "TITLE",
         "help": "the labels' column or array; a number is a position from 0, and -1 the last",
     },
-    "channels": {"choices": ["first", "last"], "help": "for rows that are flat or [C, H, W]"},
+    "label_type": {"choices": LABEL_TYPES, "help": "one class a row, several, or a quantity"},
+    "image_column": {"metavar": "TITLE", "help": "the images' column or array"},
+    "ignore": {
+        "action": "append",
+        "metavar": "GLOB",
+        "help": "files or folders to leave out, such as docs or '*.npy'; may be repeated",
+    },
+    "class_depth": {
+        "type": int,
+        "metavar": "N",
+        "help": "the folder that is the class: 1 the top, 2 the next, -1 the whole path, 0 none",
+    },
+    "shape": {"type": _numbers, "metavar": "H,W,C", "help": "of images that are flat rows"},
+    "channels": {"choices": ["first", "last"], "help": "where they are in arrays and flat rows"},
+    "transposed": {
+        "action": argparse.BooleanOptionalAction,
+        "help": "whether images are kept column by column, as in MATLAB",
+    },
+    "background": {"type": _colour, "metavar": "COLOUR", "help": "what transparency is laid on"},
+    "max_value": {"type": int, "metavar": "N", "help": "the value that is white in 16-bit images"},
+    "drop_splits": {
+        "action": "store_true",
+        "help": "let --overwrite delete splits that are not given",
+    },
     "size": {"type": int, "metavar": "N", "help": "resize image files to N × N pixels of RGB"},
     "fit": {"choices": list(FITS), "type": str.lower, "help": "how to resize (default: crop)"},
     "upright": {
@@ -41,7 +85,11 @@ _OPTIONS: dict[str, dict] = {
         "default": True,
         "help": "whether photographs are turned by their EXIF orientation",
     },
-    "class_names": {"metavar": "A,B,…", "help": "one for each label, in order"},
+    "class_names": {
+        "type": _class_names,
+        "metavar": "A,B,…",
+        "help": "all the classes, in the labels' order; or OLD=NEW,… to rename or merge some",
+    },
     "skip_broken": {"action": "store_true", "help": "leave out images that cannot be read"},
     "overwrite": {"action": "store_true", "help": "replace other content of this name"},
     "batch_size": {
@@ -65,14 +113,14 @@ _OPTIONS: dict[str, dict] = {
         "help": "the store: a path, gs://… or s3://… (default: $JAXDATA_DIR or your cache)",
     },
 }
-_OF_FILES = "source format split label_base label_column channels size fit upright"
+_OF_FILES = " ".join(["source", *(field.name for field in dataclasses.fields(SourceOptions))])
 _COMMANDS: dict[str, tuple[Callable[..., None], str, str]] = {
     "list": (commands.list_datasets, "", ""),
     "info": (commands.show_info, f"{_OF_FILES} json", "imagenet32 --source ~/Downloads"),
     "prepare": (commands.prepare, "split source download", "cifar10"),
     "create": (
         commands.create_dataset,
-        f"{_OF_FILES} class_names skip_broken overwrite",
+        f"{_OF_FILES} skip_broken overwrite drop_splits",
         "pets --source ~/pets",
     ),
     "preview": (

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json as json_module
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,10 +10,11 @@ from jaxdata import _catalog as catalog
 from jaxdata._dataset.create import create
 from jaxdata._dataset.dataset import Inside, dataset
 from jaxdata._dataset.info import info
+from jaxdata._discovery.source import source_paths
 from jaxdata._errors import DataError, printable, some, suggest
 from jaxdata._prepare.copies import copies_of, created_as, registered_copies
 from jaxdata._prepare.official import RIGHT_LABELS
-from jaxdata._prepare.source import source_paths
+from jaxdata._progress import saying_to
 from jaxdata._store.copy import Copy
 from jaxdata._store.store import Store
 
@@ -114,17 +116,15 @@ def show_info(name: str, json: bool, **arguments: Any) -> None:
         print(printable(f"\n{facts.plan}", lines=True))
 
 
-def create_dataset(name: str, class_names: str | None, **arguments: Any) -> None:
+def create_dataset(name: str, **arguments: Any) -> None:
     """Stores your own files under a name that `load` accepts.
 
     `jaxdata info NAME --source PATH` shows beforehand what would be read.
     """
     if not arguments["source"]:
         raise ValueError("Name the files with --source.")
-    names = None if class_names is None else [each.strip() for each in class_names.split(",")]
-    data = create(name, class_names=names, **arguments)
-    splits = _splits(dict(info(name, data_dir=arguments["data_dir"]).splits))
-    print(f"{name}: {splits}; images of {data.image_shape}, {data.num_classes or 'no'} classes")
+    with saying_to(sys.stdout):
+        create(name, **arguments)
 
 
 def prepare(

@@ -12,10 +12,10 @@ import numpy.typing as npt
 from jaxdata._dataset import html, splits, subsets
 from jaxdata._dataset.fields import as_field, as_labels, class_count
 from jaxdata._dataset.rows import Rows, frozen
+from jaxdata._discovery.source import SourceArgument, source_paths
 from jaxdata._errors import DataError, MissingError, check_bool, check_choice, check_int, some
 from jaxdata._prepare.copies import Copies, NamedCopies, copies_of
 from jaxdata._prepare.numbering import Classes
-from jaxdata._prepare.source import SourceArgument, source_paths
 from jaxdata._store.stats import Stats
 from jaxdata._store.store import Store
 

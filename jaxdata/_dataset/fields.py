@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxdata._errors import warn
 from jaxdata._files import limits
-from jaxdata._formats.channels import seems_planar
+from jaxdata._formats.arrays import PixelScale
+from jaxdata._formats.channels import has_channels_first, is_one_colour_image
 from jaxdata._store.manifest import DTYPES, FIELD
 
 _NARROWER = {"i": np.int32, "u": np.uint32, "f": np.float32}
@@ -20,6 +20,11 @@ def as_field(name: Any, values: Any) -> np.ndarray:
         raise ValueError(
             f"The field name {name!r} is reserved: every batch has it. Rename the field."
         )
+    array = _as_rows(name, values)
+    return as_labels(name, array) if name == "label" else _narrowed(name, array)
+
+
+def _as_rows(name: str, values: Any) -> np.ndarray:
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -32,39 +37,34 @@ def as_field(name: Any, values: Any) -> np.ndarray:
         raise TypeError(
             f"The field {name!r} must be numeric; got {array.dtype}. Encode it as numbers."
         )
-    if (
-        not 0 < array.ndim <= limits.RANK
-        or 0 in array.shape[1:]
-        or array[:1].nbytes > limits.ROW_BYTES
-    ):
+    if array.ndim > limits.FIELD_RANK:
+        raise ValueError(
+            f"The field {name!r} has {array.ndim} axes; the limit is {limits.FIELD_RANK}."
+        )
+    if not array.ndim or 0 in array.shape[1:] or array[:1].nbytes > limits.ROW_BYTES:
         raise ValueError(
             f"The field {name!r} must have one row per image, of 1 to {limits.ROW_BYTES:,} bytes; "
             f"got the shape {array.shape}."
         )
-    if name == "image":
-        return _images(array)
-    return as_labels(name, array) if name == "label" else _narrowed(name, array)
+    return array
 
 
-def _images(array: np.ndarray) -> np.ndarray:
+def as_images(values: Any, channels: str | None, to_pixels: PixelScale) -> np.ndarray:
+    """Returns a user's array of images as uint8 [N, H, W, C]."""
+    array = _as_rows("image", values)
+    if array.dtype.kind == "f":
+        array = to_pixels(array)
     if array.dtype != np.uint8:
         raise TypeError(f"image must be uint8; got {array.dtype}. Scale to 0..255, then cast it.")
     if array.ndim not in (3, 4):
         raise ValueError(f"image must be [N, H, W, C] or [N, H, W]; got the shape {array.shape}.")
-    channels_first = seems_planar(array.shape[1:])
-    one_image = (
-        array.ndim == 3 and array.shape[2] in (1, 3) and array.shape[0] == array.shape[1] > 4
-    )
-    if channels_first or one_image:
-        warn(
-            f"image has the shape {array.shape}, and is stored as {len(array)} images of "
-            f"[H, W, C] = {[*array.shape[1:], 1][:3]}. "
-            + (
-                "If its channels come first, pass np.moveaxis(image, 1, -1)."
-                if channels_first
-                else "If it is one image, pass image[None]."
-            )
+    if is_one_colour_image(array.shape):
+        raise ValueError(
+            f"image has the shape {array.shape}. If that is one colour image, pass image[None]. If "
+            f"it is {len(array)} grey images, pass image[..., None]."
         )
+    if has_channels_first("image", array.shape, channels):
+        return np.moveaxis(array, 1, -1)
     return array if array.ndim == 4 else array[..., None]
 
 

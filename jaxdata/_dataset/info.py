@@ -7,18 +7,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from jaxdata import _catalog
-from jaxdata._errors import DataError, MissingError, suggest, warn
+from jaxdata._discovery.options import SourceOptions
+from jaxdata._discovery.own import user_source
+from jaxdata._discovery.plan import Plan
+from jaxdata._discovery.search import Search
+from jaxdata._discovery.source import SourceArgument, source_paths
+from jaxdata._errors import DataError, MissingError, suggest
 from jaxdata._formats.arrays import FLAGS
 from jaxdata._prepare.catalog_copies import CatalogCopies, SeveralCopiesError
-from jaxdata._prepare.convert import SplitReader
+from jaxdata._prepare.convert import Conversion
 from jaxdata._prepare.copies import NamedCopies, copies_of, created_as
-from jaxdata._prepare.numbering import Numbering
-from jaxdata._prepare.official import RIGHT_SIZE, refuse_lookalike
-from jaxdata._prepare.own import own_files
-from jaxdata._prepare.plan import Plan
-from jaxdata._prepare.planner import Planner
-from jaxdata._prepare.source import SourceArgument, source_paths
-from jaxdata._prepare.told import Told
+from jaxdata._prepare.official import RIGHT_SIZE, VERIFIED, has_published_files, refuse_lookalike
+from jaxdata._progress import say
 from jaxdata._store.copy import Copy
 from jaxdata._store.manifest import NAME
 from jaxdata._store.store import Store
@@ -38,8 +38,9 @@ class Info:
         terms: Of use.
         citation: Whom to cite.
         status: For each split, whether it is stored, and whether it is the official one.
-        plan: Only with a source. `plan.splits` gives each split's `files`, `format` and
-            `label_base`, and `plan.left_out` the reason for every other file.
+        plan: Only with a source. `plan.splits` gives each split's `files`, `format`, `label_base`
+            and `labels_from`. `plan.left_out` says why each other file is not data, and
+            `plan.unexplained` lists those that could be, for which `create` refuses.
     """
 
     name: str
@@ -65,14 +66,7 @@ def info(
     *,
     source: SourceArgument = None,
     data_dir: str | os.PathLike[str] | None = None,
-    format: str | None = None,
-    split: str | None = None,
-    label_base: int | None = None,
-    label_column: str | int | None = None,
-    channels: str | None = None,
-    size: int | None = None,
-    fit: str | None = None,
-    upright: bool = True,
+    **options: Any,
 ) -> Info:
     """Describes a dataset without downloading or converting it.
 
@@ -86,10 +80,10 @@ def info(
         {'train': 50000, 'test': 10000}
     """
     paths = source_paths(source)
-    told = Told(format, split, label_base, label_column, channels, size, fit, upright)
-    if paths and _is_own(name, told, data_dir):
-        return _of_own_files(name, paths, told)
-    if told != Told():
+    reading = SourceOptions.of("info", options)
+    if paths and _is_own(name, reading, data_dir):
+        return _of_own_files(name, paths, reading)
+    if reading != SourceOptions():
         raise ValueError("The arguments about files, such as format, split and size, go with "
                          "source= and a name of your own, as for create.")  # fmt: skip
     copies = copies_of(name, Store(data_dir), paths, download=True)
@@ -98,8 +92,8 @@ def info(
     except DataError as fault:
         if paths and isinstance(copies, CatalogCopies) and _catalog.yields(copies.spec):
             with contextlib.suppress(DataError):
-                own = _of_own_files(name, paths, told)
-                warn(f"This is create's plan, as the files are not the catalog's {name}: {fault}")
+                own = _of_own_files(name, paths, reading)
+                say(f"This is create's plan, as the files are not the catalog's {name}: {fault}")
                 return own
         raise
 
@@ -116,14 +110,20 @@ def _of_copies(copies: NamedCopies, paths: tuple[str, ...]) -> Info:
     return _info(copies.name, facts, classes, None, shape)
 
 
-def _is_own(name: object, told: Told, data_dir: Any) -> bool:
+def _is_own(name: object, reading: SourceOptions, data_dir: Any) -> bool:
     """A near miss of a catalog name is taken for a slip, unless more shows that it is meant."""
     if not isinstance(name, str) or not NAME.fullmatch(name):
         return False
     if spec := _catalog.lookup(name):
-        return _catalog.yields(spec) and (told != Told() or bool(created_as(name, Store(data_dir))))
+        return _catalog.yields(spec) and (
+            reading != SourceOptions() or bool(created_as(name, Store(data_dir)))
+        )
     fixed = (spec.name for spec in _catalog.CATALOG.values() if not _catalog.yields(spec))
-    return told != Told() or not suggest(name, fixed, 0.8) or name in Store(data_dir).names()
+    return (
+        reading != SourceOptions()
+        or not suggest(name, fixed, 0.8)
+        or name in Store(data_dir).names()
+    )
 
 
 def _info(
@@ -172,29 +172,36 @@ def _in_source(copies: CatalogCopies) -> tuple[dict[str, _Facts], Plan | None]:
     facts = {split: _facts(copies, copy) for split, copy in left.items() if copy}
     if facts and not all(map(os.path.exists, copies.paths)):
         return facts, None
-    planner, plans, missing = Planner.for_catalog(copies.paths, copies.spec), {}, []
-    with planner.source:
+    plans = {}
+    missing = []
+    with Search(copies.paths, copies.spec) as search:
         for split, known in copies.spec.splits.items():
             try:
-                plan = planner.find([split])[split]
-                rows = SplitReader(planner.source, copies.spec, split, plan).count()
+                plan = search.find(split)
+                rows = Conversion(search.source, copies.spec).count(split, plan)
             except MissingError as error:
                 missing.append(error)
                 continue
-            refuse_lookalike(planner, split, plan)
-            copy, plans[split] = copies.made_from(planner, split), plan
-            status = RIGHT_SIZE.status if rows == known.rows else "differs"
-            facts[split] = _facts(copies, copy) if copy else _Facts(rows, plan.title, status)
+            refuse_lookalike(search, split, plan)
+            plans[split] = plan
+            if copy := copies.made_from(search, split):
+                facts[split] = _facts(copies, copy)
+                continue
+            verdict = VERIFIED if has_published_files(copies.spec, split, plan) else RIGHT_SIZE
+            facts[split] = _Facts(
+                rows, plan.title, verdict.status if rows == known.rows else "differs"
+            )
         if not facts:
             raise missing[0]
-        return facts, planner.plan(plans)
+        return facts, search.plan(plans)
 
 
-def _of_own_files(name: str, paths: tuple[str, ...], told: Told) -> Info:
-    with own_files(name, paths, told) as own:
-        numbering, facts, shape = Numbering(None, own.class_lists()), {}, None
-        for split, plan in own.plan.splits.items():
-            reader = SplitReader(own.source, own.spec, split, plan, numbering)
-            facts[split] = _Facts(reader.count(), plan.title, "not stored")
-            shape = reader.image_shape
-        return _info(name, facts, numbering.names.get("label"), own.plan, shape)
+def _of_own_files(name: str, paths: tuple[str, ...], options: SourceOptions) -> Info:
+    with user_source(name, paths, options) as own:
+        conversion = Conversion.of_user_source(own, options)
+        facts = {
+            split: _Facts(conversion.count(split, plan), plan.title, "not stored")
+            for split, plan in own.plan.splits.items()
+        }
+        names = conversion.labelling.numbering.names.get("label")
+        return _info(name, facts, names, own.plan, conversion.image_shape)

@@ -86,8 +86,15 @@ def _checksum(path: Path, remote: Download) -> str | None:
     return None
 
 
+def is_published(path: Path, remote: Download) -> bool:
+    """Returns whether the file at `path` has the published size and checksum."""
+    if not path.is_file() or remote.size not in (None, path.stat().st_size):
+        return False
+    return _checksum(path, remote) == remote.checksum
+
+
 def cached(remote: Download, folder: Path) -> bool:
-    return _checksum(folder / remote.file, remote) == remote.checksum
+    return is_published(folder / remote.file, remote)
 
 
 def fetch(remote: Download, folder: Path, dataset: str, terms: str | None = None) -> Path:

@@ -4,6 +4,7 @@ import bz2
 import contextlib
 import dataclasses
 import gzip
+import hashlib
 import io
 import lzma
 import os
@@ -102,10 +103,15 @@ class File:
                 if head.startswith(starts):
                     stream = stack.enter_context(decompress(raw))
             if stream is not raw or not self.path:
-                stream = io.BufferedReader(_Checked(stream, self))
+                stream = checked(stream, self)
                 if seekable:
                     stream = self._spool(stream, stack)
             yield stream
+
+    def digest(self) -> bytes:
+        """Returns the SHA-256 of its content."""
+        with self.open() as stream:
+            return hashlib.file_digest(stream, "sha256").digest()  # type: ignore[call-overload]
 
     def is_plain(self) -> bool:
         """Whether its content lies on disk as it is, so that parts of it can be read in place."""
@@ -174,6 +180,11 @@ class _Checked(io.RawIOBase):
         self._count += count
         limits.check(self._name, "unpacked bytes", self._count, self._limit)
         return count
+
+
+def checked(stream: Any, file: File) -> Stream:
+    """Returns the unpacked content of `file` as a stream that keeps to the limits."""
+    return io.BufferedReader(_Checked(stream, file))
 
 
 def read_exactly(stream: Stream, size: int, name: str) -> bytes | bytearray:

@@ -8,6 +8,7 @@ IMAGE_FILE_BYTES = 256 << 20
 WHOLE_BYTES = 8 << 30  # A file or array that can only be loaded whole.
 CLASSES = 1 << 24
 RANK = 32
+FIELD_RANK = 31  # tensorstore takes one more axis for a shard's index.
 OBJECT_DEPTH = 64  # Tables inside tables, in a .t7 file.
 OBJECTS = 5_000_000  # In a pickle or a .t7 file.
 ARCHIVE_DEPTH = 3

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from jaxdata._files import limits, naming
-from jaxdata._files.file import File, reading
+from jaxdata._files.file import File, Stream, reading
 
 
 @dataclasses.dataclass(frozen=True, eq=False, slots=True)
@@ -56,7 +56,10 @@ def walk(path: str, top_tells: bool) -> Iterator[Entry]:
     while pending:
         folder, parts, above = pending.pop()
         real = os.path.realpath(folder)
-        if real in above or (folder != path and not os.access(folder, os.R_OK)):
+        if real in above:
+            continue
+        if folder != path and not os.access(folder, os.R_OK):
+            yield _unreadable(folder, parts)
             continue
         with reading(folder), os.scandir(folder) as listing:
             children = sorted(listing, key=lambda child: child.name)
@@ -69,6 +72,13 @@ def walk(path: str, top_tells: bool) -> Iterator[Entry]:
                 pending.append((child.path, (*parts, child.name), above | {real}))
             elif os.path.isfile(child):
                 yield Entry(File.at(child.path), (*parts, child.name), child.path)
+            elif not os.path.exists(child):
+                yield _unreadable(child.path, (*parts, child.name))
+
+
+def _unreadable(path: str, parts: tuple[str, ...]) -> Entry:
+    """Stands for a link to nothing or a closed folder. Opening it says what is wrong."""
+    return Entry(File(path, 0, path=path), parts, path)
 
 
 def unpack(
@@ -102,6 +112,13 @@ def member_parts(name: str) -> tuple[str, ...]:
     return () if any(map(_is_litter, parts)) else parts
 
 
+def _linked(tar: tarfile.TarFile, link: tarfile.TarInfo) -> Stream:
+    with contextlib.suppress(KeyError):
+        if stream := tar.extractfile(link):
+            return stream
+    raise OSError(f"it is a link to {link.linkname}, which is no file in the archive")
+
+
 def members(
     archive: File, packing: str | None, stack: contextlib.ExitStack
 ) -> Iterator[tuple[str, File]]:
@@ -116,12 +133,18 @@ def members(
             return
         tar = own.enter_context(tarfile.open(fileobj=stream, mode="r:"))  # noqa: SIM115
         in_place = archive.is_plain()
-        for member in (member for member in tar if member.isfile()):
+        for member in tar:
+            if member.islnk() or member.issym():  # As tar stores a file's second copy.
+                in_place = False
+                opener: Any = functools.partial(_linked, tar, member)
+                yield member.name, File(f"{name}/{member.name}", member.size, opener)
+            if not member.isfile():
+                continue
             full, start = f"{name}/{member.name}", (archive.start or 0) + member.offset_data
             if in_place := in_place and not member.issparse():
                 yield member.name, File(full, member.size, path=archive.path, start=start)
             else:
-                opener: Any = functools.partial(tar.extractfile, member)
+                opener = functools.partial(tar.extractfile, member)
                 yield member.name, File(full, member.size, opener)
         # tarfile takes a missing or broken header for the end of the archive.
         stream.seek(tar.offset)

@@ -9,6 +9,7 @@ import re
 from jaxdata._errors import DataError
 from jaxdata._files import naming
 from jaxdata._files.scan import Entry
+from jaxdata._formats import pictures
 from jaxdata._formats.arrow import Arrow
 from jaxdata._formats.base import Format
 from jaxdata._formats.csv_table import Csv
@@ -31,21 +32,23 @@ FORMATS: dict[str, Format] = {each.name: each() for each in _READ}
 _KINDS = (*FORMATS.values(), *FOREIGN, *ARCHIVES)  # Where two are as sure, the first wins.
 
 
-def recognize(entry: Entry, loose: tuple[Entry, ...]) -> Format | None:
-    """What a file is: by its magic number, else by its suffix, else by how its content looks."""
-    if Images.is_image(entry):  # There may be millions, so they are not opened yet.
+def recognize(entry: Entry, open_all: bool) -> Format | None:
+    """Returns what a file is: by its magic number, else its suffix, else how its content looks.
+
+    Unless `open_all`, a file is opened only if its path suggests that it may be data.
+    """
+    if entry.base.lower().endswith(pictures.SUFFIXES):  # There may be millions.
         return FORMATS["images"]
     text = naming.spaced(entry.base)
-    suffixed = any(re.search(kind.suffix, text) for kind in _KINDS)
-    in_split = any(map(naming.split_in, entry.parts))
-    if not (suffixed or entry.given or in_split or "." not in naming.plain(entry.base)):
+    has_suffix = any(re.search(kind.suffix, text) for kind in _KINDS)
+    in_split = any(naming.split_in(part) for part in entry.parts)
+    if not (
+        open_all or has_suffix or entry.given or in_split or "." not in naming.plain(entry.base)
+    ):
         return None
     try:
         head: bytes | None = entry.head()
     except DataError:  # Reading it will say what is wrong.
         head = None
-    sureness, kind = max(((k.sureness(text, head), k) for k in _KINDS), key=lambda each: each[0])
-    packed = (
-        k for k in FORMATS.values() if k.packing == kind.name and k.is_packed_so(entry, loose)
-    )
-    return next(packed, kind) if sureness else None
+    scores = [kind.match_score(text, head) for kind in _KINDS]
+    return _KINDS[scores.index(max(scores))] if any(scores) else None

@@ -2,10 +2,12 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterator, Mapping
+import tokenize
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
+from numpy.lib import format as npy
 
 from jaxdata._errors import DataError
 from jaxdata._files import limits
@@ -15,6 +17,7 @@ Block = dict[str, np.ndarray]
 Shape = tuple[int, ...]
 
 FLAGS = "labels"  # The field of a row that may be in several classes: a 0 or a 1 for each.
+TARGET = "target"  # The field of a label that is a quantity, and no class.
 _BLOCK_BYTES = 4 << 20
 
 
@@ -58,6 +61,23 @@ class Array:
 
         return cls(name, shape, dtype, pieces())
 
+    @classmethod
+    def of_npy(cls, name: str, stream: Stream) -> Self:
+        """The array in a .npy file. It is streamed, where `np.load` would read it all at once."""
+        try:
+            old = npy.read_magic(stream) == (1, 0)
+            read_header = npy.read_array_header_1_0 if old else npy.read_array_header_2_0
+            shape, fortran, dtype = read_header(stream)
+        except (ValueError, TypeError, SyntaxError, tokenize.TokenError) as error:
+            raise damaged(name, f"has no valid .npy header ({error})") from error
+        if dtype.kind not in "biuf" or min(shape, default=0) < 0:
+            raise DataError(
+                f"{name} holds {dtype} of shape {shape}. Save it as a plain numeric array."
+            )
+        if fortran:
+            return cls.held(name, cls.streamed(name, stream, shape[::-1], dtype).read().T)
+        return cls.streamed(name, stream, shape, dtype)
+
     def read(self) -> np.ndarray:
         """All of it, in native byte order."""
         size = math.prod(size or 1 for size in self.shape) * self.dtype.itemsize
@@ -78,59 +98,104 @@ class Table:
 
     name: str
     rows: int | None  # None where only reading it all would tell.
-    image_shape: Shape
+    image_shape: Shape  # [H, W, C], or one number for rows that are flat.
     blocks: Iterator[Block]
     class_names: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
     unread: tuple[str, ...] = ()  # Its other arrays or columns.
     base_in_doubt: bool = False  # Files laid out so are published with labels from 0 and from 1.
+    label_type: str | None = None  # "class", "multi" or "float"; None leaves it to the values.
+    lists_classes: bool = (
+        False  # The file lists `class_names`; they are not gathered from its rows.
+    )
+    is_usually_planar: bool = False  # Flat rows in such files are published with channels first.
+    may_be_transposed: bool = False  # Flat rows in such files are published in both orders.
 
     def __post_init__(self) -> None:
         limits.check(self.name, "bytes in an image", math.prod(self.image_shape), limits.ROW_BYTES)
         if 0 in self.image_shape:
             raise damaged(self.name, f"holds empty images of shape {self.image_shape}")
 
+    @property
+    def is_flat(self) -> bool:
+        return len(self.image_shape) == 1
+
+    def has_shape(self, shape: Sequence[int] | None) -> bool:
+        """Returns whether its rows are images of this shape, or are flat and as long."""
+        return self.image_shape in (tuple(shape or ()), (math.prod(shape or (0,)),))
+
+
+def _is_vector(labels: Array) -> bool:
+    return sum(size != 1 for size in labels.shape) <= 1
+
 
 def table_of(images: Array, labels: Mapping[str, Array], **facts: Any) -> Table:
-    """Joins [N, H, W] or [N, H, W, C] images with N labels for each field."""
-    if len(images.shape) not in (3, 4):
+    """Joins [N, H, W, C], [N, H, W] or flat images with N labels, or rows of them, for each field."""
+    if len(images.shape) not in (2, 3, 4):
         raise DataError(
             f"{images.name} has shape {images.shape}, but images are [N, H, W] or [N, H, W, C]. "
             "Check that it is the image file."
         )
-    rows, shape = images.shape[0], (*images.shape[1:], 1)[:3]
-    for field, array in labels.items():
-        if field != FLAGS and sum(size != 1 for size in array.shape) > 1:
+    rows = images.shape[0]
+    shape = images.shape[1:] if len(images.shape) == 2 else (*images.shape[1:], 1)[:3]
+    for array in labels.values():
+        if not _is_vector(array) and len(array.shape) > 2:
             raise DataError(
                 f"{array.name} has shape {array.shape}, not one label per image. "
                 "Check that it is the label file."
             )
-        if (count := array.shape[0] if field == FLAGS else math.prod(array.shape)) != rows:
+        count = math.prod(array.shape) if _is_vector(array) else array.shape[0]
+        if count != rows and array.shape != (rows, count):
             raise DataError(
                 f"{images.name} holds {rows:,} images but {array.name} holds {count:,} labels. "
                 "Use files that belong together."
             )
 
+    def column(array: Array) -> np.ndarray:
+        values = array.read()
+        return values.reshape(-1) if values.size == rows else values
+
     def blocks() -> Iterator[Block]:
-        columns = {f: a.read() if f == FLAGS else a.read().reshape(-1) for f, a in labels.items()}
+        columns = {field: column(array) for field, array in labels.items()}
+        to_pixels = PixelScale(images.name)
         start = 0
         for piece in images.pieces:
-            image, stop = as_pixels(piece, images.name).reshape(-1, *shape), start + len(piece)
-            yield {"image": image} | {field: each[start:stop] for field, each in columns.items()}
+            stop = start + len(piece)
+            fields = {field: each[start:stop] for field, each in columns.items()}
+            yield {"image": to_pixels(piece).reshape(-1, *shape)} | fields
             start = stop
 
     name = " and ".join({array.name: 0 for array in (images, *labels.values())})
     return Table(name, rows, shape, blocks(), **facts)
 
 
-def as_pixels(values: np.ndarray, name: str) -> np.ndarray:
-    """`values` as uint8, if that changes none of them."""
-    if values.dtype == np.uint8:
-        return values
-    with np.errstate(invalid="ignore"):
-        pixels = values.astype(np.uint8)
-    if (wrong := values[pixels != values]).size:
+class PixelScale:
+    """Takes the blocks of one array to uint8, if that loses nothing.
+
+    Floats may be whole numbers, k / 255, or k / 256 as in Theano's tutorials. The first block that
+    is not all black shows which, and the others must agree.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._scales: tuple[int, ...] = (255, 256, 1)
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        if values.dtype == np.uint8:
+            return values
+        is_float = values.dtype.kind == "f"
+        for scale in self._scales if is_float else (1,):
+            with np.errstate(invalid="ignore", over="ignore"):
+                scaled = values.astype(np.float32) * scale if scale > 1 else values
+                pixels = (np.rint(scaled) if is_float else scaled).astype(np.uint8)
+                # Text with four decimals, and float16, round k / 255 by this much.
+                slack = 0 if scale == 1 else 0.07 if values.dtype == np.float16 else 0.02
+                is_exact = np.abs(scaled - pixels) <= slack if slack else scaled == pixels
+            if is_exact.all():
+                if pixels.any():
+                    self._scales = (scale,)
+                return pixels
         raise DataError(
-            f"{name} holds the pixel value {wrong[0]}, but pixels are whole numbers from 0 to 255. "
-            "Use a copy that has not been scaled or normalized."
+            f"{self._name} holds the pixel value {values[~is_exact][0]}, but pixels are whole "
+            "numbers from 0 to 255, or all are those divided by 255. Use a copy that has not been "
+            "scaled or normalized otherwise."
         )
-    return pixels

@@ -6,30 +6,20 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from jaxdata._files.file import File, damaged
-from jaxdata._files.scan import Entry
-from jaxdata._formats.arrays import Table
-from jaxdata._formats.arrow_columns import ArrowFile, arrow_table, using_pyarrow
-from jaxdata._formats.base import Arrangement, Format, Options, Part, Surroundings
+from jaxdata._formats.arrow_columns import ArrowFile, Columnar, using_pyarrow
 
 _END = b"\xff\xff\xff\xff\0\0\0\0"  # Of a stream.
 
 
-class Arrow(Format):
+class Arrow(Columnar):
     name = "arrow"
     magic = rb"ARROW1|\xff{4}.{2}\0\0\x10\0\0\0"
     suffix = r" arrow$"
 
-    def arrange(
-        self, entries: Sequence[Entry], around: Surroundings, options: Options
-    ) -> Arrangement:
-        # `map`, `filter` and `shuffle` leave their results beside the data.
-        data = [entry for entry in entries if not entry.base.startswith("cache-")]
-        return super().arrange(data, around, options)
-
     @contextlib.contextmanager
-    def open(self, files: Sequence[File], part: Part, options: Options) -> Iterator[Table]:
-        name = files[0].name
-        with files[0].open(seekable=True) as stream, using_pyarrow(name, "Arrow") as pyarrow:
+    def open_file(self, file: File) -> Iterator[ArrowFile]:
+        name = file.name
+        with file.open(seekable=True) as stream, using_pyarrow(name, "Arrow") as pyarrow:
             start = 8 * (stream.read(6) == b"ARROW1")  # Such a file is a stream, and an index.
             stream.seek(max(0, (end := stream.seek(0, os.SEEK_END)) - 8))
             if not stream.read().endswith(b"ARROW1" if start else _END):
@@ -55,5 +45,4 @@ class Arrow(Format):
             schema = reader().schema
             if len(set(schema.names)) < len(schema):
                 raise damaged(name, "has two columns with one title")
-            file = ArrowFile(schema, sum(map(len, reader())), column, batches)
-            yield arrow_table(name, file, options)
+            yield ArrowFile(name, schema, sum(map(len, reader())), column, batches)

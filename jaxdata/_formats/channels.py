@@ -1,24 +1,11 @@
-"""From rows that are flat, or have their channels first, to [H, W, C]."""
-
-import math
-from collections.abc import Callable
+"""From images that have their channels first to [H, W, C]."""
 
 import numpy as np
 
 from jaxdata._errors import DataError
 from jaxdata._formats.arrays import Array, Shape
-from jaxdata._formats.base import Hints
 
-
-def square_shape(values: int) -> Shape | None:
-    """Of the square grey or colour image with this many values."""
-    sides = ((math.isqrt(values // channels), channels) for channels in (1, 3))
-    return next(((side, side, each) for side, each in sides if side**2 * each == values), None)
-
-
-def seems_planar(row: Shape) -> bool:
-    """Whether one image's shape is more likely [C, H, W] than [H, W, C]."""
-    return len(row) == 3 and row[0] in (1, 3) and row[2] > 4
+MAX_EVIDENT_CHANNELS = 4
 
 
 def channels_last(planes: np.ndarray) -> np.ndarray:
@@ -32,50 +19,34 @@ def channels_last(planes: np.ndarray) -> np.ndarray:
     return images
 
 
-def _in_doubt(name: str, rows: str) -> DataError:
-    return DataError(
-        f"{name} has {rows}, which leaves the order of its channels in doubt. Pass "
-        "channels='first' to jaxdata.create if all of an image's red comes before its green, or "
-        "channels='last' if each pixel's values stand together."
-    )
+def has_channels_first(name: str, shape: Shape, channels: str | None) -> bool:
+    """Returns whether an array of this shape is [N, C, H, W]. `channels` is the user's word.
+
+    >>> [has_channels_first("a", shape, None) for shape in [(9, 3, 32, 32), (9, 32, 32, 3)]]
+    [True, False]
+    """
+    if len(shape) != 4:
+        return False
+    if channels:
+        return channels == "first"
+    if min(shape[1], shape[3]) > MAX_EVIDENT_CHANNELS:
+        raise DataError(
+            f"{name} has shape {shape}: images with {shape[1]} channels first, images with "
+            f"{shape[3]} channels last, or volumes. To store it as images, pass channels='first' "
+            "or channels='last' (--channels)."
+        )
+    return shape[3] > MAX_EVIDENT_CHANNELS
 
 
-def _evident_order(rows: np.ndarray, side: int) -> str | None:
-    """A pixel resembles the one below it, which is `side` or 3 × `side` values on."""
-    values = rows[:256].astype(np.float32)
-    first, last = (
-        np.abs(values[:, n:] - values[:, :-n]).sum() / (3 * side**2 - n) for n in (side, 3 * side)
-    )
-    return "first" if 1.25 * first < last else "last" if 1.25 * last < first else None
+def is_one_colour_image(shape: Shape) -> bool:
+    """Returns whether this shape is [H, W, C], rather than grey images only 3 or 4 pixels wide."""
+    return len(shape) == 3 and shape[2] in (3, 4) and min(shape[:2]) > MAX_EVIDENT_CHANNELS
 
 
-def unflattening(name: str, shape: Shape, hints: Hints) -> Callable[[np.ndarray], np.ndarray]:
-    """Takes flat rows to a square `shape`. Without a hint, the first rows must show their order."""
-    side, order = shape[0], "last" if shape[2] == 1 or shape[0] == 1 else hints.channels
-
-    def unflatten(rows: np.ndarray) -> np.ndarray:
-        nonlocal order
-        order = order or _evident_order(rows, side) or ("first" if hints.planar else None)
-        if order is None:
-            raise _in_doubt(name, f"flat rows of {rows.shape[1]} values")
-        if order == "first":
-            return channels_last(rows.reshape(len(rows), 3, side, side))
-        return rows.reshape(len(rows), *shape)
-
-    return unflatten
-
-
-def as_images(array: Array, hints: Hints) -> Array:
-    row = array.shape[1:]
-    if len(row) == 1:
-        if not (shape := square_shape(row[0])):
-            raise DataError(
-                f"{array.name} has shape {array.shape}, but its rows are not the S × S or "
-                "3 × S × S pixels of a square image. Save it as [N, H, W, C]."
-            )
-        return array.map(unflattening(array.name, shape, hints), shape)
-    if len(row) == 3 and hints.channels == "first":
-        return array.map(channels_last, (*row[1:], row[0]))
-    if seems_planar(row) and not hints.channels:
-        raise _in_doubt(array.name, f"shape {array.shape}")
+def as_images(array: Array, channels: str | None) -> Array:
+    """Returns an array of images with their channels last. Flat rows stay flat."""
+    if is_one_colour_image(array.shape):
+        return Array.held(array.name, array.read()[None])
+    if has_channels_first(array.name, array.shape, channels):
+        return array.map(channels_last, (*array.shape[2:], array.shape[1]))
     return array

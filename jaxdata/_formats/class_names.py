@@ -6,9 +6,16 @@ import unicodedata
 from collections.abc import Sequence
 
 
-def _loosely(name: str) -> str:
-    """Without letter case, or separators after a letter. Signs and decimal points still count."""
-    return re.sub(r"(?<=[^\W\d])[\s_/-]+(?=\w)", "", unicodedata.normalize("NFC", name).casefold())
+def loosely(name: str) -> str:
+    """Returns a name without letter case, leading zeros, or separators after a letter.
+
+    Signs and decimal points still count.
+
+    >>> loosely("Hot Dog"), loosely("007"), loosely("-1.5")
+    ('hotdog', '7', '-1.5')
+    """
+    name = re.sub(r"^0+(?=\d+$)", "", unicodedata.normalize("NFC", name).casefold())
+    return re.sub(r"(?<=[^\W\d])[\s_/-]+(?=\w)", "", name)
 
 
 def places(names: Sequence[str], among: Sequence[str]) -> list[int | None]:
@@ -18,7 +25,7 @@ def places(names: Sequence[str], among: Sequence[str]) -> list[int | None]:
     [1, None, 0, None]
     """
     found: list[int | None] = [None] * len(names)
-    for key in (_loosely, str):
+    for key in (loosely, str):
         own, theirs = (collections.Counter(map(key, each)) for each in (names, among))
         unique = {k: at for at, k in enumerate(map(key, among)) if own[k] == theirs[k] == 1}
         found = [unique.get(key(name), at) for name, at in zip(names, found, strict=True)]

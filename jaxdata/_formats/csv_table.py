@@ -7,7 +7,7 @@ import io
 import itertools
 import re
 from collections.abc import Iterator, Sequence
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,8 @@ from jaxdata._files.file import File
 from jaxdata._files.scan import Entry
 from jaxdata._formats.arrays import Table
 from jaxdata._formats.base import Format, Options, Part
-from jaxdata._formats.flat import Columns
+from jaxdata._formats.columns import split_of_cell
+from jaxdata._formats.flat import Columns, split_column
 
 Line = tuple[int, str]  # Its number, from 1, and its text.
 
@@ -25,12 +26,17 @@ _LINE_CHARACTERS = 1 << 20
 _PREAMBLE_LINES = 100
 _BLOCK_LINES = 1024
 _PADDING = ' \t\r\n\xa0,;|"'
+_MARKS = ",;\t|"
+# One cell that holds all of an image's pixels with spaces between, as FER2013's `pixels` does.
+_PACKED_CELL = re.compile(
+    rf'(?<![^{_MARKS}])"?\[? *((?:[\d.]++ ++){{8,}}+[\d.]*+) *\]?"?(?![^{_MARKS}\n])'
+)
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?")
 
 
 def _lines(text: IO[str], name: str) -> Iterator[Line]:
-    for number, line in enumerate(iter(lambda: text.readline(_LINE_CHARACTERS + 1), ""), 1):
-        limits.check(name, "characters in a line", len(line), _LINE_CHARACTERS)
+    for number, line in enumerate(iter(lambda: text.readline(_LINE_CHARACTERS + 2), ""), 1):
+        limits.check(name, "characters in a line", len(line.removesuffix("\n")), _LINE_CHARACTERS)
         if line.strip(_PADDING):
             yield number, line
 
@@ -97,50 +103,115 @@ class _Grid:
         return [float(cells[at].replace(",", ".")) for at in self.used]
 
 
+class _Body(NamedTuple):
+    """A table from its first row of pixels on."""
+
+    name: str
+    delimiter: str | None
+    header: list[str]
+    first_number: int
+    first_row: list[str]
+    split_column: int | None
+    lines: Iterator[Line]  # The first row's too.
+
+    def split_of(self, line: Line) -> str:
+        assert self.split_column is not None
+        cells = _cells(line[1], self.delimiter)
+        cell = cells[self.split_column] if self.split_column < len(cells) else ""
+        return split_of_cell(f"{self.name}, line {line[0]},", self.header[self.split_column], cell)
+
+
+def _uneven(name: str, line: int, cells: list[str], header: list[str]) -> DataError:
+    return DataError(
+        f"{name}, line {line}, has {len(cells)} values under a header of {len(header)} columns. "
+        "Give every column a title and values."
+    )
+
+
+def _unpacked(line: str, delimiter: str) -> str:
+    """Returns a line in which each pixel of a packed cell has a cell of its own."""
+    return _PACKED_CELL.sub(lambda cell: delimiter.join(cell[1].split()), line, count=1)
+
+
+def _unpack_pixels(above: list[Line], first: Line, rest: Iterator[Line]) -> Iterator[Line]:
+    """Rewrites a table whose pixels share one cell, so that it has a column for each."""
+    packed = _PACKED_CELL.search(first[1])
+    assert packed
+    before, after = first[1][: packed.start()], first[1][packed.end() :]
+    delimiter = before[-1:] or after[0]
+    at = len(_cells(before + "pixels", delimiter)) - 1
+    for number, line in above:
+        titles = _cells(line, delimiter)
+        if at < len(titles) and len(titles) >= len(_cells(first[1], delimiter)):
+            titles[at : at + 1] = (f"pixel{pixel}" for pixel in range(len(packed[1].split())))
+            yield number, delimiter.join(titles)
+    for number, line in itertools.chain([first], rest):
+        yield number, _unpacked(line, delimiter)
+
+
+def _find_body(name: str, lines: Iterator[Line], may_be_packed: bool = True) -> _Body:
+    above: list[Line] = []
+    for first in itertools.islice(lines, _PREAMBLE_LINES + 1):
+        packed = may_be_packed and _PACKED_CELL.search(first[1])
+        if packed and packed[0].strip() != first[1].strip():
+            return _find_body(name, _unpack_pixels(above, first, lines), may_be_packed=False)
+        delimiter = _delimiter(first[1])
+        cells = _cells(first[1], delimiter)
+        if _is_data(cells):
+            break
+        above.append(first)
+    else:
+        raise DataError(
+            f"{name} has no row of pixel values in its first {_PREAMBLE_LINES + 1} lines. Save it "
+            "as UTF-8 CSV with a label and one image on each line. If it is a table of file names "
+            "and labels, pass the folder that holds it and the images."
+        )
+    rows_above = [_cells(line, _delimiter(line)) for _, line in reversed(above)]
+    wide = [titles for titles in rows_above if 2 * len(titles) > len(cells)]
+    # A row of units or types repeats itself, and a header does not.
+    header = max(wide, key=lambda each: (len(each) >= len(cells), len(set(each))), default=[])
+    if 0 < len(header) < len(cells):
+        raise _uneven(name, first[0], cells, header)
+    body = itertools.chain([first], lines)
+    return _Body(name, delimiter, header, first[0], cells, split_column(header, cells), body)
+
+
+@contextlib.contextmanager
+def _open_body(file: File) -> Iterator[_Body]:
+    with file.open() as stream, io.TextIOWrapper(stream, "utf-8-sig", "replace") as text:
+        yield _find_body(file.name, _lines(text, file.name))
+
+
 class Csv(Format):
     name = "csv"
     suffix = r" (csv|tsv)$"
     hint = rb"(?:.*?\n)??(?:\"?\d{1,3}\"?[,;\t ] ?){64}"
+    has_split_column = True
 
-    def sureness(self, text: str, head: bytes | None) -> int:
+    def match_score(self, text: str, head: bytes | None) -> int:
         # Without a run of numbers, or of pixels' titles, it is a list of files or a log.
         run = rb"(?:[,;\t| ]\"?\d[\d.]{0,30}\"? ?){8}|(?:[,;\t|]\"?[\w. ]{1,20}\d\"?){700}"
-        return super().sureness(text, head) if head is None or re.search(run, head) else 0
+        return super().match_score(text, head) if head is None or re.search(run, head) else 0
 
     def might_be(self, entry: Entry) -> bool:
         return bool(re.search(self.suffix, naming.spaced(entry.base)))
 
+    def splits_in(self, entry: Entry) -> tuple[str, ...]:
+        with _open_body(entry.file) as body:
+            if body.split_column is None:
+                return ()
+            return tuple(dict.fromkeys(body.split_of(line) for line in body.lines))
+
     @contextlib.contextmanager
     def open(self, files: Sequence[File], part: Part, options: Options) -> Iterator[Table]:
-        name = files[0].name
-        with files[0].open() as stream, io.TextIOWrapper(stream, "utf-8-sig", "replace") as text:
-            lines, above = _lines(text, name), []
-            for first in itertools.islice(lines, _PREAMBLE_LINES):
-                delimiter = _delimiter(first[1])
-                if _is_data(cells := _cells(first[1], delimiter)):
-                    break
-                above.append(cells)
-            else:
-                raise DataError(
-                    f"{name} has no row of pixel values in its first {_PREAMBLE_LINES} lines. "
-                    "Save it as UTF-8 CSV with a label and one image on each line. If it is a "
-                    "table of file names and labels, pass the folder that holds it and the images."
-                )
-            # A row of units or types repeats itself, and a header does not.
-            wide = (titles for titles in reversed(above) if 2 * len(titles) > len(cells))
-            header = max(
-                wide, key=lambda each: (len(each) >= len(cells), len(set(each))), default=[]
-            )
-            width = len(header or cells)
-            columns = width >= len(cells) and Columns.of(name, width, header, options.hints)
-            if not columns or max(columns.used) >= len(cells):
-                raise DataError(
-                    f"{name}, line {first[0]}, has {len(cells)} values under a header of {width} "
-                    "columns. Give every column a title and values."
-                )
-            grid, rest = (
-                _Grid(name, delimiter, width, columns.used),
-                itertools.chain([first], lines),
-            )
-            blocks = iter(lambda: list(itertools.islice(rest, _BLOCK_LINES)), [])
+        with _open_body(files[0]) as body:
+            width = len(body.header or body.first_row)
+            columns = Columns.of(body.name, body.header, body.first_row, options)
+            if max(columns.used) >= len(body.first_row):
+                raise _uneven(body.name, body.first_number, body.first_row, body.header)
+            lines = body.lines
+            if body.split_column is not None:
+                lines = (line for line in lines if part.split in (body.split_of(line), None))
+            blocks = iter(lambda: list(itertools.islice(lines, _BLOCK_LINES)), [])
+            grid = _Grid(body.name, body.delimiter, width, columns.used)
             yield columns.table(None, map(grid.parse, blocks))

@@ -7,19 +7,21 @@ starts at once, stays small, and never runs the user's script again.
 import contextlib
 import io
 import pickle
+import re
 import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from PIL import ExifTags, Image, ImageOps
 
 MOST_PIXELS = 1 << 27  # In a photograph, at any stage of resizing it.
-_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
 
 Span = tuple[str, int, int]  # A path, and the start and the length of some bytes in that file.
-Outcome = tuple[str, bytes | str, list[str]]  # OK and pixels, or a fault and its cause; warnings.
+# OK and pixels, or a fault and its cause; remarks; and the highest value of a 16-bit image.
+Outcome = tuple[str, bytes | str, list[str], int]
 OK, BROKEN, MISFIT = "ok", "broken", "misfit"  # A misfit is sound, but unlike the dataset's others.
 
 
@@ -32,6 +34,8 @@ class Target(NamedTuple):
     fit: str | None = None  # None takes only images of this size.
     upright: bool = True
     advice: str = ""  # For an image of another size.
+    background: str | tuple[int, ...] | None = None  # The colour that shows through transparency.
+    max_value: int | None = None  # The value that is white, in an image of 16 bits.
 
 
 class Fault(Exception):
@@ -100,40 +104,88 @@ def turn_upright(image: Image.Image) -> bool:
     return turned
 
 
-def _high_bytes(image: Image.Image, target: Target, notes: list[str]) -> Image.Image:
-    """Pillow's own conversion would clip each value at 255, and leave a white picture."""
-    if not target.fit:
-        raise Fault(MISFIT, "has more than 8 bits per channel. Save it with 8, or pass size=.")
-    if not (image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM")):
-        raise Fault(BROKEN, "has 32-bit or signed pixels, whose range is unknown")
-    notes.append("These grey images have 16 bits a pixel, of which the high 8 are kept")
-    return Image.frombytes("L", image.size, image.convert("I").tobytes("raw", "I;16B")[::2])
+def _raw_mode(tile: Any) -> str:
+    mode = tile.args[0] if isinstance(tile.args, tuple) else tile.args
+    return mode if isinstance(mode, str) else ""
 
 
-def _without_alpha(image: Image.Image, notes: list[str]) -> Image.Image:
-    colour, alpha = image.convert("RGB"), image.getchannel("A")
+def _low_bytes(data: bytes) -> Image.Image:
+    """Pillow keeps only the high bytes of 16-bit colour. In the other byte order, it is the low."""
+    image = Image.open(io.BytesIO(data), formats=_FORMATS)
+    for at, tile in enumerate(image.tile):
+        mode = _raw_mode(tile)
+        is_big_endian = mode.endswith("B") or (mode.endswith("N") and sys.byteorder == "big")
+        swapped = mode[:-1] + ("L" if is_big_endian else "B")
+        args = (swapped, *tile.args[1:]) if isinstance(tile.args, tuple) else swapped
+        image.tile[at] = tile._replace(args=args)
+    return image
+
+
+def _to_eight_bits(data: bytes, image: Image.Image, target: Target) -> tuple[Image.Image, int]:
+    """Returns a 16-bit image scaled to 8 bits, and its highest value. Pillow would clip or cut."""
+    import numpy as np  # Few workers need it.
+
+    values = np.asarray(image).astype(np.uint32)
+    if values.ndim == 3:
+        values = values << 8 | np.asarray(_low_bytes(data))
+    elif not (target.fit or target.max_value):
+        raise Fault(
+            MISFIT,
+            "has more than 8 bits per channel, and 8 are stored. To scale it, name the value that "
+            "is white, as in max_value=65535 (--max_value).",
+        )
+    colours = values[..., :3] if values.ndim == 3 else values
+    peak = int(colours.max())
+    white = target.max_value or 2**16 - 1
+    if peak > white:
+        raise Fault(MISFIT, f"holds the value {peak}, which is above max_value={white}.")
+    scaled = (values >> 8).astype(np.uint8)
+    scaled[..., : colours.shape[-1]] = colours * 256 // (white + 1)
+    result = Image.fromarray(scaled).convert(image.mode if values.ndim == 3 else "L")
+    result.info = {key: image.info[key] for key in ("exif",) if key in image.info}
+    return result, 0 if target.max_value else peak
+
+
+def _on_background(image: Image.Image, target: Target, notes: list[str]) -> Image.Image:
+    """Returns an RGBA image as RGB, with the background showing through its transparency."""
+    alpha = image.getchannel("A")
     if alpha.getextrema() == (255, 255):
-        return colour
-    if not (only := colour.getcolors(1)):
-        notes.append("These images' transparency is dropped, leaving the colours under it")
-        return colour
-    notes.append(
-        "These images are one colour drawn on transparency, so they are laid on white, or on "
-        "black if that colour is light"
-    )
-    ink = Image.new("RGB", (1, 1), only[0][1]).tobytes()
-    ground, shares = 255 * (sum(ink) < 3 * 128), [level / 255 for level in range(256)]
-    tables = ([round(value * share + ground * (1 - share)) for share in shares] for value in ink)
-    return Image.merge("RGB", [alpha.point(table) for table in tables])
+        return image.convert("RGB")
+    background = target.background or "white"
+    if target.background is None and _is_light_ink(image):
+        background = "black"
+    notes.append(f"Laid on {background}, as they are transparent (see background=)")
+    return Image.composite(image.convert("RGB"), Image.new("RGB", image.size, background), alpha)
+
+
+def _is_light_ink(image: Image.Image) -> bool:
+    """Returns whether an RGBA image is one light colour on transparency, which white would hide."""
+    colours = {rgba[:3] for _, rgba in image.getcolors(512) or () if rgba[3]}  # type: ignore[index]
+    return len(colours) == 1 and sum(colours.pop()) >= 3 * 128
+
+
+def _loaded(data: bytes, image: Image.Image, target: Target) -> tuple[Image.Image, int]:
+    """Returns the one picture in a file with 8 bits a channel, and its peak if it had 16."""
+    # A camera's MPO is a photograph and its previews.
+    if image.format != "MPO" and getattr(image, "is_animated", False):
+        raise Fault(BROKEN, "has several pages or frames. Save each as an image of its own")
+    tiles = getattr(image, "tile", ())
+    is_deep_colour = any(re.fullmatch(r"RGB[AX]?;16[BLN]", _raw_mode(tile)) for tile in tiles)
+    image.load()  # Before its EXIF data, which may load it too, but without a word of any fault.
+    if (
+        is_deep_colour
+        or image.mode.startswith("I;16")
+        or (image.mode, image.format) == ("I", "PPM")
+    ):
+        return _to_eight_bits(data, image, target)
+    if image.mode in ("I", "F"):
+        raise Fault(BROKEN, "has 32-bit or signed pixels, whose range is unknown")
+    return image, 0
 
 
 def _pixels(image: Image.Image, target: Target, notes: list[str]) -> bytes:
-    image.load()  # Before its EXIF data, which may load it too, but without a word of any fault.
-    if target.upright and turn_upright(image) and target.fit:
-        notes.append(
-            "These photographs are turned upright by their EXIF orientation, which the published "
-            "procedures ignore, as upright=False does"
-        )
+    if target.upright and turn_upright(image):
+        notes.append("Turned upright by their EXIF orientation (see upright=)")
     if not target.fit and (image.height, image.width) != target[:2]:
         raise Fault(
             MISFIT,
@@ -141,10 +193,8 @@ def _pixels(image: Image.Image, target: Target, notes: list[str]) -> bytes:
             f"{target.width} as the dataset's or its first image's. All must have one size. "
             + (target.advice or "Give create size=64, or --size 64, to resize them."),
         )
-    if image.mode.startswith(("I", "F")):
-        image = _high_bytes(image, target, notes)
-    elif image.mode not in ("L", "RGB"):
-        image = _without_alpha(image.convert("RGBA"), notes)
+    if image.mode not in ("L", "RGB") or image.has_transparency_data:
+        image = _on_background(image.convert("RGBA"), target, notes)
     if target.fit:  # Channels are resized apart, so a grey image may become RGB afterwards.
         image = FITS[target.fit](image, target.width)
     if target.channels == 1 and image.mode == "RGB":
@@ -165,11 +215,13 @@ def _read(path: str, start: int, length: int) -> bytes:
 
 def _outcome(file: bytes | Span, target: Target) -> Outcome:
     notes: list[str] = []
+    data = file if isinstance(file, bytes) else _read(*file)
     try:
-        with opened(file if isinstance(file, bytes) else _read(*file)) as image:
-            return OK, _pixels(image, target, notes), notes
+        with opened(data) as stored:
+            image, peak = _loaded(data, stored, target)
+            return OK, _pixels(image, target, notes), notes, peak
     except Fault as fault:
-        return fault.args[0], fault.args[1], []
+        return fault.args[0], fault.args[1], [], 0
 
 
 def decode(files: Sequence[bytes | Span], target: Sequence) -> list[Outcome]:

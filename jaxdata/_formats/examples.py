@@ -1,14 +1,19 @@
 """TFRecord files, and the `tf.train.Example` in each record, without TensorFlow."""
 
+import contextlib
+import io
 import struct
+import zlib
 from collections.abc import Iterator
+from typing import Any
 
 import google_crc32c
 
 from jaxdata._files import limits
-from jaxdata._files.file import File, damaged, read_exactly
+from jaxdata._files.file import File, Stream, checked, damaged, read_exactly
 
-Example = dict[str, list[bytes] | list[int] | None]  # None for floats, which are never read.
+Feature = list[bytes] | list[int] | list[float]
+Example = dict[str, Feature]
 
 _HEADER = struct.Struct("<8sI")  # A record's length, and the CRC of that.
 _VARINT, _BYTES = 0, 2
@@ -24,9 +29,43 @@ def starts_a_record(head: bytes) -> bool:
     return len(head) >= _HEADER.size and _crc(head[:8]) == _HEADER.unpack_from(head)[1]
 
 
+def starts_a_zlib_record(head: bytes) -> bool:
+    try:
+        return starts_a_record(zlib.decompressobj().decompress(head, _HEADER.size))
+    except zlib.error:
+        return False
+
+
+class _Inflated(io.RawIOBase):
+    """The content of a zlib stream, as TensorFlow writes for `compression_type="ZLIB"`."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._zlib = zlib.decompressobj()
+
+    def readinto(self, buffer: Any) -> int:
+        while not self._zlib.eof:
+            packed = self._zlib.unconsumed_tail or self._stream.read(1 << 16)
+            if data := self._zlib.decompress(packed, len(buffer)):
+                buffer[: len(data)] = data
+                return len(data)
+            if not packed:
+                raise EOFError("its zlib stream has no end")
+        return 0
+
+
+@contextlib.contextmanager
+def _open_records(file: File) -> Iterator[Stream]:
+    with file.open() as stream:
+        head = stream.read(1 << 10)
+    is_zlib = not starts_a_record(head) and starts_a_zlib_record(head)
+    with file.open() as stream:
+        yield checked(_Inflated(stream), file) if is_zlib else stream
+
+
 def records(file: File) -> Iterator[bytes]:
     """Each record's content, with both of its CRCs checked."""
-    with file.open() as stream:
+    with _open_records(file) as stream:
         count = 0
         while header := stream.read(_HEADER.size):
             if not starts_a_record(header):
@@ -80,13 +119,16 @@ def _integers(packed: memoryview) -> Iterator[int]:
         yield (value + 2**63) % 2**64 - 2**63
 
 
-def _feature(message: memoryview) -> list[bytes] | list[int] | None:
+def _feature(message: memoryview) -> Feature:
     for number, _, values in _fields(message):
         if number == 1:
             return list(map(bytes, _inner(values)))
+        if number == 2:
+            floats = b"".join(packed for _, _, packed in _fields(values))
+            return list(struct.unpack_from(f"<{len(floats) // 4}f", floats))
         if number == 3:  # Packed or not, the numbers are varints.
             return [n for _, _, packed in _fields(values) for n in _integers(packed)]
-    return None
+    return list[int]()
 
 
 def parse(name: str, record: bytes) -> Example:

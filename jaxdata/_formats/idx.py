@@ -34,7 +34,7 @@ class Idx(Paired):
     name = "idx"
     suffix = r"\bidx\d?\b|ubyte"
     hint = rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x04]"
-    seldom_stray = True
+    match_anywhere = True
     open_array = staticmethod(open_idx)
 
 

@@ -1,58 +1,68 @@
 """What formats that hold named arrays share: which array is the images, and which the labels."""
 
-import dataclasses
 from collections.abc import Callable, Collection, Mapping
 
 from jaxdata._errors import DataError, some
+from jaxdata._formats import columns
 from jaxdata._formats.arrays import Array, Table, table_of
 from jaxdata._formats.base import Options
 from jaxdata._formats.channels import as_images
 from jaxdata._formats.label_arrays import fields_in
 
 IMAGE_KEYS = ("data", "x", "image", "images", "imgs")
-_LABEL_KEYS = {
-    "label": ("labels", "fine_labels", "label", "y", "targets", "lbls"),
-    "coarse_label": ("coarse_labels", "coarse_label"),
-}
-
-
-def _find(keys: Collection[str], wanted: Collection[str]) -> str | None:
-    spelt = {key.lower(): key for key in keys}
-    return next((spelt[key.lower()] for key in wanted if key.lower() in spelt), None)
+_SHORT_LABEL_KEYS = ("y", "targets", "lbls")
 
 
 def image_key(name: str, keys: Collection[str], options: Options) -> str:
-    wanted = [options.hints.image_key] if options.hints.image_key else IMAGE_KEYS
-    if (key := _find(keys, wanted)) is None:
+    wanted = [options.hints.image_key.lower()] if options.hints.image_key else IMAGE_KEYS
+    found = [key for key in keys if key.lower() in wanted]
+    if not found:
         raise DataError(
             f"{name} holds {some(keys) or 'nothing'}, but no images under the key "
-            f"{' or '.join(f'`{key}`' for key in wanted)}. If it is not cut short, rename "
-            "its arrays, or pass them to jaxdata.create."
+            f"{' or '.join(f'`{key}`' for key in wanted)}. If it is not cut short, pass their key "
+            "as image_column= (--image_column)."
         )
-    return key
+    if len(found) > 1:
+        raise columns.which_image(name, found)
+    return found[0]
 
 
 def label_keys(name: str, keys: Collection[str], options: Options) -> dict[str, str]:
-    """By field."""
+    """Returns the key of each label field's array."""
+    images = (options.hints.image_key or "").lower(), *IMAGE_KEYS
+    others = [key for key in keys if key.lower() not in images]
     chosen = options.hints.label_column
-    wanted = _LABEL_KEYS | ({} if chosen is None else {"label": (str(chosen),)})
-    found = {field: key for field, each in wanted.items() if (key := _find(keys, each))}
-    if chosen is not None and "label" not in found and len(keys) > 1:
-        raise DataError(f"{name} holds {some(keys)}. Pass one of those names as label_column.")
+    chosen = (
+        None if isinstance(chosen, int) else chosen
+    )  # That picks a column of the labels' array.
+    found = columns.label_titles(name, others, chosen)
+    short = [key for key in others if key.lower() in _SHORT_LABEL_KEYS]
+    if (
+        chosen is None
+        and short
+        and not found.get("label", "").lower().endswith(("label", "labels"))
+    ):
+        found["label"] = short[0]
     return found
 
 
 def keyed_table(name: str, arrays: Mapping[str, Callable[[], Array]], options: Options) -> Table:
-    key, labels = image_key(name, arrays, options), label_keys(name, arrays, options)
-    images, hints = arrays[key](), options.hints
-    # CIFAR and ImageNet both publish flat, planar rows under this key.
-    if published := key == "data" and len(images.shape) == 2:
-        hints = dataclasses.replace(hints, channels=hints.channels or "first")
-    images = as_images(images, hints)
+    hints = options.hints
+    key = image_key(name, arrays, options)
+    labels = label_keys(name, arrays, options)
+    images = as_images(arrays[key](), hints.channels)
+    unread = tuple(each for each in arrays if each != key and each not in labels.values())
     fields = {field: arrays[each]() for field, each in labels.items()}
+    if "label" in fields:
+        fields = fields_in(fields.pop("label"), hints) | fields
+    elif hints.label_column is None and (others := list(filter(columns.could_be_label, unread))):
+        raise columns.which_label(name, others)
+    # CIFAR and ImageNet both publish flat, planar rows under this key.
+    as_published = key == "data" and len(images.shape) == 2
     return table_of(
         images,
-        (fields_in(fields.pop("label"), hints) if "label" in fields else {}) | fields,
-        unread=tuple(each for each in arrays if each not in (key, *labels.values())),
-        base_in_doubt=published and images.shape[-1] == 3 and bool(labels),
+        fields,
+        unread=unread,
+        is_usually_planar=as_published,
+        base_in_doubt=as_published and images.shape[1] % 3 == 0 and bool(labels),
     )

@@ -7,10 +7,14 @@ import numpy as np
 from jaxdata._errors import DataError
 from jaxdata._formats.arrays import FLAGS, Array
 from jaxdata._formats.base import Hints
+from jaxdata._formats.columns import chosen_column
 
 
 def fields_in(labels: Array, hints: Hints) -> dict[str, Array]:
     """By field. Without a hint, all of it is `label`."""
+    if isinstance(hints.label_column, int) and len(labels.shape) == 2 and labels.shape[1] > 1:
+        column = chosen_column(labels.name, (), labels.shape[1], hints.label_column)
+        return {"label": Array.held(labels.name, labels.read()[:, column])}
     if not (hints.label_fields or hints.label_flags or hints.label_runs):
         return {"label": labels}
     row = (len(hints.label_fields) or hints.label_flags or 1,)

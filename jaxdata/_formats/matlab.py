@@ -15,6 +15,7 @@ from jaxdata._files import limits
 from jaxdata._files.file import File, Stream, damaged
 from jaxdata._formats.arrays import Array, Shape, Table
 from jaxdata._formats.base import Format, Options, Part
+from jaxdata._formats.channels import MAX_EVIDENT_CHANNELS
 from jaxdata._formats.keyed import image_key, keyed_table, label_keys
 
 
@@ -78,14 +79,27 @@ class Matlab(Format):
         with open_mat(files[0]) as variables:
             shapes = variables.shapes
             images, labels = image_key(name, shapes, options), label_keys(name, shapes, options)
-            rows = math.prod(shapes[labels["label"]]) if "label" in labels else None
-            # MATLAB's habit is [H, W, C, N], or an image in each column.
-            first, *middle, last = shapes[images]
-            rows_last = last == rows and (first != rows or middle[1:] == [3] != [last])
-            arrays = {
-                key: functools.partial(variables.array, key, rows_last and key == images)
-                for key in shapes
-            }
-            table = keyed_table(name, arrays, options)
+            rows_last = _has_rows_last(shapes[images], shapes.get(labels.get("label", "")))
+            turned = {images} if rows_last else set()
+            if (
+                rows_last
+                and "label" in labels
+                and shapes[labels["label"]][-1] == shapes[images][-1]
+            ):
+                turned.add(labels["label"])
+            arrays = {key: functools.partial(variables.array, key, key in turned) for key in shapes}
             # Every published file with the key `data` counts from 0, though MATLAB does from 1.
-            yield dataclasses.replace(table, base_in_doubt=images != "data" and bool(labels))
+            yield dataclasses.replace(
+                keyed_table(name, arrays, options),
+                base_in_doubt=images != "data" and bool(labels),
+                may_be_transposed=True,
+            )
+
+
+def _has_rows_last(images: Shape, labels: Shape | None) -> bool:
+    """Returns whether images follow MATLAB's habit: [H, W, C, N], or one in each column."""
+    first, *middle, last = images
+    is_colour_stack = middle[1:] in ([1], [3]) and last > MAX_EVIDENT_CHANNELS
+    if labels is None:
+        return is_colour_stack or (middle == [first] and last not in (first, 3, 4))
+    return last in labels and (first not in labels or is_colour_stack)

@@ -1,44 +1,28 @@
 """NumPy's .npy and .npz. They are streamed, since `np.load` would read a whole member at once."""
 
 import contextlib
+import dataclasses
 import re
-import tokenize
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from numpy.lib import format as npy
-
 from jaxdata._errors import DataError, some
 from jaxdata._files import naming
-from jaxdata._files.file import File, damaged, reading
+from jaxdata._files.file import File, reading
 from jaxdata._files.scan import Entry
+from jaxdata._formats import pictures
 from jaxdata._formats.arrays import Array, Table
 from jaxdata._formats.base import ZIP, Format, Options, Part
 from jaxdata._formats.keyed import IMAGE_KEYS, keyed_table
 from jaxdata._formats.paired import Paired
 
-_SPLIT = re.compile("|".join(sorted(naming.SPLITS, key=len, reverse=True)), re.IGNORECASE)
+_SPLIT = re.compile("|".join(sorted(naming.ALL_SPLITS, key=len, reverse=True)), re.IGNORECASE)
 
 
 @contextlib.contextmanager
 def open_npy(file: File) -> Iterator[Array]:
     with file.open() as stream:
-        try:
-            old = npy.read_magic(stream) == (1, 0)
-            read_header = npy.read_array_header_1_0 if old else npy.read_array_header_2_0
-            shape, fortran, dtype = read_header(stream)
-        except (ValueError, TypeError, SyntaxError, tokenize.TokenError) as error:
-            raise damaged(file.name, f"has no valid .npy header ({error})") from error
-        if dtype.kind not in "biuf" or min(shape, default=0) < 0:
-            raise DataError(
-                f"{file.name} holds {dtype} of shape {shape}. Save it as a plain numeric array."
-            )
-        if fortran:
-            yield Array.held(
-                file.name, Array.streamed(file.name, stream, shape[::-1], dtype).read().T
-            )
-        else:
-            yield Array.streamed(file.name, stream, shape, dtype)
+        yield Array.of_npy(file.name, stream)
 
 
 @contextlib.contextmanager
@@ -76,6 +60,10 @@ class Npy(Paired):
     suffix = r" npy$"
     open_array = staticmethod(_open_single)
 
+    def match_score(self, text: str, head: bytes | None) -> int:
+        is_one_image = re.match(pictures.ONE_IMAGE_NPY, head or b"", re.DOTALL)
+        return 0 if is_one_image else super().match_score(text, head)
+
 
 def _parse_key(key: str) -> tuple[str | None, str]:
     """
@@ -83,7 +71,12 @@ def _parse_key(key: str) -> tuple[str | None, str]:
     (('train', 'X'), ('val', 'images'), (None, 'mean'))
     """
     match = _SPLIT.search(key)
-    return match and naming.SPLITS[match[0].lower()], _SPLIT.sub("", key, 1).strip("_- ")
+    return match and naming.ALL_SPLITS[match[0].lower()], _SPLIT.sub("", key, 1).strip("_- ")
+
+
+def _is_role(key: str) -> bool:
+    """Returns whether a key, less its split, says that it is images or labels."""
+    return key.lower() in (*IMAGE_KEYS, "y", "label", "labels")
 
 
 class Npz(Format):
@@ -104,16 +97,18 @@ class Npz(Format):
     @staticmethod
     def _splits(keys: Iterable[str]) -> list[str]:
         parsed = map(_parse_key, keys)
-        return [split for split, rest in parsed if split and rest.lower() in IMAGE_KEYS]
+        return list(dict.fromkeys(split for split, rest in parsed if split and _is_role(rest)))
 
     @contextlib.contextmanager
     def open(self, files: Sequence[File], part: Part, options: Options) -> Iterator[Table]:
         with open_npz(files[0]) as arrays:
             if part.split:  # Its own arrays lose the split's name, and other splits' are hidden.
                 splits, parsed = self._splits(arrays), {key: _parse_key(key) for key in arrays}
-                arrays = {
-                    rest if split == part.split else key: arrays[key]
-                    for key, (split, rest) in parsed.items()
-                    if split == part.split or split not in splits
+                shared = [key for key, (split, _) in parsed.items() if split not in splits]
+                own = {
+                    rest: arrays[k] for k, (split, rest) in parsed.items() if split == part.split
                 }
-            yield keyed_table(files[0].name, arrays, options)
+                table = keyed_table(files[0].name, own, options)
+                yield dataclasses.replace(table, unread=(*table.unread, *shared))
+            else:
+                yield keyed_table(files[0].name, arrays, options)

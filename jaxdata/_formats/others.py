@@ -41,6 +41,12 @@ FOREIGN = (
         r" (pt|pth)$",
         "torch.load",
     ),
+    Foreign(
+        "an image in a rare format",
+        rb".{4}ftyp(?:hei[cx]|mif1)|.{128}DICM|8BPS|v/1\x01",
+        r" (heic|heif|dcm|nii|svg|exr|psd|tga|ico|jxl|dng|cr 2|nef)$",
+        "a library for that format",
+    ),
     Foreign("an ArrayRecord file", b"(?!)", r" array record \d+ of \d+$", "tfds.data_source"),
     Foreign("a spreadsheet", ZIP + rb"\[Content_Types\]", r" (xlsx?|ods)$", "pandas.read_excel"),
 )

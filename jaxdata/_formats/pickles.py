@@ -6,16 +6,14 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from jaxdata._errors import MissingError
 from jaxdata._files import naming
 from jaxdata._files.file import File, damaged
 from jaxdata._files.scan import Entry
-from jaxdata._formats import unpickle
-from jaxdata._formats.arrays import Array, Table
+from jaxdata._formats import columns, unpickle
+from jaxdata._formats.arrays import Table
 from jaxdata._formats.base import Format, Options, Part
-from jaxdata._formats.keyed import keyed_table, label_keys
+from jaxdata._formats.keyed import keyed_table
 
 _SPLITS = {1: ("train",), 2: ("train", "test"), 3: ("train", "val", "test")}  # By how many pairs.
 
@@ -35,7 +33,8 @@ class Pickle(Format):
     def open(self, files: Sequence[File], part: Part, options: Options) -> Iterator[Table]:
         name, content = files[0].name, unpickle.read_pickle(files[0])
         if isinstance(content, dict):
-            keys = [*label_keys(name, content, options).values()]
+            keys = [key for key in content if columns.LABEL.fullmatch(key.lower())]
+            keys.append(options.hints.label_column)
             arrays = {
                 key: functools.partial(unpickle.as_array, f"{name}[{key!r}]", value)
                 for key, value in content.items()
@@ -43,7 +42,7 @@ class Pickle(Format):
             }
         else:
             images, labels = (unpickle.as_array(name, each) for each in _pair(name, content, part))
-            arrays = {"images": functools.partial(_unscaled, images), "labels": lambda: labels}  # type: ignore[dict-item]
+            arrays = {"images": lambda: images, "labels": lambda: labels}  # type: ignore[dict-item]
         yield keyed_table(name, arrays, options)
 
 
@@ -64,12 +63,3 @@ def _pair(name: str, content: Any, part: Part) -> list[Any]:
     if (split := part.split or "train") not in _SPLITS[len(pairs)]:
         raise MissingError(f"{name} holds no {split} split. Add its file.")
     return list(pairs[_SPLITS[len(pairs)].index(split)])
-
-
-def _unscaled(images: Array) -> Array:
-    """Theano's tutorials keep pixel / 256, which is exact. Any other scale is refused later."""
-
-    def unscale(rows: np.ndarray) -> np.ndarray:
-        return rows * 256 if rows.max(initial=0) < 1 else rows
-
-    return images.map(unscale, images.shape[1:]) if images.dtype.kind == "f" else images

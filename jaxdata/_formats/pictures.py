@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import functools
+import io
 import itertools
 import math
 import warnings
@@ -10,17 +11,26 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from PIL import Image
 
 from jaxdata._errors import DataError
 from jaxdata._files import limits
 from jaxdata._files.file import File
 from jaxdata._formats import decoding
-from jaxdata._formats.arrays import Block, Shape, block_rows
+from jaxdata._formats.arrays import Array, Block, PixelScale, Shape, block_rows
 from jaxdata._formats.base import Options
+from jaxdata._formats.channels import has_channels_first
 from jaxdata._formats.decoding import Outcome, Span, Target
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".pbm", ".pgm", ".pnm",
-            ".ppm", ".tif", ".tiff", ".webp")  # fmt: skip
+            ".ppm", ".tif", ".tiff", ".webp", ".avif", ".jp2")  # fmt: skip
+_ABOVE_FOUR = rb"(?:[5-9]|\d\d+)"
+ONE_IMAGE_NPY = rb"\x93NUMPY.{0,80}'shape': \(%b, %b, [34]\)" % (_ABOVE_FOUR, _ABOVE_FOUR)
+MAGIC = b"|".join([
+    rb"\x89PNG\r\n", rb"\xff\xd8\xff[\xc0-\xfe]", rb"GIF8[79]a", rb"BM.{4}\0{4}", rb"II\*\0",
+    rb"MM\0\*", rb"RIFF.{4}WEBP", rb"P[1-6]\s+(?:#.*?\n)*\d+\s+\d+\s", rb".{4}ftypavif",
+    rb"\0{3}\x0cjP  ", ONE_IMAGE_NPY,
+])  # fmt: skip
 _TASK_BYTES, _TASK_ROWS = 1 << 20, 256  # A worker's task ends at either.
 
 
@@ -37,6 +47,15 @@ class Encoded(NamedTuple):
         return cls(name, lambda: data, fields)
 
     @classmethod
+    def absent(cls, name: str, cause: str) -> Self:
+        """A row without an image. It counts as broken."""
+
+        def read() -> bytes:
+            raise DataError(f"{name} {cause}")
+
+        return cls(name, read, {})
+
+    @classmethod
     def of(cls, file: File, **fields: Any) -> Self:
         span = file.span if file.size <= limits.IMAGE_FILE_BYTES else None
         return cls(file.name, functools.partial(_read, file), fields, span)
@@ -45,7 +64,21 @@ class Encoded(NamedTuple):
 def _read(file: File) -> bytes:
     limits.check(file.name, "bytes in an image file", file.size, limits.IMAGE_FILE_BYTES)
     with file.open() as stream:
-        return stream.read(limits.IMAGE_FILE_BYTES)
+        data = stream.read(limits.IMAGE_FILE_BYTES)
+    return _npy_as_image_file(file.name, data) if data.startswith(b"\x93NUMPY") else data
+
+
+def _npy_as_image_file(name: str, data: bytes) -> bytes:
+    """Returns one image that was saved with NumPy as a TIFF file, for the decoders."""
+    array = Array.of_npy(name, io.BytesIO(data)).read()
+    if array.ndim == 3 and has_channels_first(name, (1, *array.shape), None):
+        array = np.moveaxis(array, 0, -1)
+    if array.ndim not in (2, 3) or not array.size:
+        raise DataError(f"{name} has shape {array.shape}, which is not that of one image.")
+    pixels = PixelScale(name)(array)
+    file = io.BytesIO()
+    Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels).save(file, "TIFF")
+    return file.getvalue()
 
 
 def common_shape(images: Iterable[Encoded], upright: bool = True) -> Shape:
@@ -60,7 +93,7 @@ def common_shape(images: Iterable[Encoded], upright: bool = True) -> Shape:
             if upright and not size:
                 decoding.turn_upright(image)
             first, size = first or each.name, size or image.size
-            channels = 1 if image.mode in ("1", "L", "LA") else 3
+            channels = 1 if image.mode in ("1", "L", "LA", "I") or ";16" in image.mode else 3
         if channels == 3:
             break
     if size and math.prod(size) * channels > limits.ROW_BYTES:
@@ -78,7 +111,17 @@ def shape_of(images: Iterable[Encoded], options: Options) -> Shape:
 def blocks(images: Iterable[Encoded], shape: Shape, options: Options) -> Iterator[Block]:
     """The rows of those images that can be read, in order. The others go to the report."""
     hints = options.hints
-    target = Target(shape[0], shape[1], shape[2], hints.fit, hints.upright, options.advice)
+    height, width, channels = shape
+    target = Target(
+        height,
+        width,
+        channels,
+        hints.fit,
+        hints.upright,
+        options.advice,
+        hints.background,
+        hints.max_value,
+    )
     rows = _rows(images, target, options)
     while block := list(itertools.islice(rows, min(1024, block_rows(math.prod(shape))))):
         pixels = np.frombuffer(b"".join(data for data, _ in block), np.uint8).reshape(-1, *shape)
@@ -90,13 +133,14 @@ def blocks(images: Iterable[Encoded], shape: Shape, options: Options) -> Iterato
 def _rows(
     images: Iterable[Encoded], target: Target, options: Options
 ) -> Iterator[tuple[bytes, Mapping[str, Any]]]:
-    for image, (status, result, notes) in _outcomes(images, target, options):
+    for image, (status, result, notes, peak) in _outcomes(images, target, options):
         if status == decoding.BROKEN:
-            try:  # Only `read` undoes compression, and says why a file cannot be read.
-                status, result, notes = decoding.decode([image.read()], target)[0]
+            try:  # Only `read` undoes compression, takes .npy files, and says why a file cannot be read.
+                status, result, notes, peak = decoding.decode([image.read()], target)[0]
             except DataError as fault:
                 options.report.broken.append(str(fault))
                 continue
+        options.report.brightest = max(options.report.brightest, (peak, image.name))
         for note in notes:
             options.report.note(note, image.name)
         if isinstance(result, bytes):

@@ -2,21 +2,14 @@
 
 import contextlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from jaxdata._errors import WRONG_JSON
 from jaxdata._files import limits
 from jaxdata._files.file import File, damaged
-from jaxdata._files.scan import Entry
 
 _MOST_BYTES = 64 << 20
-
-
-def beside(shard: Entry, others: Sequence[Entry]) -> dict[str, File]:
-    """Those in its folder, by name."""
-    folder = shard.name.removesuffix(shard.base)
-    return {each.base: each.file for each in others if each.name == folder + each.base}
 
 
 def read_text(file: File) -> str:

@@ -15,6 +15,7 @@ from jaxdata._augment.stages import stages_of
 from jaxdata._batch import normalize as normalizing
 from jaxdata._batch.recipe import Recipe
 from jaxdata._dataset.dataset import MOST_SEED, Dataset, Inside, dataset
+from jaxdata._discovery.source import SourceArgument
 from jaxdata._errors import check_bool, check_choice, check_int, warn
 from jaxdata._loader import residency as residencies
 from jaxdata._loader.buffers import buffers_for
@@ -29,7 +30,6 @@ from jaxdata._loader.program import Program
 from jaxdata._loader.records import Records
 from jaxdata._order.order import Tables
 from jaxdata._order.samplers import Blocks, Named, Repeat, Sampler, schedule
-from jaxdata._prepare.source import SourceArgument
 from jaxdata._store.backends import Bucket, backend_at
 
 

@@ -2,23 +2,26 @@
 
 import contextlib
 import dataclasses
+import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from jaxdata import _catalog
 from jaxdata._catalog.spec import DatasetSpec, packaged
-from jaxdata._errors import DataError, MissingError, some, warn
+from jaxdata._discovery.plan import SplitPlan
+from jaxdata._discovery.search import Search
+from jaxdata._errors import DataError, MissingError, some
 from jaxdata._files.download import Download, cached, fetch, offline
+from jaxdata._files.stamps import Stamps, are_unchanged, stamps_of
+from jaxdata._formats import FORMATS
 from jaxdata._formats.arrays import Block
-from jaxdata._prepare.convert import SplitReader, counted
+from jaxdata._prepare.convert import Conversion, counted
 from jaxdata._prepare.numbering import Classes
-from jaxdata._prepare.official import RIGHT_SIZE, Verdict, judge, refuse_lookalike
-from jaxdata._prepare.plan import SplitPlan, store_key
-from jaxdata._prepare.planner import EVERYTHING, LOOSE, Planner
-from jaxdata._prepare.source import DiskFiles, disk_files
+from jaxdata._prepare.official import Verdict, has_published_files, judge, refuse_lookalike
+from jaxdata._progress import say
 from jaxdata._store.copy import Copy
-from jaxdata._store.manifest import Origin
+from jaxdata._store.manifest import READING_RULES, Origin
 from jaxdata._store.stats import Stats, stats_from_json
 from jaxdata._store.store import Store
 from jaxdata._store.writer import write_arrays
@@ -65,27 +68,10 @@ class CatalogCopies:
         return [copy for copy in copies if copy.manifest.origin.reading == self._reading]
 
     def verdict(self, copy: Copy) -> Verdict:
-        return judge(self.spec, copy, copy.key == self._published_key(copy.split))
+        was_downloaded = copy.key == self._published_key(copy.split)
+        return judge(self.spec, copy, was_downloaded or copy.manifest.origin.is_published)
 
     def copy(self, split: str) -> Copy:
-        copy = self._find(split)
-        self._warn_unless_official(copy)
-        return copy
-
-    def _warn_unless_official(self, copy: Copy) -> None:
-        split = copy.split
-        origin = some(copy.manifest.origin.paths) or "its download"
-        where = f"The {split} split of {self.name} from {origin}"
-        if how := (verdict := self.verdict(copy)).difference:
-            warn(
-                f"{where} differs from the official one: {how}. Results may not compare with "
-                "published ones."
-            )
-        elif verdict is RIGHT_SIZE and not self.paths and self._would_replace(split):
-            warn(f"{where} has the right size, but is not verified. To download one that is, "
-                 f"first run `jaxdata remove {self.name}`.")  # fmt: skip
-
-    def _find(self, split: str) -> Copy:
         copy = self._from_source(split, self.paths) if self.paths else self._default(split)
         self.store.tidy(copy)
         return copy
@@ -99,7 +85,7 @@ class CatalogCopies:
         for split, known in (labelled or self.spec.splits).items():  # Their fields must agree.
             with contextlib.suppress(MissingError):
                 if known.optional and (self.paths or not self._can_fetch(split)):
-                    self._find(split)
+                    self.copy(split)
                 splits.append(split)
         return splits
 
@@ -110,7 +96,7 @@ class CatalogCopies:
         held = []
         for split in self.splits:
             with contextlib.suppress(MissingError):
-                held.append(self._find(split).split)
+                held.append(self.copy(split).split)
         return held or self.splits  # If it holds none, opening the first says why.
 
     def train_stats(self, copy: Copy, prepare: bool) -> Stats:
@@ -124,8 +110,7 @@ class CatalogCopies:
         if self.spec.parent:  # Never from `source`, where these files could pass for the parent's.
             spec = _catalog.CATALOG[self.spec.parent]
             parent = dataclasses.replace(self, spec=spec, paths=(), as_parent=True)
-            parent._warn_unless_official(train := parent._default("train"))
-            return train.stats
+            return parent._default("train").stats
         if "train" not in self.splits:
             raise MissingError(f"{self.name} has only the splits {some(self.splits)}.")
         origin = copy.manifest.origin.paths
@@ -146,38 +131,41 @@ class CatalogCopies:
                 return copy
             if not present or not any(self.left_by(other, paths) for other in self.splits):
                 present = tuple(paths)  # Nothing came from there, so `Source` reports the path.
-        planner = Planner.for_catalog(present, self.spec)
-        with planner.source:
-            if copy := self.made_from(planner, split):
+        with Search(present, self.spec) as search:
+            if copy := self.made_from(search, split):
                 return copy
             try:
                 with self._locked():
-                    return self.made_from(planner, split) or self._convert(planner, split)
+                    return self.made_from(search, split) or self._convert(search, split)
             except MissingError:
                 if copy := self.left_by(split, paths):
                     return copy
                 raise
 
-    def made_from(self, planner: Planner, split: str) -> Copy | None:
+    def made_from(self, search: Search, split: str) -> Copy | None:
         """The copy that the source's files have been converted to. It seldom opens an archive."""
-        loose = planner.survey(LOOSE)
-        plan = loose.whole(split)
-        if plan and (copy := self.store.copy(self.name, split, plan.key(self._reading))):
+        plan = search.loose.whole(split)
+        if plan and (copy := self.store.copy(self.name, split, self._key(plan))):
             return copy
         if not (copies := self._copies(split)):
             return None
-        there = _ids(disk_files(planner.source.loose))
-        copies = [c for c in copies if _ids(c.manifest.origin.files) <= there]
+        there = stamps_of(entry.disk for entry in search.source.loose)
+        copies = [copy for copy in copies if _is_made_of(copy, there)]
         if copies and not plan:
-            candidates = [*loose.claimed, *planner.archives(EVERYTHING)]
-            own = (entry for entry in candidates if loose.split_of(entry.parts) in (None, split))
-            may_add = _ids(disk_files(own))
+            candidates = [*search.loose.claimed, *search.archives]
+            own = [e for e in candidates if search.loose.paths.split_of(e.parts) in (None, split)]
+            may_add = _paths(stamps_of(entry.disk for entry in own))
             for copy in reversed(copies):
-                if may_add <= _ids(copy.manifest.origin.files) or not self.verdict(copy).difference:
+                is_current = copy.manifest.origin.rules == READING_RULES
+                has_all = may_add <= _paths(copy.manifest.origin.files)
+                if (is_current and has_all) or not self.verdict(copy).difference:
                     return copy
             with contextlib.suppress(MissingError):  # A new archive may hold the rest of it.
-                plan = planner.find([split])[split]
-        return next((c for c in copies if plan and c.manifest.origin.files == plan.on_disk), None)
+                plan = search.find(split)
+        return next((copy for copy in copies if plan and _is_made_by(copy, plan)), None)
+
+    def _key(self, plan: SplitPlan) -> str:
+        return store_key((self._reading, list(plan.on_disk)))
 
     def left_by(self, split: str, paths: Sequence[str]) -> Copy | None:
         """The newest copy made from this source, whose files have since gone."""
@@ -192,33 +180,37 @@ class CatalogCopies:
                 return copy
         return None
 
-    def _convert(self, planner: Planner, split: str, published: bool = False) -> Copy:
-        plan = planner.find([split])[split]
+    def _convert(self, search: Search, split: str, published: bool = False) -> Copy:
+        plan = search.find(split)
         if not published:
-            refuse_lookalike(planner, split, plan)
-        reader = SplitReader(planner.source, self.spec, split, plan)
+            refuse_lookalike(search, split, plan)
+        conversion = Conversion(search.source, self.spec)
 
         def blocks() -> Iterator[Block]:
-            for block in reader:
+            for block in conversion.blocks(split, plan):
                 if len(block) > 1 and not self.spec.classes:
                     raise DataError(
                         f"{plan.files[0]} has labels, and {self.name} was registered without "
                         "classes. Give its DatasetSpec classes=, with a name for each."
                     )
                 yield block
-            reader.report.tell(skip_broken=False)
+            conversion.report.check()
 
         rows = counted(blocks(), f"Converting {self.name} {split}", self.spec.splits[split].rows)
         with contextlib.closing(rows):
-            return self._write(split, plan, rows, () if published else planner.source.paths)
+            return self._write(split, plan, rows, () if published else search.source.paths)
 
     def _write(
         self, split: str, plan: SplitPlan, rows: Iterator[Block], paths: tuple[str, ...]
     ) -> Copy:
-        key = plan.key(self._reading) if paths else self._published_key(split)
-        origin = Origin(plan.title, paths, plan.on_disk, self._reading)
+        key = self._key(plan) if paths else self._published_key(split)
+        is_published = bool(paths) and has_published_files(self.spec, split, plan)
+        origin = Origin(plan.title, paths, plan.on_disk, self._reading, is_published=is_published)
         count = plan.rows if paths else self.spec.splits[split].rows
-        return self.store.add(self.name, split, key, rows, origin, self.spec.taxonomy.names, count)
+        copy = self.store.add(self.name, split, key, rows, origin, self.spec.taxonomy.names, count)
+        if how := self.verdict(copy).difference:
+            say(f"Stored {self.name} {split}, which differs from the official split: {how}.")
+        return copy
 
     def _locked(self) -> contextlib.AbstractContextManager[None]:
         return self.store.lock(self.name)
@@ -238,9 +230,13 @@ class CatalogCopies:
             self.spec.part_of or (files and (online or all(cached(f, folder) for f in files)))
         )
 
-    def _would_replace(self, split: str) -> bool:
-        """Whether a download is better than a stored copy that is not official."""
-        return not self.spec.last_resort and self._can_fetch(split)
+    def _stands_in(self, copy: Copy, verdict: Verdict) -> bool:
+        """Returns whether a call without `source=` may get a copy that is known to differ."""
+        if copy.manifest.rows != self.spec.splits[copy.split].rows:
+            return False
+        if self._can_fetch(copy.split) and not self.spec.last_resort:
+            return False
+        return verdict.is_reordered or not self.download
 
     def stored(self, split: str) -> Copy | None:
         """What a call without `source=` gets, unless it would download or fail."""
@@ -249,8 +245,7 @@ class CatalogCopies:
         verdicts = [(copy, self.verdict(copy)) for copy in self._copies(split)]
         best = [copy for copy, verdict in verdicts if verdict.official]
         best = best or [copy for copy, verdict in verdicts if not verdict.difference]
-        if not (best or self._would_replace(split)):
-            best = [copy for copy, _ in verdicts]
+        best = best or [copy for copy, verdict in verdicts if self._stands_in(copy, verdict)]
         if len({copy.manifest.fingerprint for copy in best}) > 1:
             origins = (
                 f"{c.manifest.rows:,} rows from {some(c.manifest.origin.paths)}" for c in best
@@ -280,6 +275,16 @@ class CatalogCopies:
             f"The {split} split of {self.name} is not in the store at "
             f"{self.store.backend.url('')}. "
             + (advice or f"{give[0].upper()}{give[1:]} with the path of its files.")
+            + "".join(self._why_not(copy) for copy in self._copies(split)[-3:])
+        )
+
+    def _why_not(self, copy: Copy) -> str:
+        origin = copy.manifest.origin
+        has_all_rows = copy.manifest.rows == self.spec.splits[copy.split].rows
+        return (
+            f"\nThe copy from {some(origin.paths)} is not served under the bare name, as "
+            f"{self.verdict(copy).difference}. To use it, pass that source="
+            + (", or download=False." if has_all_rows else ".")
         )
 
     def _check_store(self, writable: bool) -> None:
@@ -292,13 +297,28 @@ class CatalogCopies:
         paths = list(map(self._download, self.spec.splits[split].downloads))
         # A user's own download is that dataset, whatever its folders are called.
         also = _catalog.RESERVED if self.spec.registered else {}
-        planner = Planner.for_catalog(paths or [packaged(self.name)], self.spec, also)
-        with planner.source:
-            return self._convert(planner, split, published=True)
+        with Search(paths or [packaged(self.name)], self.spec, also) as search:
+            return self._convert(search, split, published=True)
 
 
-def _ids(files: DiskFiles) -> set[tuple[Any, ...]]:
-    return {tuple(file.values()) for file in files}
+def store_key(identity: object) -> str:
+    return hashlib.sha256(ascii(identity).encode()).hexdigest()[:24]
+
+
+def _paths(stamps: Stamps) -> set[str]:
+    return {stamp["path"] for stamp in stamps}
+
+
+def _is_made_of(copy: Copy, there: Stamps) -> bool:
+    return are_unchanged(copy.manifest.origin.files, copy.manifest.written_ns, there)
+
+
+def _is_made_by(copy: Copy, plan: SplitPlan) -> bool:
+    """Returns whether a copy of unchanged files holds what the plan would read from them."""
+    origin = copy.manifest.origin
+    # The first rules passed over a column of splits, and stored all the rows.
+    is_by_column = plan.parts[0].split and FORMATS[plan.format].has_split_column
+    return _paths(origin.files) == _paths(plan.on_disk) and not (is_by_column and origin.rules == 0)
 
 
 class SeveralCopiesError(DataError):
@@ -318,10 +338,6 @@ class _Unwritten(CatalogCopies):
 
     def _check_store(self, writable: bool) -> None:
         pass
-
-    def _warn_unless_official(self, copy: Copy | _Measured) -> None:
-        if isinstance(copy, Copy):
-            super()._warn_unless_official(copy)
 
     def _download(self, file: Download) -> str:
         if not cached(file, folder := self.store.downloads(self.name)):

@@ -1,23 +1,23 @@
 """Carries a plan out: from a split's files to checked blocks of the rows that are stored."""
 
 import contextlib
-import dataclasses
-import hashlib
-from collections.abc import Generator, Iterable, Iterator, Mapping
+import math
+from collections.abc import Generator, Iterable, Iterator
 
-import numpy as np
-
-from jaxdata._catalog.spec import DatasetSpec
-from jaxdata._errors import DataError, MissingError, some, warn
-from jaxdata._files import limits, naming
+from jaxdata._catalog.spec import DatasetSpec, Edition
+from jaxdata._discovery.options import SourceOptions
+from jaxdata._discovery.own import UserSource
+from jaxdata._discovery.plan import SplitPlan
+from jaxdata._discovery.source import Source
+from jaxdata._errors import DataError, MissingError, some
 from jaxdata._files.file import File
-from jaxdata._formats import FORMATS
-from jaxdata._formats.arrays import FLAGS, Block, Table
-from jaxdata._formats.base import Part, Report
-from jaxdata._prepare.numbering import Numbering
-from jaxdata._prepare.plan import SplitPlan
-from jaxdata._prepare.source import Source
-from jaxdata._prepare.survey import options_for
+from jaxdata._formats import FORMATS, pictures, unflatten
+from jaxdata._formats.arrays import FLAGS, Block, Shape, Table
+from jaxdata._formats.base import Options, Part, Report
+from jaxdata._formats.images import ImagePart
+from jaxdata._formats.unflatten import Layout
+from jaxdata._prepare.labelling import Labelling, check_range
+from jaxdata._prepare.numbering import CatalogNumbering, Numbering
 from jaxdata._progress import progress
 
 
@@ -31,151 +31,158 @@ def counted(
         bar.total = bar.n
 
 
-def _digest(file: File) -> bytes:
-    with file.open() as stream:
-        return hashlib.file_digest(stream, "sha256").digest()  # type: ignore[call-overload]
-
-
-class SplitReader:
-    """Iterates over upright blocks with labels from 0, as `numbering` or the spec has them."""
+class Conversion:
+    """Reads the splits of one dataset, so that they agree on image shape and on labels."""
 
     def __init__(
-        self,
-        source: Source,
-        spec: DatasetSpec,
-        split: str,
-        plan: SplitPlan,
-        numbering: Numbering | None = None,
-        report: Report | None = None,
+        self, source: Source, spec: DatasetSpec, numbering: Numbering | None = None
     ) -> None:
-        self._source, self._spec, self._plan, self._edition = source, spec, plan, plan.edition
-        self._taxonomy, self.image_shape = spec.taxonomy, spec.image_shape
-        self._numbering = numbering or Numbering(self._taxonomy.names, codes=self._taxonomy.codes)
-        self._split, self.report = split, report or Report()
-        self._needs_labels = bool(spec.classes) and spec.splits[split].labelled
+        self.report = Report()
+        self.labelling = Labelling(spec, numbering or CatalogNumbering(spec.taxonomy))
+        self.image_shape: Shape | None = tuple(spec.image_shape) if spec.image_shape else None
+        self._source = source
+        self._spec = spec
+        self._stated_shape = self.image_shape
+        self._layouts: dict[tuple[str, Shape], Layout] = {}  # By format and flat shape.
 
-    def __iter__(self) -> Generator[Block, None, None]:
-        with contextlib.closing(self._tables()) as tables:  # Which ends any worker processes.
-            yield from self._blocks(tables)
-
-    def _blocks(self, tables: Iterable[Table]) -> Iterator[Block]:
-        for table in tables:
-            if table.unread and not self._edition.files:  # A published file's extras are known.
-                warn(
-                    f"{table.name} also holds {some(table.unread)}, which is not stored. To keep "
-                    "it, pass arrays to create."
-                )
-            renumbered, unlabelled = self._numbering.labels(table.name, table.class_names), None
-            for block in (block for block in table.blocks if len(block["image"])):
-                if unlabelled is None:  # A held-out split may have -1 for every label.
-                    unlabelled = "label" in block and (block["label"] == -1).all()
-                if unlabelled:
-                    _check_range(block.pop("label"), -1, 1, f"{table.name} has labels of -1 and")
-                self._note_labels("label" in block, table.name)
-                yield self._checked(block, table, renumbered)
-            del table  # Or two whole pickles would be in memory at once.
-
-    def _note_labels(self, labelled: bool, name: str) -> None:
-        """Test sets often come without labels, but a validation set is of no use so."""
-        if labelled:
-            self.report.labelled.add(self._split)
-        elif self._split in naming.VALIDATION and "train" in self.report.labelled:
-            self.report.note(
-                f"The train split has labels, and {self._split} is stored without. Images need "
-                "class folders, or a table of file names and classes. No labels were found for",
-                name,
+    @classmethod
+    def of_user_source(cls, own: UserSource, options: SourceOptions) -> "Conversion":
+        """Numbers the classes of image files at once, so that no refusal waits for decoding."""
+        numbering = Numbering(options.class_names, own.class_lists)
+        conversion = cls(own.source, own.spec, numbering)
+        plans = own.plan.splits
+        images = {s: p for s, plan in plans.items() for p in plan.parts if isinstance(p, ImagePart)}
+        if isinstance(own.first_part, ImagePart):
+            is_read = any(part is own.first_part for part in images.values())
+            parts = images if is_read else {"first": own.first_part} | images
+            for split, part in parts.items():
+                for field, names in part.class_names.items():
+                    numbering.labels(part.name, split, field, names)
+        if images and not conversion.image_shape:  # Grey only if every split's images are.
+            files = (
+                own.source.entries[name].file for part in images.values() for name in part.files
             )
+            shape = pictures.common_shape(map(pictures.Encoded.of, files), options.upright)
+            conversion.image_shape = shape
+        return conversion
 
-    def count(self) -> int:
-        """The number of rows, from headers where the format has them."""
+    def blocks(self, split: str, plan: SplitPlan) -> Generator[Block, None, None]:
+        """Yields upright images with labels from 0."""
+        with contextlib.closing(self._tables(plan)) as tables:  # Which ends any worker processes.
+            for table in tables:
+                yield from self._blocks(table, split, plan.edition)
+                del table  # Or two whole pickles would be in memory at once.
+
+    def count(self, split: str, plan: SplitPlan) -> int:
+        """Returns the number of rows, from headers where the format has them."""
         total = 0
-        for table in self._tables():
-            self._numbering.labels(table.name, table.class_names)
+        for table in self._tables(plan):
+            self.labelling.renumbering(table, split, plan.edition)
             total += table.rows or sum(len(block["image"]) for block in table.blocks)
             del table
         return total
 
-    def _tables(self) -> Generator[Table, None, None]:
-        options = dataclasses.replace(options_for(self._spec, self._edition), report=self.report)
+    def _blocks(self, table: Table, split: str, edition: Edition) -> Iterator[Block]:
+        for title in table.unread if not edition.files else ():  # A published file's are known.
+            self.report.note("Not stored", title)
+        layout = self._layouts.get((edition.format, table.image_shape))
+        needs_labels = self._spec.classes and self._spec.splits[split].labelled
+        renumbering = None
+        is_unlabelled = None
+        for block in table.blocks:
+            image = block.pop("image")
+            if not len(image):
+                continue
+            if is_unlabelled is None:  # A held-out split may have -1 for every label.
+                is_unlabelled = "label" in block and (block["label"] == -1).all()
+            if is_unlabelled:
+                check_range(block.pop("label"), -1, 1, f"{table.name} has labels of -1 and")
+            if needs_labels and block.keys().isdisjoint(("label", FLAGS)):
+                raise DataError(
+                    f"{table.name} has no labels, which {self._spec.name} needs. Use a labelled "
+                    "copy, or store the images with jaxdata.create. A split that you register can "
+                    "say labelled=False."
+                )
+            if renumbering is None:
+                renumbering = self.labelling.renumbering(table, split, edition) if block else {}
+            image = layout.unflatten(image) if layout else image
+            fields = self.labelling.fields(block, table, split, edition, renumbering)
+            yield {"image": image.swapaxes(1, 2) if edition.transposed else image} | fields
+
+    def _tables(self, plan: SplitPlan) -> Generator[Table, None, None]:
+        shape = self.image_shape if plan.format == "images" else self._stated_shape
+        options = Options(plan.edition, shape, self._spec.by_hand, self.report)
+        format = FORMATS[plan.format]
         with options.decoders:
-            for number, part in enumerate(self._plan.parts):
+            for number, part in enumerate(plan.parts):
+                files = self._files(part)
                 # Validation rows that end the training split need not be there.
-                with (
-                    contextlib.suppress(*[MissingError] * bool(number)),
-                    FORMATS[self._edition.format].open(self._files(part), part, options) as table,
-                ):
-                    self._check(table)
+                optional = [MissingError] if number else []
+                with contextlib.suppress(*optional), contextlib.ExitStack() as stack:
+                    table = stack.enter_context(format.open(files, part, options))
+                    if self._needed_its_pixels(table, plan.edition):
+                        stack.close()
+                        del table
+                        table = stack.enter_context(format.open(files, part, options))
+                    self._check_shape(table, plan.edition)
                     yield table
                     del table
 
     def _files(self, part: Part) -> list[File]:
         entries = self._source.entries
         for name, twins in part.twins.items():
-            if len({_digest(entries[each].file) for each in (name, *twins)}) > 1:
+            if len({entries[each].file.digest() for each in (name, *twins)}) > 1:
                 raise DataError(
                     "These files could each be the same part of the dataset, but they differ: "
-                    f"{some([name, *twins])}. Pass only the right ones as source=."
+                    f"{some([name, *twins])}. Pass only the right ones as source=. To join them, "
+                    "number them as in train_1 and train_2."
                 )
         return [entries[name].file for name in part.files]
 
-    def _check(self, table: Table) -> None:
-        if table.base_in_doubt and self._edition.label_base is None:
+    def _needed_its_pixels(self, table: Table, edition: Edition) -> bool:
+        """Finds the layout of flat rows, once. Returns whether that has used the table's blocks."""
+        key = edition.format, table.image_shape
+        if not table.is_flat or key in self._layouts:
+            return False
+        if table.may_be_transposed and edition.transposed is None:
             raise DataError(
-                f"{table.name} does not show whether its labels count from 0, as CIFAR's do, or "
-                "from 1, as ImageNet's, SVHN's and Torch's do. Pass label_base=0 or label_base=1, "
-                "or restore the file's published name."
+                f"{table.name} has flat rows, and such files are published in two orders. Pass "
+                "transposed=True (--transposed) if MATLAB's reshape made them, column by column, "
+                "or transposed=False (--no-transposed) if they go row by row, as NumPy's do."
             )
-        height, width, channels = table.image_shape
-        shape = (width, height, channels) if self._edition.transposed else table.image_shape
+        size = table.image_shape[0]
+        shape = None if edition.fit else self._stated_shape
+        if shape and math.prod(shape) != size:
+            raise self._misfit(table.name, unflatten.square_shape(size) or (size,))
+        if shape and edition.transposed:
+            shape = shape[1], shape[0], shape[2]
+        is_published = edition.planar and edition.files
+        channels = edition.channels or ("first" if is_published else None)
+        stated = shape or (unflatten.square_shape(size) if is_published else None)
+        if stated and len(layouts := unflatten.layouts(stated, channels)) == 1:
+            self._layouts[key] = layouts[0]
+            return False
+        is_usually_planar = edition.planar or table.is_usually_planar
+        self._layouts[key] = unflatten.evident_layout(
+            table.name, size, table.blocks, shape, channels, is_usually_planar
+        )
+        return True
+
+    def _check_shape(self, table: Table, edition: Edition) -> None:
+        layout = self._layouts.get((edition.format, table.image_shape))
+        height, width, channels = layout.shape if layout else table.image_shape
+        shape = (width, height, channels) if edition.transposed else (height, width, channels)
         self.image_shape = self.image_shape or shape
-        if shape != self.image_shape and self._edition.fit:
+        if shape != self.image_shape and edition.fit:
             raise DataError(
                 f"{table.name} holds arrays of shape {shape}, and size= resizes only image files "
                 "such as JPEG and PNG. Leave it out, or resize the arrays and pass them to create."
             )
         if shape != self.image_shape:
-            raise DataError(
-                f"{table.name} holds images of shape {shape}, but those of {self._spec.name} have "
-                f"shape {self.image_shape}. Check the dataset's name and the source."
-            )
+            raise self._misfit(table.name, shape)
 
-    def _checked(self, block: Block, table: Table, renumbered: Mapping[str, list[int]]) -> Block:
-        edition, known = self._edition, self._taxonomy.names
-        if self._needs_labels and block.keys().isdisjoint(("label", FLAGS)):
-            raise DataError(
-                f"{table.name} has no labels, which {self._spec.name} needs. Use a labelled copy, "
-                "or store the images with jaxdata.create. A split that you register can say "
-                "labelled=False."
-            )
-        image = block.pop("image")
-        result = {"image": image.swapaxes(1, 2) if edition.transposed else image}
-        for field, values in block.items():
-            holds = f"{table.name} holds the {field}"
-            if field in self._taxonomy.numbers:
-                result[field] = _check_range(values, 0, limits.ROWS, holds)
-            if known and field not in known:
-                continue
-            first = 0 if field in table.class_names else self._plan.label_base
-            if edition.zero_label is not None:
-                values = np.where(values == edition.zero_label, 0, values)
-            if labels := renumbered.get(field):
-                values = np.take(labels, _check_range(values, first, len(labels), holds)) + first
-            result[field] = _check_range(
-                values, first, len(known.get(field, ())) or limits.CLASSES, holds
-            )
-        for field, derived in self._taxonomy.derived.items() if "label" in result else ():
-            result.setdefault(field, derived[result["label"]])
-        return result
-
-
-def _check_range(values: np.ndarray, first: int, count: int, holds: str) -> np.ndarray:
-    """The labels counted from 0, as int32."""
-    wide = values.astype(np.float64)
-    wrong = values[~((wide >= first) & (wide < first + count) & (wide == np.floor(wide)))]
-    if wrong.size:
-        raise DataError(
-            f"{holds} {wrong[0]}, which is out of range: this edition's are whole numbers from "
-            f"{first} to {first + count - 1}. Check the dataset's name and its label_base, or "
-            "replace the file."
+    def _misfit(self, name: str, shape: Shape) -> DataError:
+        return DataError(
+            f"{name} holds images of shape {shape}, but those of {self._spec.name} have shape "
+            f"{self.image_shape}. Check the dataset's name and the source."
         )
-    return (wide - first).astype(np.int32)

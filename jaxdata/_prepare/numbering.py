@@ -1,10 +1,13 @@
 """Gives a class one label, in whatever order each file, and the user, lists the classes."""
 
+import collections
 import dataclasses
+import difflib
 from collections.abc import Mapping, Sequence
 
-from jaxdata._errors import DataError, some, warn
-from jaxdata._formats.class_names import places
+from jaxdata._catalog.spec import Taxonomy
+from jaxdata._errors import DataError, some
+from jaxdata._formats.class_names import loosely, places
 
 Names = Mapping[str, tuple[str, ...]]  # By label field.
 
@@ -21,74 +24,128 @@ class Classes:
         return self.given_names or tuple(map(str, range(self.count)))
 
 
-def _as_numbers(own: Sequence[str], known: Sequence[str]) -> list[int | None]:
-    """The label that each name is the number of, unless numbers are the classes' names too."""
-    numbers = [] if any(map(str.isdecimal, known)) else list(map(str, range(len(known))))
-    return places([name.lstrip("0") or "0" for name in own], numbers)
-
-
-def _check_renaming(
-    file: str, own: Sequence[str], known: Sequence[str], before: Sequence[str]
-) -> None:
-    """Whether a file's classes can take the `known` names in place, as those `before` did."""
-    for names in (known, before):
-        for label, at in enumerate(places(own, names)):
-            if at not in (None, label):
-                raise DataError(
-                    f"{file} has {own[label]!r} as class {label}, which is class {at} of "
-                    f"{some(names)}, and not all of its classes ({some(own)}) are among those. "
-                    "Spell them alike."
-                )
-    if all(map(str.isdecimal, own)) and list(own) != sorted(own, key=lambda name: name.zfill(20)):
-        raise DataError(
-            f"{file} has the classes {some(own)}, in that order, which leaves in doubt which of "
-            f"{some(known)} each is. Number them from 0, or call them by those names."
-        )
-    pairs = [f"{old} → {new}" for old, new in zip(own, known, strict=False) if old != new]
-    warn(f"The classes of {file} are renamed by their places in the list: {some(pairs, 20)}.")
-
-
 class Numbering:
-    """The classes of a dataset: those `wanted`, or else the files' own, as they first appear.
+    """The classes of a user's dataset: those in `class_names`, or else the first split's.
 
-    `meta` holds the names that go with files which have none of their own, and `codes` what else
-    files may call each `label`.
+    `listed` holds the names that go with files which have none of their own.
     """
 
     def __init__(
-        self, wanted: Names | None = None, meta: Names | None = None, codes: Sequence[str] = ()
+        self,
+        class_names: Sequence[str] | Mapping[str, str] | None = None,
+        listed: Names | None = None,
     ) -> None:
-        self._meta = meta or {}
-        self.names = {**self._meta, **(wanted or {})}
-        self._fixed = set(self.names)
-        self._renamed = {"label": tuple(codes)} if codes else {}
+        self.listed = listed or {}
+        self.renames = dict(class_names) if isinstance(class_names, Mapping) else {}
+        self.names = {field: self._renamed(field, own) for field, own in self.listed.items()}
+        if class_names is not None and not self.renames:
+            self.names["label"] = tuple(class_names)
+        self._first_split: dict[str, str] = {}  # Of the fields whose classes the files decide.
+        self._seen: set[str] = set()
 
-    def labels(self, file: str, own: Names) -> dict[str, list[int]]:
-        """For each field that a file numbers in its own way, the labels of its classes."""
-        own = {**self._meta, **{field: names for field, names in own.items() if names}}
-        labels = {field: self._labels(file, field, names) for field, names in own.items()}
-        return {field: each for field, each in labels.items() if each != list(range(len(each)))}
+    def _renamed(self, field: str, own: Sequence[str]) -> tuple[str, ...]:
+        if field != "label":
+            return tuple(own)
+        new = list(self.renames.values())
+        found = zip(own, places(own, list(self.renames)), strict=True)
+        return tuple(name if at is None else new[at] for name, at in found)
 
-    def _labels(self, file: str, field: str, own: tuple[str, ...]) -> list[int]:
-        known = self.names.setdefault(field, own)
+    def labels(
+        self, file: str, split: str, field: str, own: Sequence[str], is_listed: bool = False
+    ) -> list[int]:
+        """Returns the label of each of a file's classes. `is_listed` says that it numbers them."""
+        self._seen.update(map(loosely, own))
+        own = self._renamed(field, own)
+        if field not in self.names:
+            self._first_split[field] = split
+            wanted = tuple(dict.fromkeys(self.renames.values()))
+            self.names[field] = wanted if set(own) <= set(wanted) else own if is_listed else ()
+        known = self.names[field]
         if own == known:
             return list(range(len(own)))
-        before = self._renamed.get(field, ())
-        for found in (places(own, known), places(own, before), _as_numbers(own, known)):
-            if None not in found:
-                return [label for label in found if label is not None]
-        if field not in self._fixed:
-            return self._extend(file, field, own)
-        _check_renaming(file, own, known, before)
-        self._renamed.setdefault(field, own)
-        return list(range(len(own)))
+        distinct = list(dict.fromkeys(own))
+        found = places(distinct, known)
+        if None in found and not any(name.isdecimal() for name in known):
+            by_number = places(distinct, [str(label) for label in range(len(known))])
+            found = found if None in by_number else by_number
+        new = [name for name, at in zip(distinct, found, strict=True) if at is None]
+        if new and self._first_split.get(field) != split:
+            raise self._unknown(file, field, new)
+        if not is_listed:
+            _check_distinct(file, known, new)
+        self.names[field] = (*known, *new)
+        labels = dict(zip(distinct, found, strict=True)) | {
+            n: at for at, n in enumerate(new, len(known))
+        }
+        return [labels[name] or 0 for name in own]
 
-    def _extend(self, file: str, field: str, own: tuple[str, ...]) -> list[int]:
-        known, labels = list(self.names[field]), []
-        for name, at in zip(own, places(own, known), strict=True):
-            labels.append(len(known) if at is None else at)
-            known += [name] * (at is None)
-        if added := known[len(self.names[field]) :]:
-            warn(f"{file} has classes that the files before it lack: {some(added)}.")
-        self.names[field] = tuple(known)
-        return labels
+    def labels_of_numbers(self, file: str, split: str, numbers: Sequence[str]) -> list[int]:
+        """Returns the label of each number, for a file without names and a dict of `class_names`."""
+        found = places(numbers, list(self.renames))
+        if None in found:
+            raise DataError(
+                f"{file} has the label {numbers[found.index(None)]}, which is no key of class_names "
+                f"({some(self.renames)}). Add it."
+            )
+        return self.labels(file, split, "label", numbers)
+
+    def check_renames(self) -> None:
+        """Raises if a key of `class_names` matched no class, while some class kept its name."""
+        unused = [old for old in self.renames if loosely(old) not in self._seen]
+        if unused and set(self.names.get("label", ())) - set(self.renames.values()):
+            raise DataError(
+                f"class_names renames {some(unused)}, and the files have no such class. They have "
+                f"{some(self.names['label'], 20)}."
+            )
+
+    def _unknown(self, file: str, field: str, new: Sequence[str]) -> DataError:
+        known = self.names[field]
+        first = self._first_split.get(field)
+        nearest = difflib.get_close_matches(new[0], known, 1) or known[:1]
+        return DataError(
+            f"{file} has the classes {some(new)}, which are not among those of "
+            f"{f'the {first} split' if first else 'class_names'}: {some(known, 10)}. To rename or "
+            f"merge classes, pass a dict: class_names={{{new[0]!r}: {nearest[0]!r}, ...}} "
+            f"(--class_names {new[0]}={nearest[0]},...). If they are further classes, list all of "
+            "the dataset's as class_names=[...]."
+        )
+
+
+def _check_distinct(file: str, known: Sequence[str], new: Sequence[str]) -> None:
+    spellings = collections.defaultdict(list)
+    for name in (*known, *new):
+        spellings[loosely(name)].append(name)
+    for name in new:
+        first, *others = spellings[loosely(name)]
+        if others:
+            raise DataError(
+                f"{file} has the classes {first!r} and {others[0]!r}, which may be one class spelt "
+                f"in two ways. If so, pass class_names={{{others[0]!r}: {first!r}}} (--class_names "
+                f"{others[0]}={first}). If not, list all the classes as class_names=[...]."
+            )
+
+
+class CatalogNumbering(Numbering):
+    """The classes of a catalog dataset, which keep the catalog's order."""
+
+    def __init__(self, taxonomy: Taxonomy) -> None:
+        super().__init__()
+        self.names = dict(taxonomy.names)
+        self._taxonomy = taxonomy
+
+    def labels(
+        self, file: str, split: str, field: str, own: Sequence[str], is_listed: bool = False
+    ) -> list[int]:
+        known = self.names.get(field, tuple(own))
+        is_label = field == "label" and field in self.names
+        found = self._taxonomy.labels_of(own) if is_label else places(own, known)
+        in_place = sum(at == label for label, at in enumerate(found))
+        # A whole list in the catalog's order may misspell a few, as Hugging Face's CIFAR-100 does.
+        if is_listed and len(own) == len(known) == in_place + found.count(None) < 2 * in_place:
+            return list(range(len(own)))
+        if None in found:
+            raise DataError(
+                f"{file} has the class {own[found.index(None)]!r}, which is none of this dataset's "
+                f"({some(known)}). Rename it, or store your own data with jaxdata.create."
+            )
+        return [at for at in found if at is not None]

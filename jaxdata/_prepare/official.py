@@ -2,17 +2,19 @@
 
 import contextlib
 import os
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxdata._catalog import BUILT_IN
 from jaxdata._catalog.spec import DatasetSpec
+from jaxdata._discovery.plan import SplitPlan
+from jaxdata._discovery.search import Search
 from jaxdata._errors import DataError
+from jaxdata._files.download import is_published
 from jaxdata._formats import FORMATS
-from jaxdata._prepare.convert import SplitReader
-from jaxdata._prepare.plan import SplitPlan
-from jaxdata._prepare.planner import Planner
+from jaxdata._prepare.convert import Conversion
 from jaxdata._store.copy import Copy
 
 
@@ -20,6 +22,7 @@ class Verdict(NamedTuple):
     status: str
     official: bool = False
     difference: str = ""
+    is_reordered: bool = False  # It is known to differ only in the order of its rows.
 
 
 VERIFIED = Verdict("verified", official=True)
@@ -38,7 +41,8 @@ def judge(spec: DatasetSpec, copy: Copy, downloaded: bool) -> Verdict:
         return Verdict("differs", difference=f"it has {rows:,} rows, not {known.rows:,}")
     for edition in spec.editions:
         if edition.reordered and edition.name == copy.manifest.origin.edition:
-            return Verdict("differs", difference=f"{edition.reordered} has shuffled its rows")
+            how = f"{edition.reordered} has shuffled its rows"
+            return Verdict("differs", difference=how, is_reordered=True)
     if known.first_labels and not (wrong or known.label_sha256):
         start = copy.take("label", np.arange(min(rows, len(known.first_labels))))()
         wrong += ["labels"] * (tuple(start.tolist()) != known.first_labels)
@@ -48,6 +52,15 @@ def judge(spec: DatasetSpec, copy: Copy, downloaded: bool) -> Verdict:
     if downloaded or (known.image_sha256 and (known.label_sha256 or "label" not in fields)):
         return VERIFIED
     return RIGHT_LABELS if known.first_labels or known.label_sha256 else RIGHT_SIZE
+
+
+def has_published_files(spec: DatasetSpec, split: str, plan: SplitPlan) -> bool:
+    """Returns whether a split is read from the very files that would be downloaded."""
+    downloads = spec.splits[split].downloads
+    paths = [Path(stamp["path"]) for stamp in plan.on_disk]
+    if len(paths) != len(downloads):
+        return False
+    return all(any(is_published(path, each) for path in paths) for each in downloads)
 
 
 def _lookalike(spec: DatasetSpec, labels: np.ndarray) -> str | None:
@@ -64,20 +77,21 @@ def _lookalike(spec: DatasetSpec, labels: np.ndarray) -> str | None:
     return alike[0].name if alike else None
 
 
-def refuse_lookalike(planner: Planner, split: str, plan: SplitPlan) -> None:
+def refuse_lookalike(search: Search, split: str, plan: SplitPlan) -> None:
     """Raises if the first labels show that files which any of a family could have are another's."""
-    spec = planner.spec
+    spec = search.spec
 
     def told_by(split: str, plan: SplitPlan) -> str | None:
-        first = next(iter(SplitReader(planner.source, spec, split, plan)), {})
+        with contextlib.closing(Conversion(search.source, spec).blocks(split, plan)) as blocks:
+            first = next(blocks, {})
         return _lookalike(spec, first["label"]) if "label" in first else None
 
     if spec.registered or plan.edition.files:
         return
     other = told_by(split, plan)
-    if other is None and split != "test" and FORMATS[plan.format].seldom_stray:
+    if other is None and split != "test" and FORMATS[plan.format].match_anywhere:
         with contextlib.suppress(DataError):  # KMNIST is known only by its test split.
-            test = planner.furthest().whole("test")
+            test = search.widest.whole("test")
             if test and os.path.dirname(test.files[0]) == os.path.dirname(plan.files[0]):
                 other = told_by("test", test)
     if other not in (None, spec.name):

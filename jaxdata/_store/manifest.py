@@ -16,6 +16,7 @@ from jaxdata._files import limits
 from jaxdata._store.stats import Stats, stats_from_json
 
 FORMAT_VERSION = 1
+READING_RULES = 1  # Goes up when a release corrects how some files are read.
 # These become folder names, so they can hold no separator and cannot start with a dot.
 NAME = re.compile(r"[^\W_][\w.-]{0,59}")
 FIELD = re.compile(r"[^\W_][\w-]{0,59}")
@@ -185,8 +186,10 @@ class Origin:
 
     edition: str
     paths: tuple[str, ...] = ()  # `source=`, as it was given.
-    files: tuple[Mapping[str, Any], ...] = ()  # The path, size and time of each file read.
+    files: tuple[Mapping[str, Any], ...] = ()  # The path, size and times of each file read.
     reading: str = ""  # For a registered dataset, a digest of how its spec has files read.
+    rules: int = READING_RULES  # The version of the rules by which the files were read.
+    is_published: bool = False  # The files had the checksums of the dataset's downloads.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -222,7 +225,9 @@ class Manifest:
         source = body["source"]
         files = tuple(file | {"path": str(file["path"])} for file in source["files"])
         paths, reading = tuple(map(str, source["paths"])), str(source.get("reading", ""))
-        origin = Origin(str(source["edition"]), paths, files, reading)
+        rules = int(source.get("rules", 0))
+        is_published = bool(source.get("is_published"))
+        origin = Origin(str(source["edition"]), paths, files, reading, rules, is_published)
         stats, names = stats_from_json(body["statistics"], image.shape), class_names_from_json(body)
         return cls(
             body["folder"],

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxdata._errors import DataError, some, warn
+from jaxdata._errors import DataError, some
 from jaxdata._files import limits, room
 from jaxdata._formats.arrays import Block
+from jaxdata._progress import say
 from jaxdata._store.arrays import digest_of, little_endian, open_array
 from jaxdata._store.backends import Backend, brief
 from jaxdata._store.manifest import DRAFT, Field, Layout, fingerprint_of
@@ -180,4 +181,4 @@ def _check_letter_case(backend: Backend, folder: str, fields: Collection[str]) -
         fault = f"The fields {twins} differ only in letter case"
         if backend.ignores_case(f"{folder}/{DRAFT}"):
             raise DataError(f"{fault}, which the disk of {backend.url('')} ignores. Rename one.")
-        warn(f"{fault}, so this store cannot be copied to macOS or Windows.")
+        say(f"{fault}, so this store cannot be copied to macOS or Windows.")

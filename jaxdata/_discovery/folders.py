@@ -1,0 +1,173 @@
+"""What the folders that images lie in say: each image's split and class."""
+
+import collections
+import functools
+import re
+from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple
+
+from jaxdata._errors import DataError, some
+from jaxdata._files import naming
+
+Folder = tuple[str, ...]
+
+ARCHIVE = re.compile(r"(?i)(?<=.)\.(tar(\.(gz|bz2|xz))?|tgz|zip)$")
+_FILLER = r"images?|imgs?|photos?|pictures|pics|jpe?gs?|pngs?"  # They say only that it has images.
+_BESIDE_A_SPLIT = re.compile(
+    rf"{_FILLER}|data|dataset|set|split|files|final|public|private|stg|stage|[a-z]|\d+"
+)
+_NOT_A_CLASS = re.compile(
+    rf"{_FILLER}|docs?|assets|masks|labels|annotations|thumbnails|thumbs|previews?|pred(ict\w*)?"
+    r"|(.* )?(images?|imgs?|part|batch|shard|chunk|fold) \d+"
+)
+_ALSO_A_CLASS = ("train", "valid", "extra")  # As beside `truck`, `invalid` and `plain`.
+
+
+class Place(NamedTuple):
+    split: str | None
+    path: Folder  # The folders that could be classes, from the top down.
+
+
+def _without_split(name: str) -> Folder:
+    """Returns what a folder's name says beyond its split: `cats` for `cats_train_images`."""
+    if ARCHIVE.search(name):  # As `ILSVRC2012_img_val.tar`.
+        return ()
+    words = [word for word in naming.words(name) if word not in naming.ALL_SPLITS]
+    rest = "_".join(word for word in words if not _BESIDE_A_SPLIT.fullmatch(word))
+    return (rest,) if rest else ()
+
+
+class _Tree:
+    """The folders that hold images, and those above them."""
+
+    def __init__(
+        self,
+        folders: Collection[Folder],
+        split_of: Callable[[Folder], str | None],
+        depth: int | None,
+    ) -> None:
+        self._with_images = set(folders)
+        self._split_of = split_of
+        self._has_depth = bool(depth)
+        self._children: dict[Folder, set[str]] = collections.defaultdict(set)
+        for folder in folders:
+            for level, name in enumerate(folder):
+                self._children[folder[:level]].add(name)
+        self._named_children = functools.cache(self._find_named_children)
+
+    def is_filler(self, folder: Folder) -> bool:
+        """Returns whether a folder is its parent's only content, and is called such as `images`."""
+        is_alone = len(self._children[folder[:-1]]) == 1 and folder[:-1] not in self._with_images
+        return is_alone and bool(re.fullmatch(_FILLER, folder[-1].lower()))
+
+    def holds_images(self, folder: Folder) -> bool:
+        children = [(*folder, name) for name in self._children[folder]]
+        fillers = [child for child in children[:1] if self.is_filler(child)]
+        return folder in self._with_images or any(map(self.holds_images, fillers))
+
+    def _find_named_children(self, parent: Folder) -> dict[str, str]:
+        named = {name: self._split_of((name,)) for name in self._children[parent]}
+        return {name: split for name, split in named.items() if split}
+
+    def split_of(self, folder: Folder, outer: str | None) -> str | None:
+        """Returns the split that a folder is. One with such a word in its name may be a class."""
+        parent, name = folder[:-1], folder[-1]
+        named = self._named_children(parent)
+        if name not in named:
+            return None
+        split = named[name]
+        unnamed = self._children[parent] - named.keys()
+        rivals = [_without_split(each) for each in named if named[each] != split]
+        rest = () if naming.words(name) == naming.words(split) else _without_split(name)
+        if rest in rivals or (() in rivals and not unnamed):  # `cats_train` beside `cats_test`.
+            return split
+        if outer and (unnamed or (split != outer and self.holds_images(folder))):
+            return None
+        if not self.holds_images(folder):
+            return split
+        classes = [each for each in unnamed if not _NOT_A_CLASS.fullmatch(naming.spaced(each))]
+        is_among_classes = any(self.holds_images((*parent, each)) for each in classes)
+        if is_among_classes and (self._has_depth or name.lower() in _ALSO_A_CLASS):
+            return None
+        return None if rest else split  # `train_station` is a class.
+
+    def describe(self, folder: Folder) -> tuple[str | None, Folder, Folder]:
+        """Returns a folder's split, and the folders above and below that which mean something."""
+        split = None
+        above: Folder = ()
+        below: Folder = ()
+        for level, name in enumerate(folder, 1):
+            here = folder[:level]
+            is_wrapping = ARCHIVE.search(name) and not self.holds_images(here)
+            if named := self.split_of(here, split):
+                split, above, below = named, above + below + _without_split(name), ()
+            elif not (is_wrapping or self.is_filler(here) or below[-1:] == (name,)):
+                below += (ARCHIVE.sub("", name),)
+        return split, above, below
+
+
+def _shared_levels(paths: Collection[Folder], classes: Collection[str] = ()) -> int:
+    """Returns how many folders at the top only wrap all the others."""
+    paths = [path for path in paths if path]
+    tops = {path[0] for path in paths}
+    if len(tops) != 1 or tops & set(classes) or all(len(path) == 1 for path in paths):
+        return 0
+    return 1 + _shared_levels([path[1:] for path in paths], classes)
+
+
+def places(
+    folders: Collection[Folder], split_of: Callable[[Folder], str | None], depth: int | None
+) -> dict[Folder, Place]:
+    """Returns the place of each folder that holds images."""
+    tree = _Tree(folders, split_of, depth)
+    by_split: dict[str | None, dict[Folder, tuple[Folder, Folder]]] = collections.defaultdict(dict)
+    for folder in folders:
+        split, above, below = tree.describe(folder)
+        by_split[split][folder] = above, below
+    # What lies above a split counts if it tells that split's folders apart, as in `cat/train`.
+    aboves = [{above for above, _ in own.values()} for split, own in by_split.items() if split]
+    has_class_above = any(len(each) > 1 for each in aboves)
+    shared_above = _shared_levels(set().union(*aboves))
+    found: dict[Folder, Place] = {}
+    for split in sorted(by_split, key=lambda each: (each != "train", str(each))):
+        classes = {place.path[0] for place in found.values() if place.path}
+        own = by_split[split]
+        shared = _shared_levels(
+            [below for _, below in own.values()], classes if len(classes) > 1 else ()
+        )
+        for folder, (above, below) in own.items():
+            start = above[shared_above:] if has_class_above else ()
+            found[folder] = Place(split, start + below[shared:])
+    is_one_class = len({place.path for place in found.values()} - {()}) == 1
+    if is_one_class and any(folder and tree.is_filler(folder) for folder in folders):
+        return {folder: Place(place.split, ()) for folder, place in found.items()}  # `pets/images`
+    return found
+
+
+def class_of(paths: Collection[Folder], depth: int | None) -> Mapping[Folder, str]:
+    """Returns the class that each path gives its images. `depth` is `class_depth`.
+
+    >>> class_of([("cat",), ("dog",), ("dog", "puppies")], None)
+    {('cat',): 'cat', ('dog',): 'dog', ('dog', 'puppies'): 'dog'}
+    """
+    paths = [path for path in paths if path and depth != 0]
+    if depth == -1:
+        return {path: "/".join(path) for path in paths}
+    if depth:
+        return {path: path[:depth][-1] for path in paths}
+    names = {name for path in paths for name in path}
+    if odd := sorted(name for name in names if _NOT_A_CLASS.fullmatch(naming.spaced(name))):
+        raise DataError(
+            f"The images lie in the folders {some(sorted(names))}, of which {some(odd)} may be no "
+            "class. Leave folders out with ignore= (--ignore), or pass class_depth=1 if they are "
+            "classes, or 0 if none is (--class_depth)."
+        )
+    tops = {path[0] for path in paths if len(path) == 1}
+    if nested := sorted(path for path in paths if path[0] not in tops):
+        top, second = nested[0][:2]
+        raise DataError(
+            f"The images lie in nested folders, such as {some('/'.join(p) for p in nested)}. Pass "
+            f"class_depth=1 if the class is {top!r}, 2 if it is {second!r}, or -1 if it is "
+            f"{'/'.join(nested[0])!r} (--class_depth)."
+        )
+    return {path: path[0] for path in paths}

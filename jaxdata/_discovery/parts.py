@@ -1,0 +1,168 @@
+"""Files that hold many rows: which split each is in, which belong together, and in what order."""
+
+import collections
+import dataclasses
+import itertools
+import re
+from collections.abc import Sequence
+
+from jaxdata._discovery.survey import Reading, Survey
+from jaxdata._errors import DataError, some
+from jaxdata._files import naming
+from jaxdata._files.scan import Entry
+from jaxdata._formats import FORMATS
+from jaxdata._formats.base import Part
+from jaxdata._formats.paired import Paired
+
+_NUMBERED = re.compile(r"(?:\b(?:batch|part|shard) |\b(?=\d+ of \d))(\d+)(?: of (\d+))?")
+_ROLES = {"images": "image", "image": "image", "imgs": "image", "img": "image",
+          "labels": "label", "label": "label", "lbls": "label"}  # fmt: skip
+_WEAK_ROLES = {"idx3": "image", "idx4": "image", "x": "image", "idx1": "label", "y": "label"}
+_NOT_OF_THE_STEM = {*naming.ALL_SPLITS, *_ROLES, *_WEAK_ROLES, "idx", "ubyte", "npz", "npy", "data"}
+
+
+def read_files(reading: Reading, entries: Sequence[Entry], survey: Survey) -> None:
+    """Enters each file under the splits that its content names, or else its path."""
+    format = FORMATS[reading.edition.format]
+    shared_labels = []
+    if reading.edition.label_runs:  # The labels in a folder serve every file of images there.
+        shared_labels = [entry for entry in entries if _named_role(entry) == "label"]
+    by_path = collections.defaultdict(list)
+    for entry in sorted(entries, key=lambda each: (each.depth, -each.file.size, each.name)):
+        if entry not in shared_labels:
+            by_path[survey.paths.split_of(entry.parts)].append(entry)
+    by_split = collections.defaultdict(list)
+    inner_splits: dict[tuple[Entry, str | None], str | None] = {}
+    for named, group in by_path.items():
+        # A column may divide a `train` file further, but brings no test rows back into `train`.
+        in_column = []
+        if format.has_split_column and named in (None, "train"):
+            in_column = [split for entry in group for split in survey.splits_in(entry)]
+        for entry in group:
+            inner = in_column if format.has_split_column else survey.splits_in(entry)
+            for each in dict.fromkeys(inner) or [None]:
+                split = survey.paths.spelt(each) or named
+                by_split[split].append(entry)
+                inner_splits[entry, split] = each
+    for split, group in by_split.items():
+        with reading.noting_fault_of(split):
+            if isinstance(format, Paired):
+                group += [each for each in shared_labels if _folder(each) == _folder(group[0])]
+                parts = _pairs(format, group, survey.needs_labels)
+            else:
+                parts = _numbered(group)
+            inner_split = inner_splits[group[0], split]
+            reading.splits[split] = [dataclasses.replace(each, split=inner_split) for each in parts]
+
+
+def _part(*candidates: Sequence[Entry]) -> Part:
+    """From the entries that stand for each file. The first is read; the rest must equal it."""
+    twins = {each[0].name: tuple(twin.name for twin in each[1:]) for each in candidates if each[1:]}
+    return Part(tuple(each[0].name for each in candidates), twins)
+
+
+def numbers_of(files: Sequence[str]) -> tuple[list[int | None], int]:
+    """Returns each file's number, counted from 1, if it has one, and how many there should be.
+
+    >>> numbers_of(["train_part_10.npz", "train.npz"]), numbers_of(["0.parquet", "1.parquet"])
+    (([10, None], 10), ([1, 2], 2))
+    >>> numbers_of(["train-00001-of-00003.parquet"]), numbers_of(["mnist_test_10.csv"])
+    (([2], 3), ([None], 0))
+    >>> numbers_of(["ld_train01-1327.tfrec", "ld_train00-1338.tfrec"])
+    ([2, 1], 2)
+    """
+    texts = [naming.spaced(file) for file in files]
+    matches = [_NUMBERED.search(text) for text in texts]
+    if not any(matches):
+        return _bare_numbers(texts)
+    totals = [int(match[2]) for match in matches if match and match[2]]
+    digits = [match[1] for match in matches if match]
+    from_zero = any(int(text) == 0 or (totals and len(text) == 5) for text in digits)
+    numbers = [int(match[1]) + from_zero if match else None for match in matches]
+    return numbers, max([*totals, *filter(None, numbers)])
+
+
+def _bare_numbers(texts: Sequence[str]) -> tuple[list[int | None], int]:
+    """Where names differ only in their numbers, the first number that differs counts them."""
+    if len(set(texts)) == 1 or len({re.sub(r"\d+", "0", text) for text in texts}) > 1:
+        return [None] * len(texts), 0
+    numbers = [tuple(int(digits) for digits in re.findall(r"\d+", text)) for text in texts]
+    in_order = sorted(set(numbers))
+    places = {each: place for place, each in enumerate(in_order, 1)}
+    counter = next((each for each in zip(*numbers, strict=True) if len(set(each)) > 1), (0,))
+    if min(counter) >= 1000 or len(set(counter)) < len(in_order):  # Years and dates have gaps.
+        return [places[each] for each in numbers], len(in_order)
+    from_zero = min(counter) == 0
+    return [number + from_zero for number in counter], max(counter) + from_zero
+
+
+def _numbered(entries: Sequence[Entry]) -> list[Part]:
+    """Returns one split's files, in the order of their numbers."""
+    numbered: dict[int, list[Entry]] = {}
+    numbers, total = numbers_of([entry.base for entry in entries])
+    for entry, number in zip(entries, numbers, strict=True):
+        if number:
+            numbered.setdefault(number, []).append(entry)
+    absent = (number for number in range(1, total + 1) if number not in numbered)
+    if missing := list(itertools.islice(absent, 10)):
+        raise DataError(
+            f"There is a gap in the numbered files beside {entries[0].name}: counting from 1, "
+            f"number {some(missing)} of {total} is missing. Add it to the source."
+        )
+    return [_part(numbered[number]) for number in sorted(numbered)] or [_part(entries)]
+
+
+def _pairs(format: Paired, entries: Sequence[Entry], needs_labels: bool) -> list[Part]:
+    """Returns one split's files of images, each with its file of labels, in the order of names."""
+    by_role: dict[str, dict[str, list[Entry]]] = {"image": {}, "label": {}}
+    for entry in entries:
+        stem = " ".join(word for word in naming.words(entry.base) if word not in _NOT_OF_THE_STEM)
+        by_role[_role(format, entry)].setdefault(stem, []).append(entry)
+    images, labels = by_role.values()
+    if len(images) == len(labels) == 1:
+        return [_part(*images.values(), *labels.values())]
+    firsts = [twins[0] for twins in images.values()]
+    if len(labels) == 1 < len(images) and not labels.keys() & images.keys():
+        (label_file, *_), *_ = labels.values()
+        raise DataError(
+            f"{label_file.name} is the only file of labels for {len(images)} files of images "
+            f"({some(each.base for each in firsts)}). Pass it and one of them as source=[...]. If "
+            "they are CIFAR's corruptions, load them as 'cifar10_c' or 'cifar100_c' with source=."
+        )
+    for own, others, lacking in ((images, labels, "label"), (labels, images, "image")):
+        alone = [twins[0] for stem, twins in own.items() if stem not in others]
+        if alone and (labels or needs_labels):
+            raise DataError(
+                f"{alone[0].name} has no {lacking} file to match. Add it to the source or, for "
+                "create, leave this one out with ignore= (--ignore)."
+            )
+    if len({_folder(each) for each in firsts}) > 1:
+        raise DataError(
+            f"Several folders hold image files for one split: {some(each.name for each in firsts)}. "
+            "Pass one folder as source=, or put the files together to join them."
+        )
+    stems = sorted(images, key=lambda stem: naming.natural(images[stem][0].base))
+    if labels:
+        return [_part(images[stem], labels[stem]) for stem in stems]
+    return [dataclasses.replace(_part(images[stem]), labels_from=None) for stem in stems]
+
+
+def _named_role(entry: Entry) -> str | None:
+    for roles in (_ROLES, _WEAK_ROLES):
+        for word in naming.words(entry.base):
+            if word in roles:
+                return roles[word]
+    return None
+
+
+def _role(format: Paired, entry: Entry) -> str:
+    if role := _named_role(entry):
+        return role
+    with format.open_array(entry.file) as array:
+        return "label" if len(array.shape) == 1 else "image"
+
+
+def _folder(entry: Entry) -> tuple[str, ...]:
+    """Kaggle wraps each file in a folder of the same name, which does not count."""
+    own = naming.words(entry.base)
+    return tuple(folder for folder in entry.parts[:-1] if naming.words(folder) != own)

@@ -1,0 +1,98 @@
+"""The ledger of a source: each file's split and source of labels, or why it is not data."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from jaxdata._catalog.spec import Edition
+from jaxdata._errors import DataError, some
+from jaxdata._files.stamps import Stamps
+from jaxdata._formats.base import Part
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class SplitPlan:
+    edition: Edition
+    parts: tuple[Part, ...]
+    on_disk: Stamps
+
+    @property
+    def files(self) -> list[str]:
+        """In the order that they are read."""
+        return list(dict.fromkeys(name for part in self.parts for name in part.all_files))
+
+    @property
+    def rows(self) -> int | None:
+        """If that is known before the files are opened."""
+        counts = [part.rows for part in self.parts]
+        return None if None in counts else sum(filter(None, counts))
+
+    @property
+    def format(self) -> str:
+        return self.edition.format
+
+    @property
+    def labels_from(self) -> str | None:
+        return self.parts[0].labels_from
+
+    @property
+    def title(self) -> str:
+        if self.format != "images" or self.labels_from == "class folders":
+            return self.edition.name
+        return "images and a table" if self.labels_from else "unlabelled images"
+
+    @property
+    def label_base(self) -> int:
+        return self.edition.label_base or 0
+
+    def __repr__(self) -> str:
+        facts = [f"{self.title} (format {self.format})"]
+        if self.labels_from:
+            facts.append(f"labels from {self.label_base} in {self.labels_from}")
+        if self.edition.zero_label:
+            facts.append(f"{self.edition.zero_label} for 0")
+        if self.edition.transposed:
+            facts.append("images transposed")
+        if self.edition.fit:
+            facts.append(f"resized by {self.edition.fit}")
+        return f"{', '.join(facts)}: {some(self.files, 10)}"
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Plan:
+    splits: Mapping[str, SplitPlan]
+    left_out: Mapping[str, str]  # Why, for each file that is not data.
+    unexplained: Mapping[str, str]  # What is wrong, for each that could be data and is not read.
+
+    def check(self) -> None:
+        """Raises unless every file is accounted for."""
+        if self.unexplained:
+            raise DataError(
+                "\n".join(_by_reason(self.unexplained)[:10])
+                + "\nEvery file that could be data must be stored. Move such files to where they "
+                "belong, or leave them out with ignore= (--ignore), which takes names and globs "
+                "such as 'docs' or '*.pdf'."
+            )
+
+    def to_json(self) -> dict[str, Any]:
+        facts = ("files", "format", "title", "label_base", "labels_from")
+        splits = {
+            split: {name: getattr(plan, name) for name in facts}
+            for split, plan in self.splits.items()
+        }
+        return {"splits": splits, "left_out": self.left_out, "unexplained": self.unexplained}
+
+    def __repr__(self) -> str:
+        lines = [f"{split}: {each}" for split, each in self.splits.items()]
+        lines += [f"left out: {line}" for line in _by_reason(self.left_out)]
+        lines += [f"create refuses: {line}" for line in _by_reason(self.unexplained)]
+        return "\n".join(lines)
+
+
+def _by_reason(reasons: Mapping[str, str]) -> list[str]:
+    files: dict[str, list[str]] = {}
+    for name, reason in reasons.items():
+        files.setdefault(reason, []).append(name)
+    return [
+        f"{some(names)}{': each' if names[1:] else ''} {reason}." for reason, names in files.items()
+    ]

@@ -1,0 +1,84 @@
+"""Sends each format's files to the code that sorts them, and says what other files are."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from jaxdata._catalog.spec import Edition
+from jaxdata._discovery import images, parts, shards
+from jaxdata._discovery.source import Source
+from jaxdata._discovery.survey import Reading, Survey
+from jaxdata._errors import DataError, some
+from jaxdata._files import naming
+from jaxdata._files.scan import Entry
+from jaxdata._formats import FORMATS
+from jaxdata._formats.class_lists import is_class_list
+from jaxdata._formats.others import Foreign
+
+_READERS: dict[str, Callable[[Reading, Sequence[Entry], Survey], None]] = {
+    "images": images.read_images,
+    "arrow": shards.read_arrow,
+    "parquet": shards.read_parquet,
+    "tfrecord": shards.read_tfrecords,
+    "webdataset": shards.read_webdataset,
+}
+_DOCUMENT = re.compile(r"(?i)^thumbs\.db$|^desktop\.ini$|\.(pdf|docx?|odt|pptx?|rtf|pyc|html?)$")
+
+
+def is_of(edition: Edition, entry: Entry, source: Source) -> bool:
+    """Returns whether a file has an edition's format, and holds as many splits as its files do."""
+    if source.kind(entry) is not FORMATS[edition.format]:
+        return False
+    return edition.bundled is None or edition.bundled == bool(source.splits_in(entry))
+
+
+def read_as(edition: Edition, entries: Sequence[Entry], survey: Survey) -> Reading:
+    """Returns what an edition makes of its files, with the splits under the dataset's names."""
+    reading = Reading(edition)
+    format = FORMATS[edition.format]
+    named = {survey.paths.datasets(entry, format) for entry in entries} - {frozenset()}
+    if named and not frozenset.intersection(*named):
+        reading.splits["train"] = DataError(
+            f"The source holds several datasets: {some(sorted({min(each) for each in named}))}. "
+            "Pass the files of one as source=."
+        )
+        return reading
+    _READERS.get(edition.format, parts.read_files)(reading, entries, survey)
+    splits = reading.splits
+    validation = [each for each in naming.VALIDATION if edition.val_as and each in splits]
+    test = splits.get("test")
+    is_unlabelled = isinstance(test, list) and not test[0].labels_from
+    if edition.unlabelled_as and test and (validation or is_unlabelled):
+        splits[edition.unlabelled_as] = splits.pop("test")
+    for split in validation:
+        own = splits.pop(split)
+        start = splits.get("train", []) if edition.val_as == "train" else []
+        is_sound = isinstance(own, list) and isinstance(start, list)
+        splits[edition.val_as] = [*start, *own] if is_sound else start or own  # type: ignore[misc]
+    return reading
+
+
+def describe(entry: Entry, source: Source) -> tuple[str, bool]:
+    """Returns what a file that is not read is, and whether it could be data."""
+    kind = source.kind(entry)
+    if _DOCUMENT.search(entry.base):
+        return "is a document, or a file of the system's", False
+    if entry in source.faults:
+        return str(source.faults[entry]).removeprefix(entry.name).strip(" ."), True
+    try:
+        head = b"" if kind and kind.own_levels else entry.head()
+    except DataError as fault:  # Such as a Git LFS pointer.
+        return str(fault).removeprefix(entry.name).strip(" ."), True
+    if is_class_list(entry):
+        return "lists the names of classes, and no rows", False
+    if isinstance(kind, Foreign):
+        return kind.advice, True
+    if source.packing(entry):
+        return "is an archive that was not needed", False
+    if kind:
+        return (
+            f"is a {kind.name} file, which was not looked for; jaxdata.create reads it with "
+            f"format={kind.name!r}, and so does an Edition of that format"
+        ), True
+    if b"\0" in head and not head.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return "is in no format that jaxdata knows", True
+    return "is text that holds no pixels, and gives no image its split or label", False

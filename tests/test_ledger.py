@@ -1,0 +1,404 @@
+"""Every image file ends in one split with one label, or `create` refuses and says what settles it."""
+
+import json
+import os
+import random
+import tarfile
+
+import numpy as np
+import pytest
+import writers as w
+from helpers import files_in, says
+
+import jaxdata
+from jaxdata import DataError
+from jaxdata._cli import main
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+def _image(shade):
+    return w.png(np.full((2, 3, 1), shade, "u1"))
+
+
+def _put(src, paths, **texts):
+    """Each image's shade is its place among the paths. `labels_csv=` writes labels.csv."""
+    for shade, path in enumerate(paths.split()):
+        w.save(src / (path if "." in path else f"{path}.png"), _image(shade))
+    for name, text in texts.items():
+        w.save(src / ".".join(name.rsplit("_", 1)), text.encode())
+    return src
+
+
+def _stored(src, name="mine", **arguments):
+    """For each split, the class of each row by its shade."""
+    jaxdata.create(name, source=src, **arguments)
+    splits = {split: jaxdata.dataset(name, split) for split in jaxdata.info(name).splits}
+    return {
+        split: {
+            row["image"].item(0): "label" in row and data.class_names[row["label"]] for row in data
+        }
+        for split, data in splits.items()
+    }
+
+
+def _refused(src, message, **arguments):
+    with pytest.raises(DataError, match=message):
+        jaxdata.create("refused", source=src, **arguments)
+    assert "refused" not in "".join(files_in(src.parent / "store"))
+
+
+PETS = "cat/a dog/b cat/c dog/d"
+DIVIDED = {"train": {0: "cat", 1: "dog"}, "test": {2: "cat", 3: "dog"}}
+LISTS = {
+    "csv": {
+        "train_csv": "file,label\na.png,cat\nb.png,dog",
+        "test_csv": "file,label\nc.png,cat\nd.png,dog",
+    },
+    "txt": {"train_txt": "cat/a.png\ndog/b.png", "test_txt": "cat/c.png\ndog/d.png"},
+    "Food-101": {"train_txt": "cat/a\ndog/b", "test_txt": "cat/c\ndog/d"},
+    "Caffe": {"train_txt": "cat/a.png 1\ndog/b.png 0", "test_txt": "cat/c.png 1\ndog/d.png 0"},
+    "column": {"all_csv": "id,split\na,train\nb,Training\nc,test\nd,TEST"},
+    "column of any title": {"all_csv": "path;data set\ncat/a.png;train\nb;train\nc;test\nd;test"},
+    "no header": {"all_csv": "a.png,train\nb.png,train\nc.png,test\nd.png,test"},
+    "flag": {"all_csv": "file,is_test\na.png,False\nb.png,0\nc.png,True\nd.png,1"},
+    "json": {"train_json": '["cat/a.png", "dog/b.png"]', "test_json": '["cat/c.png", "dog/d.png"]'},
+}
+
+
+@pytest.mark.parametrize("lists", LISTS)
+def test_lists_and_columns_split_class_folders(src, lists):
+    assert _stored(_put(src, PETS, **LISTS[lists])) == DIVIDED
+
+
+def test_a_catalog_dataset_takes_the_listed_splits_too(src):
+    images, _ = w.rows(4, (32, 32, 3), 1)
+    w.folders(src, images, [0, 1, 0, 1], ["cat", "dog"])
+    _put(src, "", train_txt="00000.png\n00001.png", test_txt="00002.png\n00003.png")
+    for split, rows in {"train": images[:2], "test": images[2:]}.items():
+        np.testing.assert_equal(
+            jaxdata.dataset("cifar10", split, source=src).read(), {"image": rows, "label": [3, 5]}
+        )
+    _put(src, "", train_txt="00000.png")
+    with pytest.raises(DataError, match=r"00001\.png is in no split"):
+        jaxdata.dataset("cifar10", source=src)
+
+
+def test_a_list_may_hold_rows_out_of_train_but_brings_none_back(src):
+    _put(src, "train/cat/a train/dog/b train/cat/c test/dog/d", val_txt="train/cat/c.png")
+    assert _stored(src) == {"train": {0: "cat", 1: "dog"}, "test": {3: "dog"}, "val": {2: "cat"}}
+    _refused(_put(src, "", train_txt="test/dog/d.png"), "in test by its folder and in train by")
+
+
+@pytest.mark.parametrize(
+    ("texts", "message"),
+    [
+        ({"test_txt": "cat/c.png"}, r"a\.png.*each is in no split"),
+        ({"train_txt": "a\nb\nc", "test_txt": "c\nd"}, r"c\.png is in test by .* and in train by"),
+        ({"train_test_split_txt": "1 0\n2 1"}, r"split\.txt is named for a split"),
+        ({"labels_csv": "id,label\na,dog\nb,cat"}, "label_column.*class_depth=1"),
+        ({"labels_csv": "id,label\na,0\nc,1"}, "in the folder 'cat', but"),
+    ],
+)
+def test_statements_that_conflict_or_are_missing(src, texts, message):
+    _refused(_put(src, PETS, **texts), message)
+
+
+def test_either_argument_settles_folders_against_a_table(src):
+    _put(src, "x/a y/b", labels_csv="id,label\na,y\nb,x")
+    assert _stored(src, "a", class_depth=1) == {"train": {0: "x", 1: "y"}}
+    assert _stored(src, "b", label_column="label") == {"train": {0: "y", 1: "x"}}
+
+
+@pytest.mark.parametrize("paths", ["train/a test/b", "train/cat/a test/cat/b"])
+def test_a_logo_is_refused_by_name_until_it_is_ignored(src, paths, capsys):
+    _refused(
+        _put(src, f"{paths} docs/logo"), r"(?s)docs.logo\.png is in no split.*ignore= .--ignore"
+    )
+    plan = jaxdata.info("mine", source=src).plan
+    assert list(plan.unexplained) == [str(src / "docs/logo.png")]
+    for number, glob in enumerate(["docs", "docs/", "docs/*", "logo.*", src / "docs"]):
+        assert list(_stored(src, f"mine{number}", ignore=[glob])) == ["train", "test"]
+    assert main(["create", "cli", "--source", str(src), "--ignore", "docs"]) == 0
+    assert "Stored cli: train 1, test 1; images of (2, 3, 1)," in capsys.readouterr().out
+
+
+LAYOUTS = {
+    "train/cat/a dev/cat/b eval/cat/c": {
+        "train": {0: "cat"},
+        "dev": {1: "cat"},
+        "eval": {2: "cat"},
+    },
+    "train/a dev/b eval/c": {"train": {0: False}, "dev": {1: False}, "eval": {2: False}},
+    "cat/train/a dog/train/b cat/test/c dog/test/d": DIVIDED,
+    "pets/cat/train/a pets/dog/train/b pets/cat/test/c pets/dog/test/d": DIVIDED,
+    "cat_train/a dog_train/b cat_test/c dog_test/d": DIVIDED,
+    "seg_train/seg_train/cat/a seg_train/seg_train/dog/b seg_test/cat/c seg_test/dog/d": DIVIDED,
+    "train/x/cat/a train/x/dog/b test/cat/images/c test/dog/images/d": DIVIDED,
+    "cat/a dog/b dog/puppies/c": {"train": {0: "cat", 1: "dog", 2: "dog"}},
+    "train/cat/a train/dog/b test/dog/puppies/c": {
+        "train": {0: "cat", 1: "dog"},
+        "test": {2: "dog"},
+    },
+    "valid/a invalid/b": {"train": {0: "valid", 1: "invalid"}},
+    "cat/a.jfif cat/b.image dog/c.0": {"train": {0: "cat", 1: "cat", 2: "dog"}},
+}
+
+
+@pytest.mark.parametrize("paths", LAYOUTS)
+def test_layouts_with_one_sensible_reading(src, paths):
+    _put(src, paths, README_md="See train/a.png", LICENSE_txt="MIT", md5sums_txt="9e107d  a.png")
+    assert _stored(src) == LAYOUTS[paths]
+
+
+@pytest.mark.parametrize(
+    ("paths", "message"),
+    [
+        (
+            "mammal/cat/a bird/emu/b",
+            "class_depth=1 if the class is 'bird', 2 if it is 'emu', or -1",
+        ),
+        ("cat/a dog/puppies/b", "nested folders, such as dog/puppies"),
+        ("train/images/a train/masks/a", "images, masks may be no class.*ignore=.*class_depth"),
+        ("train/a docs/logo", r"logo\.png is in no split"),
+        ("cat/a dog/b test/c", "each is in no split"),
+        ("data/cat/a data/dog/b data/preview", r"preview\.png has no class folder"),
+        ("train/cat/a test/cats/b", r"classes cats, which .* train split: cat\..*{'cats': 'cat'"),
+        ("cat/a Cat/b", "'Cat' and 'cat', which may be one class"),
+    ],
+)
+def test_layouts_that_are_refused(src, paths, message):
+    _refused(_put(src, paths), message)
+
+
+@pytest.mark.parametrize(
+    ("depth", "classes"),
+    [
+        (1, ["mammal", "bird"]),
+        (2, ["cat", "emu"]),
+        (-1, ["mammal/cat", "bird/emu"]),
+        (0, [False] * 2),
+    ],
+)
+def test_class_depth(src, depth, classes):
+    _put(src, "train/mammal/cat/a train/bird/emu/b")
+    assert _stored(src, class_depth=depth) == {"train": dict(enumerate(classes))}
+
+
+def test_class_names_settle_a_second_spelling(src):
+    _put(src, "train/cat/a train/Cat/b train/dog/c test/cats/d")
+    merged = {"train": {0: "cat", 1: "cat", 2: "dog"}, "test": {3: "cat"}}
+    assert _stored(src, class_names={"cats": "cat", "Cat": "cat"}) == merged
+    assert main(f"create cli --source {src} --class_names cats=cat,Cat=cat".split()) == 0
+    assert jaxdata.dataset("cli").class_names == ("cat", "dog")
+    apart = _stored(src, "apart", class_names=["cat", "Cat", "dog", "cats"])
+    assert apart == {"train": {0: "cat", 1: "Cat", 2: "dog"}, "test": {3: "cats"}}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("cat/b.heic", b"\0\0\0\x18ftypheic", "an image in a rare format"),
+        ("cat/b.raw", b"\0\1\2", "in no format that jaxdata knows"),
+        ("more.zip", b"PK\3\4", "cut short"),
+        ("more.h5", b"\x89HDF\r\n", "an HDF5 file"),
+    ],
+)
+def test_a_file_that_could_be_data_is_never_passed_over(src, name, content, message):
+    w.save(_put(src, "cat/a dog/a") / name, content)
+    _refused(src, f"(?s){name}.* {message}.*ignore=")
+    assert len(_stored(src, ignore=name)["train"]) == 2
+
+
+def test_a_link_to_nothing_is_a_broken_image(src):
+    (_put(src, "cat/a") / "cat/b.png").symlink_to(src / "gone")
+    _refused(src, r"b\.png cannot be read")
+
+
+def test_the_links_in_a_tar_are_rows(src, tmp_path):
+    _put(tmp_path / "pets", "cat/a dog/b")
+    os.link(tmp_path / "pets/cat/a.png", tmp_path / "pets/dog/c.png")
+    with tarfile.open(src / "pets.tar", "w") as tar:
+        tar.add(tmp_path / "pets", "pets")
+    assert jaxdata.create("mine", source=src).read()["image"][:, 0, 0, 0].tolist() == [0, 1, 0]
+
+
+def test_an_archive_beside_what_it_unpacks_to_is_a_copy(src):
+    files = w.take(_put(src, "pets/cat/a pets/dog/b pets/dog/c"))
+    w.archive(src / "pets.zip", files)
+    _put(src, "pets/cat/a pets/dog/b pets/dog/c")
+    assert len(jaxdata.create("mine", source=src)) == 3
+    (src / "pets/dog/c.png").unlink()
+    _refused(src, "two folders for one class.*ignore=")
+
+
+TABLES = {
+    "whole label": ("labels_txt", "a.png great white shark\nb.png tench, Tinca tinca"),
+    "spaces and a header": (
+        "labels_txt",
+        "file label\na.png great white shark\nb.png tench, Tinca tinca",
+    ),
+    "jsonl": (
+        "metadata_jsonl",
+        '{"file_name": "a.png", "label": "great white shark"}\r\n\r\n'
+        '{"label": "tench, Tinca tinca", "text": "A fish", "file_name": "b.png"}\r\n',
+    ),
+    "json": (
+        "labels_json",
+        json.dumps({"a.png": "great white shark", "b.png": "tench, Tinca tinca"}),
+    ),
+    "one-hot": ("labels_csv", 'id,great white shark,"tench, Tinca tinca"\na,1,0\nb,0,1'),
+}
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_more_forms_of_table(src, table):
+    _put(src, "a b", **dict([TABLES[table]]))
+    assert _stored(src) == {"train": {0: "great white shark", 1: "tench, Tinca tinca"}}
+
+
+@pytest.mark.parametrize("title", ["width", "photographer"])
+def test_a_column_that_may_be_no_label_is_asked_about(src, title):
+    _put(src, "a b c", labels_csv=f"file,{title}\na.png,3\nb.png,3\nc.png,2")
+    _refused(src, f"has {title} beside its images.*label_column= .--label_column")
+    assert _stored(src, "a", label_column=title) == {"train": {0: "3", 1: "3", 2: "2"}}
+    assert _stored(src, "b", label_column="none") == {"train": dict.fromkeys(range(3), False)}
+
+
+def test_labels_that_cannot_be_read_are_not_dropped(src):
+    _refused(_put(src, "a b", labels_txt="cat\ndog"), r"labels\.txt is named for labels")
+
+
+@pytest.mark.parametrize(
+    ("table", "names"),
+    [
+        ("id,labels\na,0 2\nb,1\nc,", "012"),
+        ('id,labels\na,"[0, 2]"\nb,[1]\nc,[]', "012"),
+        ("id,labels\na,x|z\nb,y\nc,", "xyz"),
+        ("id,x,y,z\na,1,0,1\nb,0,1,0\nc,0,0,0", "xyz"),
+    ],
+)
+def test_several_classes_in_a_row(src, table, names):
+    with says("3 classes.*several to a row, in the field 'labels'"):
+        data = jaxdata.create("mine", source=_put(src, "a b c", labels_csv=table))
+    flags = np.array([[1, 0, 1], [0, 1, 0], [0, 0, 0]], "i4")
+    np.testing.assert_array_equal(data.read()["labels"], flags, strict=True)
+    assert data.labels is None and jaxdata.info("mine").class_names == tuple(names)
+
+
+def test_a_split_with_one_class_a_row_follows_the_others(src):
+    _put(src, "a b", train_csv="id,labels\na,0 2", test_csv="id,labels\nb,1")
+    jaxdata.create("mine", source=src)
+    assert jaxdata.dataset("mine", "test").read()["labels"].tolist() == [[0, 1, 0]]
+
+
+def test_words_that_may_be_several_classes_are_asked_about(src):
+    _put(src, "a b c", labels_csv="id,labels\na,rust\nb,scab\nc,rust scab")
+    _refused(src, "'rust scab', which may be one value or a list.*label_type")
+    assert _stored(src, "a", label_type="class")["train"][2] == "rust scab"
+    assert jaxdata.create("b", source=src, label_type="multi")[2]["labels"].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "table", ["id,target\na,0.37\nb,21.5\nc,2", "id;label\na;0,37\nb;21,5\nc;2"]
+)
+def test_quantities_are_a_float_field(src, table):
+    data = jaxdata.create("mine", source=_put(src, "a b c", labels_csv=table))
+    np.testing.assert_array_equal(
+        data.read()["target"], np.array([0.37, 21.5, 2], "f4"), strict=True
+    )
+    assert data.num_classes is None
+
+
+def test_a_label_far_above_the_others(src):
+    _put(src, "a b c", labels_csv="id,label\na,1\nb,2000007\nc,1")
+    _refused(src, "label 2000007.*class_names.*label_type='float'")
+    named = _stored(src, "a", class_names={1: "cat", 2000007: "dog"})
+    assert named == {"train": {0: "cat", 1: "dog", 2: "cat"}}
+    assert jaxdata.create("b", source=src, label_type="float")[1]["target"] == 2000007
+    with pytest.raises(DataError, match="label 2000007"):
+        jaxdata.create("c", {"train": {"image": np.zeros((2, 2, 2), "u1"), "label": [1, 2000007]}})
+
+
+CLASSES = ["cat", "sea lion", "truck", "train", "n01", "10", "2", "Émeu"]
+SPLITS = {
+    "train": ["train", "Training", "train_set"],
+    "test": ["test", "Test_images"],
+    "val": ["val"],
+    "dev": ["dev"],
+}
+HARMLESS = {
+    "README.md": b"# Pets",
+    "LICENSE": b"MIT",
+    "scripts/make.py": b"pass",
+    "Thumbs.db": b"\0",
+}
+STRAYS = {
+    "docs/logo.png": _image(255),
+    "preview.png": _image(255),
+    "weights.npz": b"PK",
+    "x.dat": b"\0",
+}
+
+
+def _random_tree(rng):
+    """Returns files by path, each split's true classes by shade, and whether all of it is plain."""
+    splits = {
+        s: rng.choice(SPLITS[s]) for s in ["train", *rng.sample(list(SPLITS)[1:], rng.randrange(3))]
+    }
+    classes = rng.sample(CLASSES[:3], 2) + rng.sample(CLASSES[3:], rng.randrange(3))
+    split_in = rng.choice(
+        ["folder", "inner folder", "lists", "column"] + ["nothing"] * (len(splits) == 1)
+    )
+    class_in = rng.choice(["folder", "table", "both"])
+    top, filler = rng.choice(["", "pets/", "my data/v1/"]), rng.choice(["", "images/"])
+    nested = rng.random() < 0.2 and class_in != "table"
+    files, truth, rows = {}, {split: {} for split in splits}, {split: [] for split in splits}
+    for split, folder in splits.items():
+        for name in classes * 2:
+            shade = len(files)
+            levels = [f"{name}/" * (class_in != "table"), f"{folder}/" * ("folder" in split_in)]
+            path = "".join(levels if split_in == "inner folder" else levels[::-1]) + filler
+            path += "young/" * (nested and rng.random() < 0.3) + f"im{shade}.png"
+            files[top + path], truth[split][shade] = _image(shade), name
+            cells = [rng.choice([path, f"im{shade}.png", f"im{shade}"])]
+            rows[split].append(
+                cells + [name] * (class_in != "folder") + [split] * (split_in == "column")
+            )
+    header = ["file"] + ["label"] * (class_in != "folder") + ["split"] * (split_in == "column")
+    tables = (
+        rows if split_in == "lists" else {"labels": [r for each in rows.values() for r in each]}
+    )
+    for name, table in tables.items() if len(header) > 1 or split_in == "lists" else ():
+        mark, newline, start = (
+            rng.choice(",;\t"),
+            rng.choice(["\n", "\r\n"]),
+            rng.choice(["", "\ufeff"]),
+        )
+        lines = [mark.join(row) for row in [header, *rng.sample(table, len(table))]]
+        files[f"{top}{name}.csv"] = (start + newline.join(lines)).encode()
+    strays = rng.sample(list(STRAYS), rng.random() < 0.3)
+    files |= {
+        top + name: (HARMLESS | STRAYS)[name] for name in [*rng.sample(list(HARMLESS), 2), *strays]
+    }
+    is_plain = not nested and not ("train" in classes and split_in == "inner folder")
+    return files, truth, strays, is_plain
+
+
+@pytest.mark.parametrize("seeds", range(0, 240, 60))
+def test_random_trees_give_the_truth_or_a_refusal(tmp_path, seeds):
+    for seed in range(seeds, seeds + 60):
+        rng, src = random.Random(seed), tmp_path / str(seed)
+        files, truth, strays, is_plain = _random_tree(rng)
+        if rng.random() < 0.25:
+            w.archive(src / rng.choice(["all.zip", "download.tar"]), files)
+        else:
+            for name, content in files.items():
+                w.save(src / name, content)
+        if strays:
+            with pytest.raises(DataError):
+                jaxdata.create("refused", source=src)
+        try:
+            assert _stored(src, f"tree{seed}", ignore=strays) == truth, (seed, list(files))
+        except DataError as refusal:
+            assert not is_plain and "--" in str(refusal), (seed, list(files))
