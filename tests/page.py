@@ -1,9 +1,12 @@
 """Runs one page of the manual as its reader would: `python page.py PAGE`."""
 
+import dataclasses
 import re
 import subprocess
 import sys
 from pathlib import Path
+
+from jaxdata._catalog import CATALOG
 
 
 def blocks(page, *kinds):
@@ -12,7 +15,15 @@ def blocks(page, *kinds):
     return [(kind, text) for kind, text in found if kind in kinds]
 
 
+def _publish_the_stand_ins():
+    """The few rows that stand in for the reader's downloads count as the published splits."""
+    for name in ("cifar10", "cifar10_c", "imagenet32"):
+        splits = dict.fromkeys(CATALOG[name].splits, 10)
+        CATALOG[name] = dataclasses.replace(CATALOG[name], splits=splits)
+
+
 def main(page):
+    _publish_the_stand_ins()
     namespace = {"__name__": "page"}
     for kind, text in blocks(page, "python", "bash"):
         if kind == "python":

@@ -1,4 +1,4 @@
-"""Every image file ends in one split with one label, or `create` refuses and says what settles it."""
+"""Every image file ends in one split with one label, or `create` says what would settle it."""
 
 import json
 import os

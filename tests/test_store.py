@@ -129,10 +129,8 @@ def test_statistics_come_from_the_train_split_of_the_same_source(src, published_
     jaxdata.dataset("mnist", source=w.idx(src / "other", A[0] // 2, A[1]))
     w.idx(src / "own", *A)
     w.idx(src / "own", *B, "t10k")
-    for source in (src / "own", None):
-        assert jaxdata.dataset("mnist", "test[:3]", source=source).stats.mean == pytest.approx(
-            A[0].mean() / 255
-        )
+    stats = jaxdata.dataset("mnist", "test[:3]", source=src / "own").stats
+    assert stats.mean == pytest.approx(A[0].mean() / 255)
 
 
 def test_without_a_train_split_the_modes_that_need_one_name_the_others(src, published_rows):

@@ -132,7 +132,7 @@ def from_splits(
             rows[split] = len(given)
             blocks[split] = _blocks(split, _pieces(given), "last"), Origin("arrays")
             continue
-        if isinstance(given, Mapping) and getattr(given.get("image"), "ndim", 0):
+        if isinstance(given, Mapping) and getattr(given.get("image"), "shape", None):
             rows[split] = len(given["image"])
         blocks[split] = _blocks(split, given, channels), Origin("arrays")
     names = _names_in(views, {} if class_names is None else {"label": tuple(class_names)})

@@ -36,8 +36,9 @@ def create(
 ) -> Dataset:
     """Stores your own data under `name`, and returns its `train` split, or else its first.
 
-    It reads all of the data at every call, and prints what it has stored. From then on, `load(name)`
-    opens it at once. Where files leave something open, it raises and names the option that says it.
+    It reads all of the data at every call, and prints what it has stored. From then on,
+    `load(name)` opens it at once. Where files leave something open, it raises and names the option
+    that settles it.
 
     Args:
         name: Up to 60 letters, digits, `_`, `-` or `.`, and not one that the catalog reserves.
@@ -167,7 +168,7 @@ def _check_no_split_is_lost(store: Store, content: Content) -> None:
     if created and (lost := [split for split in created.copies if split not in content.splits]):
         raise DataError(
             f"overwrite=True replaces all of {content.name}, and this call lacks its splits "
-            f"{some(lost)}. Give those too, or pass drop_splits=True (--drop_splits) to delete them."
+            f"{some(lost)}. Give those too, or delete them with drop_splits=True (--drop_splits)."
         )
 
 

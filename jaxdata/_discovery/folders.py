@@ -11,7 +11,7 @@ from jaxdata._files import naming
 
 Folder = tuple[str, ...]
 
-ARCHIVE = re.compile(r"(?i)(?<=.)\.(tar(\.(gz|bz2|xz))?|tgz|zip)$")
+_ARCHIVE = re.compile(r"(?i)(?<=.)\.(tar(\.(gz|bz2|xz))?|tgz|zip)$")
 _FILLER = r"images?|imgs?|photos?|pictures|pics|jpe?gs?|pngs?"  # They say only that it has images.
 _BESIDE_A_SPLIT = re.compile(
     rf"{_FILLER}|data|dataset|set|split|files|final|public|private|stg|stage|[a-z]|\d+"
@@ -28,9 +28,13 @@ class Place(NamedTuple):
     path: Folder  # The folders that could be classes, from the top down.
 
 
+def without_archives(parts: Folder) -> Folder:
+    return tuple(part for part in parts if not _ARCHIVE.search(part))
+
+
 def _without_split(name: str) -> Folder:
     """Returns what a folder's name says beyond its split: `cats` for `cats_train_images`."""
-    if ARCHIVE.search(name):  # As `ILSVRC2012_img_val.tar`.
+    if _ARCHIVE.search(name):  # As `ILSVRC2012_img_val.tar`.
         return ()
     words = [word for word in naming.words(name) if word not in naming.ALL_SPLITS]
     rest = "_".join(word for word in words if not _BESIDE_A_SPLIT.fullmatch(word))
@@ -98,11 +102,11 @@ class _Tree:
         below: Folder = ()
         for level, name in enumerate(folder, 1):
             here = folder[:level]
-            is_wrapping = ARCHIVE.search(name) and not self.holds_images(here)
+            is_wrapping = _ARCHIVE.search(name) and not self.holds_images(here)
             if named := self.split_of(here, split):
                 split, above, below = named, above + below + _without_split(name), ()
             elif not (is_wrapping or self.is_filler(here) or below[-1:] == (name,)):
-                below += (ARCHIVE.sub("", name),)
+                below += (_ARCHIVE.sub("", name),)
         return split, above, below
 
 

@@ -12,17 +12,17 @@ from jaxdata._discovery import tables
 from jaxdata._discovery.options import SourceOptions
 from jaxdata._discovery.paths import PathClassifier, published_format, published_split
 from jaxdata._discovery.plan import Plan, SplitPlan
-from jaxdata._discovery.readings import describe, is_of, read_as
-from jaxdata._discovery.search import most_telling, not_found
+from jaxdata._discovery.readings import describe, is_of, not_found, read_as
 from jaxdata._discovery.source import Source
 from jaxdata._discovery.survey import Reading, Survey
 from jaxdata._errors import DataError, MissingError, some
 from jaxdata._files import naming
 from jaxdata._files.scan import Entry
 from jaxdata._formats import FORMATS
-from jaxdata._formats.base import Format, Options, Part
+from jaxdata._formats.base import NO_LABELS, Format, Options, Part
 from jaxdata._formats.class_lists import is_class_list, read_class_list
 
+_MISFIT = "does not belong with the other files of its split"
 _COMPARED_MEMBERS = 16  # Of an archive whose files all lie unpacked under the same names and sizes.
 
 
@@ -45,9 +45,9 @@ def user_source(name: str, paths: Sequence[str], options: SourceOptions) -> Iter
 def _stated_format(options: SourceOptions, entry: Entry) -> Format | None:
     """`format=` goes for files that are named directly, and for the archives that it comes in."""
     format = FORMATS.get(options.format or "")
-    if format and not format.own_levels and not entry.depth:
-        if entry.given or naming.words(entry.base)[-1:] == (format.packing,):
-            return format
+    is_meant = format and (entry.given or naming.words(entry.base)[-1:] == (format.packing,))
+    if is_meant and options.format != "images" and not entry.depth:
+        return format
     for spec in RESERVED.values():
         if format := published_format(spec, entry):
             return format
@@ -111,7 +111,7 @@ class _Ledger:
         return [self._options.applied_to(each) for each in editions]
 
     def _fits(self, spec: DatasetSpec, edition: Edition) -> bool:
-        """An edition that changes values needs its own shape, and a layout that leaves them open."""
+        """An edition that changes values needs its shape, and a layout that leaves them open."""
         changes_values = edition.label_base or edition.zero_label or edition.transposed
         reading = read_as(edition, self._files_of(edition), self._survey([edition]))
         for parts in reversed(reading.splits.values()):  # The last is the smallest, as a rule.
@@ -139,7 +139,8 @@ class _Ledger:
         for reading, own in readings:
             self._left_out |= reading.left_out
             self._unexplained |= reading.unexplained
-            if named and reading.splits.pop(None, None):
+            if named and None in reading.splits:
+                del reading.splits[None]
                 reason = f"is in no split, while other files are in {some(sorted(named))}"
                 self._unexplained = dict.fromkeys(own, reason) | self._unexplained
         return [reading for reading, _ in readings]
@@ -184,34 +185,50 @@ class _Ledger:
         (only, *others) = plans.values()
         if others or only.parts[0].split:
             raise DataError(
-                f"{some(self._source.paths)} holds the splits {some(plans)}, so split={wanted!r} is "
-                "none of them. Name one, or pass the files of one as source=."
+                f"{some(self._source.paths)} holds the splits {some(plans)}, so split={wanted!r} "
+                "is none of them. Name one, or pass the files of one as source=."
             )
         return {wanted: only}
 
     def _explain(self, entry: Entry, plans: Mapping[str, SplitPlan]) -> None:
         """Enters a file that no split reads."""
         kind = self._source.kind(entry)
-        reason, could_be_data = describe(entry, self._source)
         wanted = self._options.format
+        is_sought = kind and kind.name in (wanted, *(each.format for each in OWN))
+        reason, could_be_data = describe(entry, self._source, _MISFIT if is_sought else "")
         if wanted and kind and kind.name != wanted and entry not in self._source.faults:
-            reason, could_be_data = f"is not in format={wanted!r}", False
-        elif kind and "was not looked for" in reason and any(e.format == kind.name for e in OWN):
-            reason = "does not belong with the other files of its split"
-        elif not could_be_data and (lack := _lacks_what_it_names(entry, plans, self._options)):
-            reason, could_be_data = (
-                f"is named for {lack}, but gives none that jaxdata can read",
-                True,
+            self._left_out[entry] = f"is not in format={wanted!r}"
+        elif could_be_data:
+            self._unexplained[entry] = reason
+        elif promise := self._broken_promise(entry, plans):
+            self._unexplained[entry] = (
+                f"is named for {promise}, but gives none that jaxdata can read"
             )
-        (self._unexplained if could_be_data else self._left_out)[entry] = reason
+        else:
+            self._left_out[entry] = reason
+
+    def _broken_promise(self, entry: Entry, plans: Mapping[str, SplitPlan]) -> str | None:
+        """Returns "a split" or "labels" if a text file's name says that, and the plan lacks it."""
+        words = naming.words(entry.base)
+        if not (tables.may_be_table(entry) or words[-1:] in (("xml",), ("cls",))):
+            return None
+        named = naming.split_in(entry.base)
+        own = [plans[split] for split in plans if naming.is_same_split(split, named or split)]
+        names_splits = list(plans) == ["train"] and {"split", "splits", "partition"} & set(words)
+        if self._options.split is None and (names_splits or not own):
+            return "a split"
+        wants_labels = self._options.label_column != NO_LABELS and tables.is_named_for_labels(entry)
+        return "labels" if wants_labels and own and not any(p.labels_from for p in own) else None
+
+    def _why_not_read(self, entry: Entry) -> str:
+        return self._left_out.get(entry) or describe(entry, self._source)[0]
 
     def close(self) -> UserSource:
         source = self._source
         survey = self._survey(self._editions())
         found = self._splits(self._readings(survey))
         if not found:
-            reasons = {e: describe(e, source)[0] for e in most_telling(source, self._entries)}
-            raise not_found("a dataset", source, survey.spec, reasons | self._left_out)
+            raise not_found("a dataset", source, survey.spec, self._why_not_read)
         plans = self._chosen(found)
         read = {name for plan in plans.values() for name in plan.files}
         of_others = {name for plan in found.values() for name in plan.files}
@@ -248,29 +265,3 @@ def _is_unpacked(members: Sequence[Entry], loose: Sequence[Entry]) -> bool:
         if member.file.digest() not in digests:
             return False
     return True
-
-
-def _lacks_what_it_names(
-    entry: Entry, plans: Mapping[str, SplitPlan], options: SourceOptions
-) -> str:
-    """Returns "a split" or "labels" if a text file's name promises that, and the plan has none."""
-    words = naming.words(entry.base)
-    is_table = tables.may_be_table(entry) or words[-1:] in (("xml",), ("cls",))
-    if not is_table or entry.file.size == 0:
-        return ""
-    named = naming.split_in(entry.base)
-    own = [
-        plan for split, plan in plans.items() if named is None or naming.is_same_split(split, named)
-    ]
-    is_undivided = list(plans) == ["train"] and options.split is None
-    names_splits = {"split", "splits", "partition", "test"} & set(words)
-    if (not own and options.split is None and "trainval" not in words) or (
-        is_undivided and names_splits
-    ):
-        return "a split"
-    is_unlabelled = own and not any(plan.labels_from for plan in own)
-    return (
-        "labels"
-        if is_unlabelled and tables.is_named_for_labels(entry) and options.label_column != "none"
-        else ""
-    )

@@ -138,7 +138,7 @@ def _pairs(format: Paired, entries: Sequence[Entry], needs_labels: bool) -> list
             )
     if len({_folder(each) for each in firsts}) > 1:
         raise DataError(
-            f"Several folders hold image files for one split: {some(each.name for each in firsts)}. "
+            f"Several folders hold one split's images: {some(each.name for each in firsts)}. "
             "Pass one folder as source=, or put the files together to join them."
         )
     stems = sorted(images, key=lambda stem: naming.natural(images[stem][0].base))

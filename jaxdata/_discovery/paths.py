@@ -73,8 +73,8 @@ class PathClassifier:
         # The innermost name wins, and a word such as `dev` counts only where no other does.
         for rare_words in (False,) if self._spec.splits else (False, True):
             for part in reversed(parts):
-                if split := self._split_named_in(part, rare_words):
-                    return split
+                if named := self._split_named_in(part, rare_words):
+                    return named
         return None
 
     def _split_named_in(self, part: str, rare_words: bool) -> str | None:

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable, Sequence
 
-from jaxdata._catalog.spec import Edition
+from jaxdata._catalog.spec import DatasetSpec, Edition
 from jaxdata._discovery import images, parts, shards
 from jaxdata._discovery.source import Source
 from jaxdata._discovery.survey import Reading, Survey
-from jaxdata._errors import DataError, some
+from jaxdata._errors import DataError, MissingError, some
 from jaxdata._files import naming
 from jaxdata._files.scan import Entry
 from jaxdata._formats import FORMATS
@@ -57,16 +57,20 @@ def read_as(edition: Edition, entries: Sequence[Entry], survey: Survey) -> Readi
     return reading
 
 
-def describe(entry: Entry, source: Source) -> tuple[str, bool]:
-    """Returns what a file that is not read is, and whether it could be data."""
+def describe(entry: Entry, source: Source, if_readable: str = "") -> tuple[str, bool]:
+    """Returns what a file that is not read is, and whether it could be data.
+
+    `if_readable` is the reason for a sound file in a format that was looked for.
+    """
     kind = source.kind(entry)
     if _DOCUMENT.search(entry.base):
         return "is a document, or a file of the system's", False
-    if entry in source.faults:
-        return str(source.faults[entry]).removeprefix(entry.name).strip(" ."), True
+    fault = source.faults.get(entry)
     try:
-        head = b"" if kind and kind.own_levels else entry.head()
-    except DataError as fault:  # Such as a Git LFS pointer.
+        head = b"" if kind is FORMATS["images"] else entry.head()
+    except DataError as error:  # Such as a Git LFS pointer.
+        fault = error
+    if fault:
         return str(fault).removeprefix(entry.name).strip(" ."), True
     if is_class_list(entry):
         return "lists the names of classes, and no rows", False
@@ -75,10 +79,33 @@ def describe(entry: Entry, source: Source) -> tuple[str, bool]:
     if source.packing(entry):
         return "is an archive that was not needed", False
     if kind:
-        return (
+        return if_readable or (
             f"is a {kind.name} file, which was not looked for; jaxdata.create reads it with "
             f"format={kind.name!r}, and so does an Edition of that format"
         ), True
     if b"\0" in head and not head.startswith((b"\xff\xfe", b"\xfe\xff")):
         return "is in no format that jaxdata knows", True
     return "is text that holds no pixels, and gives no image its split or label", False
+
+
+def not_found(
+    wanted: str, source: Source, spec: DatasetSpec, explain: Callable[[Entry], str | None]
+) -> MissingError:
+    """Returns the error for a source that lacks what is sought, with the reasons for some files."""
+    kind = source.kind
+    listed = sorted(source.entries.values(), key=lambda entry: kind(entry) is None)
+    examples: dict[str | None, Entry] = {}
+    for entry in sorted(listed, key=lambda entry: not isinstance(kind(entry), Foreign))[:50]:
+        examples.setdefault(explain(entry), entry)
+    editions = [f"{each.name} ({each.example})".removesuffix(" ()") for each in spec.editions]
+    lines = [f"Could not find {wanted} in {some(source.paths)}."]
+    lines += [f"{entry.name} {reason}." for reason, entry in examples.items() if reason][:6]
+    lines.append(f"Looked for: {'; '.join(dict.fromkeys(editions))}.")
+    lines.append(f"Found: {some(('/'.join(entry.parts) for entry in listed), 12) or 'no files'}.")
+    if None in examples:  # Some files could be read, had they named the split.
+        is_usual = set(spec.splits) <= {"train", "test"}
+        splits = "train, or test (also t10k)" if is_usual else some(spec.splits)
+        lines.append(f"The name of each file, or of its folder, must say its split: {splits}.")
+    if None in examples and spec.registered:
+        lines.append("Or name each split's file in the spec's Edition(files=...).")
+    return MissingError("\n".join([*lines, spec.by_hand]).strip())

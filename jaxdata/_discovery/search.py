@@ -9,15 +9,14 @@ from collections.abc import Collection, Mapping, Sequence
 from jaxdata._catalog.spec import DatasetSpec, Edition
 from jaxdata._discovery.paths import PathClassifier, published_format
 from jaxdata._discovery.plan import Plan, SplitPlan
-from jaxdata._discovery.readings import describe, is_of, read_as
+from jaxdata._discovery.readings import describe, is_of, not_found, read_as
 from jaxdata._discovery.source import Source
 from jaxdata._discovery.survey import Reading, Survey
-from jaxdata._errors import DataError, MissingError, some
+from jaxdata._errors import DataError, some
 from jaxdata._files import naming
 from jaxdata._files.scan import Entry
 from jaxdata._formats import FORMATS
 from jaxdata._formats.class_lists import is_class_list
-from jaxdata._formats.others import Foreign
 
 _UNUSED = "is in another edition than the rest, or its path names no split that is read"
 
@@ -125,10 +124,12 @@ class Listing:
         assert isinstance(parts, list)
         plan = SplitPlan(reading.edition, tuple(parts), self._source.stamps(parts))
         if reading.unexplained and plan.rows != self._spec.splits[split].rows:
-            folders = {self._source.entries[name].parts[:-1] for name in plan.files}
-            above = {folder[:-1] for folder in folders if self.paths.split_of(folder[:-1])}
+            # An image among those that are read is a lost row. One elsewhere is not the dataset's.
+            folders = {self._source.entries[name].parts[:-1] for name in parts[0].files}
+            parents = {folder[:-1] for folder in folders}
             for entry, reason in reading.unexplained.items():
-                if entry.parts[:-1] in folders | above:
+                folder = entry.parts[:-1]
+                if folder in folders or (folder and parents & {folder, folder[:-1]}):
                     raise DataError(f"{entry.name} {reason}. Label it, or move it away.")
         return plan
 
@@ -139,11 +140,8 @@ class Listing:
         return None
 
     def why_left_out(self, entry: Entry) -> str:
-        reason, _ = describe(entry, self._source)
-        is_unreadable = "was not looked for" not in reason
-        if entry in self._passed_over:
-            return self._passed_over[entry]
-        return _UNUSED if entry in self.claimed and not is_unreadable else reason
+        if_readable = _UNUSED if entry in self.claimed else ""
+        return self._passed_over.get(entry) or describe(entry, self._source, if_readable)[0]
 
 
 class Search(contextlib.AbstractContextManager["Search"]):
@@ -183,11 +181,12 @@ class Search(contextlib.AbstractContextManager["Search"]):
                 raise fault
         if plan := listing.find(split)[0]:
             return plan
-        reasons = {
-            entry: listing.why_left_out(entry)
-            for entry in most_telling(self.source, listing.entries)
-        }
-        raise not_found(f"the {split} split of {self.spec.name}", self.source, self.spec, reasons)
+
+        def explain(entry: Entry) -> str | None:
+            reason = listing.why_left_out(entry)
+            return None if reason == _UNUSED else reason
+
+        raise not_found(f"the {split} split of {self.spec.name}", self.source, self.spec, explain)
 
     def plan(self, splits: Mapping[str, SplitPlan]) -> Plan:
         used = {name for each in splits.values() for name in each.files}
@@ -195,30 +194,3 @@ class Search(contextlib.AbstractContextManager["Search"]):
         left_out = {entry.name: self.widest.why_left_out(entry) for entry in others}
         left_out |= {entry.name: describe(entry, self.source)[0] for entry in self.source.faults}
         return Plan(splits, left_out, {})
-
-
-def most_telling(source: Source, entries: Sequence[Entry]) -> list[Entry]:
-    """Returns the few files that best show why nothing was found."""
-    kind = source.kind
-    return sorted(entries, key=lambda e: (not isinstance(kind(e), Foreign), kind(e) is None))[:50]
-
-
-def not_found(
-    wanted: str, source: Source, spec: DatasetSpec, reasons: Mapping[Entry, str]
-) -> MissingError:
-    examples = {reason: entry for entry, reason in reversed(reasons.items())}
-    has_readable = examples.pop(_UNUSED, None)
-    editions = [f"{each.name} ({each.example})".removesuffix(" ()") for each in spec.editions]
-    listed = sorted(source.entries.values(), key=lambda entry: source.kind(entry) is None)
-    lines = [f"Could not find {wanted} in {some(source.paths)}."]
-    lines += [str(fault) for fault in list(source.faults.values())[:3]]
-    lines += [f"{entry.name} {reason}." for reason, entry in list(reversed(examples.items()))[:6]]
-    lines.append(f"Looked for: {'; '.join(dict.fromkeys(editions))}.")
-    lines.append(f"Found: {some(('/'.join(entry.parts) for entry in listed), 12) or 'no files'}.")
-    if has_readable:
-        is_usual = set(spec.splits) <= {"train", "test"}
-        splits = "train, or test (also t10k)" if is_usual else some(spec.splits)
-        lines.append(f"The name of each file, or of its folder, must say its split: {splits}.")
-    if has_readable and spec.registered:
-        lines.append("Or name each split's file in the spec's Edition(files=...).")
-    return MissingError("\n".join([*lines, spec.by_hand]).strip())

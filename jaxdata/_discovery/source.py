@@ -85,7 +85,7 @@ class Source(contextlib.AbstractContextManager["Source"]):
         )
 
     def _admit(self, found: Iterable[Entry]) -> list[Entry]:
-        admitted = []
+        admitted: list[Entry] = []
         for entry in found:
             if self.entries.setdefault(entry.name, entry) is entry:  # Paths may overlap.
                 is_ignored = self._globs and self._is_ignored(entry)

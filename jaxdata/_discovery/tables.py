@@ -10,7 +10,6 @@ from jaxdata._errors import DataError, some
 from jaxdata._files import naming
 from jaxdata._files.scan import Entry
 from jaxdata._formats import columns, pictures
-from jaxdata._formats.base import NO_LABELS
 from jaxdata._formats.cells import Cell
 from jaxdata._formats.columns import LABEL, WHOLE_NUMBER, plain_title
 from jaxdata._formats.text_tables import Row, read_rows
@@ -145,12 +144,13 @@ def read_table(
     others = {at: [_cell(row, at) for row in rows] for at in range(count)}
     table = LabelTable(entry, others.pop(file_column), [])
     others = {at: cells for at, cells in others.items() if any(cells)}
-    if chosen not in (None, NO_LABELS) and others:
-        # Another split's table may lack that column.
-        if not isinstance(chosen, str) or plain_title(chosen) in map(plain_title, header):
-            at = columns.chosen_column(entry.name, header, count, chosen or 0)
-            table.labels = list(others.pop(at, []))
-            table.is_certain = True
+    # Another split's table may lack the column that is chosen.
+    has_chosen = isinstance(chosen, int) or plain_title(chosen or "?") in map(plain_title, header)
+    if chosen is not None and has_chosen and others:
+        table.labels = list(
+            others.pop(columns.chosen_column(entry.name, header, count, chosen), [])
+        )
+        table.is_certain = True
     for at, cells in others.items():
         title = _cell(header, at)
         if columns.is_split_column(title, cells):

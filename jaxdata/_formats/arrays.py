@@ -129,7 +129,7 @@ def _is_vector(labels: Array) -> bool:
 
 
 def table_of(images: Array, labels: Mapping[str, Array], **facts: Any) -> Table:
-    """Joins [N, H, W, C], [N, H, W] or flat images with N labels, or rows of them, for each field."""
+    """Joins [N, H, W, C], [N, H, W] or flat images with a label or a row of them for each."""
     if len(images.shape) not in (2, 3, 4):
         raise DataError(
             f"{images.name} has shape {images.shape}, but images are [N, H, W] or [N, H, W, C]. "

@@ -171,8 +171,8 @@ def _labels(file: ArrowFile, title: str, label_type: str | None) -> cells.Column
     values = column.to_pylist()
     if column.null_count:
         raise DataError(
-            f"Row {values.index(None)} of {file.name} has no label: {column.null_count:,} values in "
-            f"its column {title!r} are null. Label or remove those rows."
+            f"Row {values.index(None)} of {file.name} has no label: {column.null_count:,} values "
+            f"in its column {title!r} are null. Label or remove those rows."
         )
     names = _listed_names(file, title)
     if isinstance(values[0], int | float):

@@ -24,13 +24,13 @@ class Column(NamedTuple):
 
 
 def check_class_numbers(name: str, numbers: Collection[int], advice: str = "") -> None:
-    """Raises if the highest of these distinct labels would make classes that are nearly all empty."""
+    """Raises if the highest of these distinct labels would leave nearly all classes empty."""
     highest = max(numbers, default=0)
     if highest < max(1024, 10 * len(numbers)):
         return
     advice = advice or (
-        f"If the labels are ids, name each with class_names={{{highest}: 'its name', ...}}; if they "
-        "are quantities, pass label_type='float' (--class_names, --label_type)."
+        f"If the labels are ids, name each with class_names={{{highest}: 'its name', ...}}; if "
+        "they are quantities, pass label_type='float' (--class_names, --label_type)."
     )
     raise DataError(
         f"{name} has the label {highest} among only {len(numbers):,} different ones, which would "

@@ -78,8 +78,9 @@ def label_titles(name: str, titles: Sequence[str], chosen: str | int | None) -> 
         labels = [spelt[plain_title(str(chosen))]]
     if len(labels) > 1:
         raise which_label(name, labels)
-    found = {"label": labels[0]} if labels else {}
-    return found | {"coarse_label": spelt[title] for title in _COARSE_LABELS if title in spelt}
+    coarse = [spelt[title] for title in _COARSE_LABELS if title in spelt]
+    found = {"label": labels, "coarse_label": coarse}
+    return {field: each[0] for field, each in found.items() if each}
 
 
 def could_be_label(title: str) -> bool:

@@ -135,7 +135,7 @@ def _rows(
 ) -> Iterator[tuple[bytes, Mapping[str, Any]]]:
     for image, (status, result, notes, peak) in _outcomes(images, target, options):
         if status == decoding.BROKEN:
-            try:  # Only `read` undoes compression, takes .npy files, and says why a file cannot be read.
+            try:  # Only `read` undoes compression, takes .npy files, and names a file's fault.
                 status, result, notes, peak = decoding.decode([image.read()], target)[0]
             except DataError as fault:
                 options.report.broken.append(str(fault))

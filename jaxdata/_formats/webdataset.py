@@ -40,7 +40,7 @@ def is_image(ending: str) -> bool:
 
 
 def first_row(file: File) -> tuple[str, set[str]]:
-    """Returns its key and its files' suffixes. A tar of arrays is left at its first large member."""
+    """Returns its key and its files' suffixes. It stops at a large member that is no image."""
     first = ""
     suffixes = set[str]()
     with file.open() as stream, reading(file.name), tarfile.open(fileobj=stream, mode="r|") as tar:
@@ -153,6 +153,7 @@ def _label(row: Row, key: str) -> cells.Cell:
     endings = _with_suffix(row.files, key)
     if len(endings) > 1:
         raise columns.which_label(row.name, endings)
+    value: object
     if endings:
         value = sidecars.read_text(row.files[endings[0]]).strip()
     else:

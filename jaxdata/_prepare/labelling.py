@@ -147,9 +147,9 @@ def check_range(values: np.ndarray, first: int, count: int, holds: str) -> np.nd
     wrong = values[~((wide >= first) & (wide < first + count) & (wide == np.floor(wide)))]
     if wrong.size:
         raise DataError(
-            f"{holds} {str(wrong[0]).removesuffix('.0')}, which is out of range: this edition's are "
-            f"whole numbers from {first} to {first + count - 1}. Check the dataset's name and its "
-            "label_base. For your own data, class_names={label: name, ...} names other labels, and "
-            "label_type='float' keeps quantities."
+            f"{holds} {str(wrong[0]).removesuffix('.0')}, which is out of range: this edition's "
+            f"are whole numbers from {first} to {first + count - 1}. Check the dataset's name and "
+            "its label_base. For your own data, class_names={label: name, ...} names other labels, "
+            "and label_type='float' keeps quantities."
         )
     return (wide - first).astype(np.int32)

@@ -80,12 +80,12 @@ class Numbering:
         return [labels[name] or 0 for name in own]
 
     def labels_of_numbers(self, file: str, split: str, numbers: Sequence[str]) -> list[int]:
-        """Returns the label of each number, for a file without names and a dict of `class_names`."""
+        """Returns the label that a dict of `class_names` gives each number in a file."""
         found = places(numbers, list(self.renames))
         if None in found:
             raise DataError(
-                f"{file} has the label {numbers[found.index(None)]}, which is no key of class_names "
-                f"({some(self.renames)}). Add it."
+                f"{file} has the label {numbers[found.index(None)]}, which is no key of "
+                f"class_names ({some(self.renames)}). Add it."
             )
         return self.labels(file, split, "label", numbers)
 

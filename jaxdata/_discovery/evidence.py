@@ -1,0 +1,135 @@
+"""What folders and tables say of each image file, and where they contradict each other."""
+
+import collections
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from jaxdata._catalog.spec import Edition
+from jaxdata._discovery import folders, tables
+from jaxdata._discovery.folders import Place
+from jaxdata._discovery.survey import Survey
+from jaxdata._discovery.tables import ImageIndex, LabelTable
+from jaxdata._errors import DataError, some
+from jaxdata._files import naming
+from jaxdata._files.scan import Entry
+from jaxdata._formats.cells import Cell
+
+_OR_IGNORE = "or leave a table out with ignore= (--ignore)."
+
+
+class Statement(NamedTuple):
+    """What one row of a table says of an image."""
+
+    table: LabelTable
+    split: str | None
+    label: Cell | None
+
+
+class Evidence:
+    def __init__(self, images: Sequence[Entry], edition: Edition, survey: Survey) -> None:
+        self.edition = edition
+        self.survey = survey
+        in_folders = dict.fromkeys(image.parts[:-1] for image in images)
+        self.places = folders.places(in_folders, survey.paths.split_of, edition.class_depth)
+        self.folder_splits = {place.split for place in self.places.values()}
+        self.tables: list[LabelTable] = []
+        self.statements: dict[Entry, list[Statement]] = {}  # In the order of the tables' rows.
+        self.missing: dict[str | None, list[str]] = collections.defaultdict(list)  # By split.
+
+    def place(self, image: Entry) -> Place:
+        return self.places.get(image.parts[:-1], Place(None, ()))
+
+    def read_tables(self, images: Sequence[Entry]) -> None:
+        if not any(map(tables.may_be_table, self.survey.unknown)):
+            return
+        index = ImageIndex([*images, *self.survey.ignored])
+        for entry in index.tables_among(self.survey.unknown):
+            if table := tables.read_table(entry, index, self.edition.label_column):
+                self._add(table, index)
+
+    def _add(self, table: LabelTable, index: ImageIndex) -> None:
+        paths = self.survey.paths
+        splits = [paths.spelt(split) for split in table.splits]
+        rows = []
+        for at, cell in enumerate(table.files):
+            split = splits[at] if splits else paths.split_of(table.entry.parts)
+            row = Statement(table, split, table.labels[at] if table.labels else None)
+            rows.append((self._image_named(cell, row, index), row))
+        if not any(image for image, _ in rows):
+            return
+        self.tables.append(table)
+        for cell, (image, row) in zip(table.files, rows, strict=True):
+            if image:
+                self.statements.setdefault(image, []).append(row)
+            elif row.split or row.label is not None:
+                problem = f"{table.entry.name} lists {cell!r}, and there is no such image"
+                self.missing[row.split].append(problem)
+
+    def _image_named(self, cell: str, row: Statement, index: ImageIndex) -> Entry | None:
+        key = tables.path_key(cell)
+        table_folder = row.table.entry.parts[:-1]
+
+        def is_in_split(image: Entry) -> bool:
+            return naming.is_same_split(self.place(image).split, row.split)
+
+        found = index.find(cell)
+        # Each split's folder may number its files from 1, so a bare name stays within its split.
+        may_cross = row.split not in self.folder_splits and ("." in cell or row.table.splits)
+        if row.split and len(key) == 1 and not may_cross:
+            found = [each for each in found if is_in_split(each) or not self.place(each).split]
+        preferences: list[Callable[[Entry], bool]] = [
+            lambda image: tables.path_key("/".join(image.parts))[-len(key) :] == key,
+            is_in_split,
+            lambda image: image.parts[: len(table_folder)] == table_folder,
+            lambda image: self.place(image).path[-1:] == (row.label,),
+            lambda image: cell.endswith(image.base),
+        ]
+        for is_preferred in preferences:
+            if len(found) > 1:
+                found = list(filter(is_preferred, found)) or found
+        if len(found) > 1 and (row.split or row.label is not None):
+            raise DataError(
+                f"{row.table.entry.name} lists {cell!r}, which could be "
+                f"{some(each.name for each in found)}. Put the folder in each row, {_OR_IGNORE}"
+            )
+        return found[0] if found else None
+
+    def split_of(self, image: Entry) -> str | None:
+        """A table may hold rows out of the `train` folder. Any other disagreement is an error."""
+        rows = self.statements.get(image, ())
+        stated = {row.split: row.table.entry.name for row in rows if row.split}
+        folder = self.place(image).split
+        if folder and (folder != "train" or not stated):
+            stated = {folder: "its folder"} | stated
+        first = next(iter(stated), None)
+        if not all(naming.is_same_split(first, split) for split in stated):
+            readings = " and ".join(f"in {split} by {by}" for split, by in stated.items())
+            raise DataError(f"{image.name} is {readings}. Mend that, {_OR_IGNORE}")
+        return first
+
+    def labelling_row(self, image: Entry) -> Statement | None:
+        """Returns the row that labels an image. Columns that only look like labels come last."""
+        rows = [row for row in self.statements.get(image, ()) if row.label is not None]
+        rows = [row for row in rows if row.table.is_certain] or rows
+        if len({row.label for row in rows}) > 1:
+            readings = some(f"{row.label!r} in {row.table.entry.name}" for row in rows)
+            raise DataError(f"{image.name} has two labels: {readings}. Mend that, {_OR_IGNORE}")
+        return rows[0] if rows else None
+
+    def check_agreement(self, in_folders: dict[Entry, Cell]) -> None:
+        """Raises unless the tables' labels are the folders' classes, under any names or numbers."""
+        names = set(in_folders.values())
+        label_of: dict[Cell, Cell | None] = {}
+        folder_of: dict[Cell | None, Cell] = {}
+        for image, folder in in_folders.items():
+            row = self.labelling_row(image)
+            if row is None or not row.table.is_certain:
+                continue
+            pair = label_of.setdefault(folder, row.label), folder_of.setdefault(row.label, folder)
+            is_swapped = row.label != folder and row.label in names and not str(folder).isdecimal()
+            if is_swapped or pair != (row.label, folder):
+                raise DataError(
+                    f"{image.name} is in the folder {folder!r}, but {row.table.entry.name} gives "
+                    f"it the label {row.label!r}. Pass label_column= (--label_column) to take the "
+                    "table's labels, or class_depth=1 (--class_depth) to take the folders'."
+                )
