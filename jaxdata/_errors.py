@@ -18,7 +18,8 @@ class DataError(Exception):
     __module__ = "jaxdata"
 
     def __str__(self) -> str:
-        return printable(super().__str__(), lines=True)  # It may quote the names of files.
+        # Each argument is a line. They quote the names of files, which may hold any character.
+        return "\n".join(map(printable, self.args))
 
 
 class MissingError(DataError):
@@ -35,7 +36,7 @@ def warn(message: str) -> None:
     level, frame = 1, inspect.currentframe()
     while frame and frame.f_globals.get("__name__", "").startswith(_ON_THE_WAY):
         level, frame = level + 1, frame.f_back
-    warnings.warn(printable(message, lines=True), UserWarning, stacklevel=level)
+    warnings.warn(printable(message), UserWarning, stacklevel=level)
 
 
 def suggest(word: str, choices: Iterable[str], likeness: float = 0.6) -> str:
@@ -48,13 +49,13 @@ def suggest(word: str, choices: Iterable[str], likeness: float = 0.6) -> str:
     return f" Did you mean {nearest[0]!r}?" if nearest else ""
 
 
-def printable(text: object, lines: bool = False) -> str:
-    r"""Users' text with escapes for control codes, undecodable bytes and, unless `lines`, newlines.
+def printable(text: object) -> str:
+    r"""Users' text with escapes for control codes, newlines and undecodable bytes.
 
     >>> print(printable("é\x1b[2J\n\udcff"))
     é\x1b[2J\n\udcff
     """
-    codes = r"[\0-\t\v-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]" + r"|\n" * (not lines)
+    codes = r"[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
     return re.sub(codes, lambda found: ascii(found[0])[1:-1], str(text))
 
 

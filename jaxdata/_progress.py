@@ -26,9 +26,9 @@ def progress(description: str, total: int | None, unit: str, **options: Any) -> 
     )
 
 
-def say(text: str) -> None:
+def say(*lines: str) -> None:
     """Tells the user what has been done: by default, on the same stream as the progress bars."""
-    print(printable(text, lines=True), file=_stream.get() or sys.stderr)
+    print("\n  ".join(map(printable, lines)), file=_stream.get() or sys.stderr)
 
 
 @contextlib.contextmanager

@@ -29,6 +29,7 @@ _FLAGS: dict[str, tuple[Any, Any, str]] = {
     "shuffle": (_BOOLEAN, None, "By default, rows from the train split are shuffled."),
     "sampler": (_STRING, None, "weighted:balanced[:SAMPLES], pk:CLASSES:ROWS, blocks or repeat."),
     "drop_remainder": (_BOOLEAN, False, "Drop the last batch of an epoch instead of filling it."),
+    "pad_remainder": (_BOOLEAN, None, "Fill the last batch. By default, only in training."),
     "normalize": (_STRING, "channel", "channel, pixel_mean, unit, symmetric, nonzero, dequantize, "
                   "dequantize_symmetric, none, or MEAN:STD as in 0.49,0.48,0.45:0.25,0.24,0.26."),
     "dtype": (_STRING, "float32", "Of normalized images: float32, bfloat16 or float16."),
@@ -88,13 +89,14 @@ class DataFlags:
 
     def train(self, **overrides: Any) -> Loader:
         """The training loader. `overrides` are arguments of `jaxdata.load`."""
-        return self._load(self._flag("train_split"), {}, overrides)
+        settings = {"pad_remainder": self._flag("pad_remainder") is not False}
+        return self._load(self._flag("train_split"), settings, overrides)
 
     def eval(self, split: str | None = None, **overrides: Any) -> Loader:
         """A loader for evaluation, of `split` or else of `--data_eval_split`.
 
-        It has no shuffle, sampler, transform, `reuse` or dropped rows, and only the steps of
-        `--data_eval_augment`. `overrides` are arguments of `jaxdata.load`.
+        It has no shuffle, sampler, transform, `reuse`, dropped rows or padding, and only the steps
+        of `--data_eval_augment`. `overrides` are arguments of `jaxdata.load`.
         """
         batch_size = self._flag("eval_batch_size") or self._flag("batch_size")
         settings = _FOR_EVALUATION | {

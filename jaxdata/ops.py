@@ -17,6 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from jaxdata._backend.fusion import usual_promotion
 from jaxdata._ops import resampling
 from jaxdata._ops.operations import OPERATIONS
 from jaxdata._ops.planes import Fill, check_fill, on_planes
@@ -30,6 +31,7 @@ __all__ = [
 _BOUNDS = {"posterize": (0, 8), "hue": (-0.5, 0.5), "blur": (0, resampling.MOST_SIGMA)}
 
 
+@usual_promotion()
 def _apply(name: str, image: Any, amount: Any = 0, method: Any = "nearest", fill: Any = 0) -> Any:
     traced, image = isinstance(amount, jax.Array), jnp.asarray(image)
     amount = amount.astype(jnp.float32) if traced else np.asarray(amount, np.float64)

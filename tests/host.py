@@ -66,9 +66,16 @@ def until_killed(me, toy_dir, saved):
         jax.block_until_ready(batch)
 
 
+def last_index(data):
+    index = jaxdata.load(data, batch_size=8, shuffle=False).batch(1)["index"]
+    return np.asarray(
+        index if index.is_fully_replicated else process_allgather(index, True)
+    ).tolist()
+
+
 def local_work(me, toy_dir):
     toy, read, take = jaxdata.dataset("toy", data_dir=toy_dir), [], Rows.take
-    few = jaxdata.load(toy[:3], batch_size=4)
+    few = jaxdata.load(toy[:3], batch_size=4, pad_remainder=True)
     mapped = jaxdata.load(toy, batch_size=(4, 2), sharding="pmap", shuffle=False).batch(0)
     loader = jaxdata.load(toy, batch_size=8, shuffle=False, residency="store", prefetch=0)
     Rows.take = lambda self, field, at: (
@@ -86,6 +93,7 @@ def local_work(me, toy_dir):
         "shared dispatches agree": shared["device"] == shared["host"] == shared["store"],
         "read": reads,
         "few": whole(few),
+        "short": [last_index(toy[:rows]) for rows in (11, 12)],
         "pmap": whole([mapped])[0]["index"],
         "own": own and len(own),
     }
@@ -96,6 +104,7 @@ def disagreements(me, folder, toy_dir):
     calls = {
         "seed": lambda: jaxdata.load(toy, seed=me),
         "data": lambda: jaxdata.load(toy[me : 50 + me]),
+        "closure": lambda: jaxdata.load(toy, augment=[lambda key, image: image + me]),
         "argument": lambda: jaxdata.load(toy, batch_size=8 + me),
         "source": lambda: jaxdata.load("fashion_sample", source=folder if me == 0 else None),
         "damage": lambda: jaxdata.load("toy", data_dir=folder if me else toy_dir),

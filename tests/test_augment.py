@@ -79,7 +79,7 @@ def test_users_steps_may_crop_and_add_views(toy):
         return jnp.stack([image[:4, :5], Flip()(key, image)[:4, :5]])
 
     batch = jaxdata.load(
-        toy, batch_size=8, augment=[views, Translate(0), Cutout(0)], normalize="unit"
+        toy, batch_size=8, augment=[Translate(0), Cutout(0), views], normalize="unit"
     ).batch(0)
     assert batch["image"].shape == (8, 2, 4, 5, 3)
     np.testing.assert_allclose(

@@ -20,7 +20,7 @@ def test_every_step_has_a_name_and_its_examples_work():
         for example in usage.split(" or "):
             read = functools.partial(_text.steps, argument=step.argument or "augment", prefix="")
             (made,) = read(example)
-            assert type(made) is step and read(repr(made)) == [made]
+            assert type(made) is step and repr(read(repr(made))) == repr([made])
 
 
 @pytest.mark.parametrize(

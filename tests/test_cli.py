@@ -137,3 +137,15 @@ def test_what_a_script_registered_is_listed_verified_and_explained(cli, src, sto
 
 def test_own_files_under_a_new_name_are_pointed_to_create(cli, src):
     assert "jaxdata.create('pets', source=" in cli("preview", "pets", "--source", src, code=1)
+
+
+def test_no_command_prints_a_names_control_characters(cli, src, capsys):
+    for name in ("red\x1b[31m", "two\nlines"):
+        w.save(src / name / "a\x1b[2J\n.png", w.png(np.zeros((4, 4, 3), np.uint8)))
+    printed = cli("info", "odd", "--source", src) + cli("create", "odd", "--source", src)
+    printed += cli("info", "odd") + cli("list") + cli("verify")
+    w.save(src / "bad\x1b[31m\nname.png", b"\x89PNG")
+    printed += cli("create", "other", "--source", src, code=1)
+    printed += cli("info", "other", "--source", src, code=1)
+    assert "\x1b" not in printed and not re.search(r"(?m)^\s*(lines|name|\.png)", printed)
+    assert r"two\nlines" in printed and r"bad\x1b[31m\nname.png" in printed

@@ -1,6 +1,8 @@
 """Several datasets as one, and batches that run across the ends of passes."""
 
+import functools
 import pickle
+import time
 
 import jax
 import numpy as np
@@ -42,21 +44,44 @@ def test_pseudo_labelled_rows_follow_the_labelled(plain, residency):
     np.testing.assert_array_equal(batch["label"][:10], labels[places])
 
 
-def test_index_stays_unique_when_rows_recur(toy):
+def test_index_is_a_rows_number_in_its_split(toy, toy_dir):
     twice = jaxdata.concatenate([toy, toy])
     more = jaxdata.concatenate([toy[:3], twice[100:103]])
-    assert twice.index.tolist() == list(range(202))
-    assert more.index.tolist() == [0, 1, 2, 201, 202, 203]
+    assert twice.index.tolist() == list(range(101)) * 2
+    assert more.index.tolist() == [0, 1, 2, 100, 0, 1]
     assert_same(more.read(), toy[[0, 1, 2, 100, 0, 1]].read())
     assert len({toy.fingerprint, twice.fingerprint, more.fingerprint}) == 3
     assert more.with_label("flag").num_classes == 2
+    test = jaxdata.dataset("toy", "test", data_dir=toy_dir)
+    assert jaxdata.concatenate([toy[5:6], test[:1], toy[7:8]]).index.tolist() == [5, 101, 7]
 
 
-def test_a_field_that_some_lack_is_left_out_with_a_word(toy, plain):
-    with pytest.warns(UserWarning, match="box, flag, so the view does without"):
-        both = jaxdata.concatenate([toy[:2], plain[:1].with_fields(weight=np.float32([9]))])
+def test_a_field_that_some_lack_is_refused_unless_fields_leaves_it_out(toy, plain):
+    parts = [toy[:2], plain[:1].with_fields(weight=np.float32([9]))]
+    with pytest.raises(ValueError, match=r"plain train has no box.*fields=\['label', 'weight'\]"):
+        jaxdata.concatenate(parts)
+    both = jaxdata.concatenate(parts, fields=["label", "weight"])
     assert both.read()["weight"].tolist() == [*toy[:2].read()["weight"], 9]
     assert set(both[0]) == {"image", "label", "weight"}
+
+
+def test_datasets_with_different_statistics_need_normalize(toy, plain):
+    both = jaxdata.concatenate([toy[:8], plain], fields=["label"])
+    with pytest.raises(ValueError, match=r"different statistics.*normalize="):
+        jaxdata.load(both)
+    batch = jaxdata.load(both, batch_size=8, shuffle=False, normalize=plain.stats).batch(0)
+    expected = (toy[:8].read()["image"] / 255 - plain.stats.mean) / plain.stats.std
+    np.testing.assert_allclose(batch["image"], expected, atol=1e-5)
+
+
+def test_many_views_and_deeply_nested_ones_are_joined_quickly(toy):
+    views = [toy[number % 101 :][:1] for number in range(10_000)]
+    began = time.process_time()
+    assert jaxdata.concatenate(views).index.tolist() == [n % 101 for n in range(10_000)]
+    assert time.process_time() - began < 3
+    nested = functools.reduce(lambda a, b: jaxdata.concatenate([a, b]), views[:1500])
+    assert nested.labels.tolist() == np.resize(toy.labels, 1500).tolist()
+    assert nested.name == "toy" and np.array_equal(nested.stats.mean, toy.stats.mean)
 
 
 @pytest.mark.parametrize(
@@ -66,7 +91,7 @@ def test_a_field_that_some_lack_is_left_out_with_a_word(toy, plain):
         (lambda: _made(label=LABELS, class_names=list("abcd")), "has 5, and extra pool has 4"),
         (lambda: _made(label=LABELS + 5), "has 5, and extra pool has 9"),
         (lambda: _made().with_fields(label=LABELS + 5), "has 5, and extra pool has 9"),
-        (_made, "extra pool has no labels"),
+        (_made, "extra pool has no label"),
         (lambda: _made(image=IMAGES[:, :5], label=LABELS), r"\[6, 7, 3\] in plain.*\[5, 7, 3\]"),
     ],
 )

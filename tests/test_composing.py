@@ -1,8 +1,8 @@
-"""Steps made of steps, what a step may ask of its row, and the pairings that are warned of."""
+"""Steps made of steps, what a step may ask of its row, and the pairings that are refused."""
 
 import functools
 import itertools
-import re
+import random
 import warnings
 
 import jax
@@ -12,7 +12,7 @@ import pytest
 from helpers import joined
 
 import jaxdata
-from jaxdata import PK, CutMix, Flip, Jointly, Maybe, Mixup, OneOf, OnFloats, Translate, Views
+from jaxdata import CutMix, Flip, Jointly, Maybe, Mixup, OneOf, OnFloats, Translate, Views
 
 slow = pytest.mark.slow
 
@@ -178,7 +178,7 @@ def test_nested_functions_are_named_and_traced_anew(toy):
     amounts = [1]
     steps = [Maybe(1, OnFloats(lambda key, image: image * 0 + amounts[0] / 255))]
     assert "0x" not in (name := iter(load(toy, *steps)).get_state()["augment"][0])
-    assert name.startswith("Maybe(1.0, OnFloats(") and "<lambda>" in name
+    assert name.startswith("Maybe(") and "OnFloats(" in name and "<lambda>(amounts=[1])" in name
     amounts[0] = 2
     assert (first(toy, *steps)["image"] == 2).all()
 
@@ -187,6 +187,10 @@ def test_nested_functions_are_named_and_traced_anew(toy):
 def segmented(toy):
     red = toy.read()["image"][..., 0]
     return toy.with_fields(regions=red.astype("i2") - 300, bright=red[..., None] > 99)
+
+
+def _with_only(data, *fields):
+    return jaxdata.concatenate([data], fields=["label", *fields])
 
 
 @slow
@@ -203,25 +207,46 @@ def test_fields_move_with_the_image(segmented):
     assert np.array_equal(batch["regions"], np.where(outside, 0, red - 300))
     assert np.array_equal(batch["bright"], red[..., None] > 99)
     steps = jaxdata.Solarize(), jaxdata.Affine(9, interpolation="bilinear", fill=5), jaxdata.Pad(1)
-    with pytest.warns(UserWarning, match="'bright'"):
-        regions = first(segmented, Jointly("regions", *steps, fill=-1000))["regions"]
+    regions = first(_with_only(segmented, "regions"), Jointly("regions", *steps, fill=-1000))
+    regions = regions["regions"]
     assert (regions[:, 0] == -1000).all() and regions.dtype == np.int16
     assert set(regions[0].ravel()) <= {-1000, *segmented[int(batch["index"][0])]["regions"].ravel()}
 
 
-@pytest.mark.filterwarnings("ignore:The field")
+@slow
+@pytest.mark.parametrize("policy", ["RandAugment", "TrivialAugment", "AutoAugment"])
+def test_fields_follow_a_policys_geometry_and_not_its_colours(policy):
+    inside = np.zeros((104, 24, 24), bool)
+    inside[:, 6:14, 9:19] = True
+    rows = {
+        "image": inside[..., None].repeat(3, -1) * np.uint8(255),
+        "regions": inside * np.int8(7),
+    }
+    data = jaxdata.create("squares", {"train": rows})
+    step = jaxdata.RandAugment(1, 20) if policy == "RandAugment" else getattr(jaxdata, policy)()
+    batch = first(data, Jointly("regions", step))
+    assert set(np.unique(batch["regions"])) == {0, 7}
+    moved = ((batch["regions"] == 7) != inside).any((1, 2))
+    assert 5 < moved.sum() < 80
+    agrees = ((batch["image"][..., 0] == 255) == (batch["regions"] == 7)).all((1, 2))
+    # AutoAugment may change the colours of an image that it has moved.
+    assert agrees[moved].mean() >= (0.3 if policy == "AutoAugment" else 1)
+
+
 @pytest.mark.parametrize(
-    ("steps", "message"),
+    ("field", "steps", "message"),
     [
-        ([Jointly("region", Flip())], "Did you mean 'regions'"),
-        ([Jointly("box", Flip())], r"height and width, \(6, 7\); it has the shape \(2, 3\)"),
-        ([jaxdata.Pad(1), Jointly("regions", Flip())], r"height and width, \(8, 9\)"),
-        ([Jointly("bright", Flip(), fill=255)], "a bool cannot hold"),
+        ("regions", [Jointly("region", Flip())], r"Jointly\('regions'"),
+        ("box", [Jointly("bo", Flip())], "Did you mean 'box'"),
+        ("box", [Jointly("box", Flip())], r"width, \(6, 7\); it has the shape \(2, 3\)"),
+        ("regions", [jaxdata.Pad(1), Jointly("regions", Flip())], r"image that Pad.* moves"),
+        ("regions", [Maybe(0.5, Translate(1))], r"'regions' .* Translate.*Jointly\('regions'"),
+        ("bright", [Jointly("bright", Flip(), fill=255)], "a bool cannot hold"),
     ],
 )
-def test_fields_that_cannot_follow(segmented, steps, message):
+def test_fields_that_cannot_follow(segmented, field, steps, message):
     with pytest.raises(ValueError, match=message):
-        load(segmented, *steps)
+        load(_with_only(segmented, field), *steps)
 
 
 def _stacked(key, image):
@@ -237,38 +262,45 @@ def _counting(start):
     return counting
 
 
+def test_a_random_step_after_a_stack_is_refused_and_both_meanings_can_be_had(toy):
+    with pytest.raises(ValueError, match=r"Flip\(\) follows .* one draw.*jaxdata.Views"):
+        load(toy, _stacked, Flip())
+    shared = first(toy, _stacked, lambda key, images: Flip()(key, images))["image"]
+    apart = first(
+        toy, _stacked, lambda key, images: jax.vmap(Flip())(jax.random.split(key, 2), images)
+    )["image"]
+    assert np.array_equal(shared[:, 0], shared[:, 1])
+    assert 0.3 < (apart[:, 0] != apart[:, 1]).any((1, 2, 3)).mean() < 0.7
+
+
+GENERATOR = np.random.default_rng(0)
+
+
 @pytest.mark.parametrize(
-    ("arguments", "message"),
+    "step",
     [
-        ({"augment": [_stacked, Flip()]}, r"Flip\(\) follows .* one draw.*jaxdata.Views"),
-        ({"augment": [Maybe(0.5, Translate(1))]}, r"'regions' .* Translate.*Jointly\('regions'"),
-        ({"transform": [CutMix(1)]}, "'regions' has a value for each pixel"),
-        ({"transform": [Mixup(1)], "sampler": PK(2, 16)}, "94% of labels .* offset=16"),
-        ({"transform": [CutMix(1)], "sampler": [[-1, 0] * 16]}, "skip_filler=True"),
-        ({"augment": [_counting(0)]}, "something else each time .*counting.* named step"),
+        _counting(0),
+        lambda key, image: image + np.uint8(random.random() < 1),  # The same at every draw.
+        lambda key, image: image[::-1] if np.random.rand() < 0.5 else image,
+        lambda key, image: image + np.uint8(GENERATOR.random() < 1),
     ],
 )
-def test_traps_are_warned_of_at_the_users_line(segmented, arguments, message):
-    with pytest.warns(UserWarning) as caught:
-        jaxdata.load(segmented, batch_size=32, residency="host", **arguments)
-    assert {each.filename for each in caught if re.search(message, str(each.message))} == {__file__}
+def test_a_step_that_draws_outside_jax_is_refused(toy, step):
+    with pytest.raises(ValueError, match=r"draws from random or NumPy.*jax.random"):
+        load(toy, step)
+
+
+def test_views_keep_the_order_given_through_jit(toy):
+    loader = load(toy, Views(weak=[], strong=[lambda key, image: ~image]), shuffle=False)
+    traced = jax.jit(lambda data: data.batch(0))(loader.on_device())
+    for batch in (loader.batch(0), jax.jit(lambda batch: batch)(loader.batch(0)), traced):
+        weak, strong = batch["image"].values()
+        assert np.array_equal(weak[:101], toy.read()["image"]) and np.array_equal(strong, ~weak)
 
 
 def test_a_step_that_keeps_an_array_is_refused_by_load(toy):
     with pytest.raises(TypeError, match=r"keeps an array between calls: .*counting"):
         load(toy, Maybe(1, _counting(jnp.zeros((), "u1"))))
-
-
-@pytest.mark.parametrize("mixing", [Mixup, pytest.param(CutMix, marks=slow)])
-def test_mixing_other_classes_and_no_filler(toy, mixing):
-    with warnings.catch_warnings(action="error", category=UserWarning):
-        label = first(toy, sampler=PK(2, 4), batch_size=8, transform=[mixing(9, offset=4)])["label"]
-        arguments = {"sampler": [[0, 1, -1, 3, 4, 5, -1, -1]], "batch_size": 8}
-        mixed = first(toy, transform=[mixing(9, skip_filler=True)], **arguments)
-    assert ((label > 0).sum(1) == 2).all()
-    plain = first(toy, **arguments)
-    assert np.flatnonzero((mixed["image"] != plain["image"]).any((1, 2, 3))).tolist() == [1, 4, 5]
-    np.testing.assert_allclose(mixed["label"][[0, 3]], np.eye(5)[plain["label"][[0, 3]]], atol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -162,7 +162,7 @@ def test_views_are_stored_as_splits_with_their_fields_and_class_names(monkeypatc
     monkeypatch.setattr("jaxdata._formats.arrays._BLOCK_BYTES", 18)  # Three rows.
     rows = {"image": np.arange(120, dtype="u1").reshape(20, 2, 3), "label": np.arange(20) // 10}
     pets = jaxdata.create("pets", {"train": rows}, class_names=["cat", "dog"])
-    with pytest.raises(ValueError, match=r"no split 'test'.*partition.*create"):
+    with pytest.raises(ValueError, match=r"no split 'test'.*train\[90%:\].*partition"):
         jaxdata.dataset("pets", "test")
     views = pets.with_fields(age=np.arange(20)).partition([0.8, 0.2])
     splits = {"train": views[0][::-1], "test": views[1]}

@@ -55,17 +55,23 @@ def test_wrong_split_expressions(toy_dir, split):
         jaxdata.dataset("toy", split, data_dir=toy_dir)
 
 
-def test_a_slice_that_cuts_off_sorted_classes_warns(tmp_path, recwarn):
-    images, labels = np.zeros((20, 2, 2), np.uint8), np.arange(20) // 5
+def test_a_share_of_a_split_stored_class_by_class_is_that_share_of_each_class():
+    images, labels = np.zeros((100, 2, 2), np.uint8), np.repeat([2, 0, 1], [50, 30, 20])
     rows = {"train": labels, "test": np.roll(labels, 1)}
-    rows = {split: {"image": images, "label": each} for split, each in rows.items()}
-    jaxdata.create("folders", rows, data_dir=tmp_path)
-    for fair in ("train", "train[:90%]", "train[:50%]+train[50%:]", "test[:2]", "train[5:2]"):
-        jaxdata.dataset("folders", fair, data_dir=tmp_path)
-    assert not recwarn
-    with pytest.warns(UserWarning, match="only 1 of 4 classes, as train is stored class by class"):
-        tail = jaxdata.dataset("folders", "train[90%:]", data_dir=tmp_path)
-    assert tail.labels.tolist() == [3, 3]
+    jaxdata.create("folders", {s: {"image": images, "label": each} for s, each in rows.items()})
+    head, tail = (jaxdata.dataset("folders", f"train[{part}]") for part in (":80%", "80%:"))
+    assert np.bincount(head.labels).tolist() == [24, 16, 40]
+    assert sorted([*head.index, *tail.index]) == list(range(100))
+    assert jaxdata.dataset("folders", "train[:80]").index.tolist() == list(range(80))
+    assert jaxdata.dataset("folders", "test[:80%]").index.tolist() == list(range(80))
+
+
+def test_partition_keeps_a_rows_copies_together(toy):
+    repeated = toy[np.arange(303) % 101]
+    larger, smaller = repeated.partition([0.8, 0.2], seed=1)
+    assert not set(larger.index) & set(smaller.index)
+    assert sorted([*larger.index, *smaller.index]) == sorted(repeated.index)
+    assert abs(len(smaller) - 60) <= 6
 
 
 def test_all_leaves_out_an_unlabelled_split_of_ones_own(tmp_path):
@@ -77,9 +83,10 @@ def test_all_leaves_out_an_unlabelled_split_of_ones_own(tmp_path):
     assert len(jaxdata.dataset("bare", "all", data_dir=tmp_path)) == 6
 
 
-def test_validation_falls_back_to_test_with_a_warning():
-    with pytest.warns(UserWarning, match=r"no validation split.*train\[90%:\]"):
-        assert len(jaxdata.dataset("fashion_sample", "validation")) == 500
+@pytest.mark.parametrize("split", ["val", "validation"])
+def test_the_test_split_is_not_given_for_validation(split):
+    with pytest.raises(ValueError, match=r"has no split .*train\[90%:\]"):
+        jaxdata.dataset("fashion_sample", split)
 
 
 def test_rows_and_subscripts(toy, arrays):

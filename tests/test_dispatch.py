@@ -2,11 +2,12 @@
 
 import collections
 import gc
+from unittest import mock
 
 import jax
 import numpy as np
 import pytest
-from helpers import assert_same
+from helpers import assert_same, run
 from jax.sharding import AxisType, Mesh
 
 import jaxdata
@@ -63,23 +64,31 @@ def test_a_users_function_runs_only_for_the_steps_asked_for(long):
     assert calls == [1]
 
 
+@pytest.fixture
+def reusing(monkeypatch):
+    """Treats an image batch of a few kilobytes as `reuse` treats one of a megabyte."""
+    if jax.default_backend() != "cpu":
+        pytest.skip("An accelerator's allocator keeps its own pool")
+    monkeypatch.setattr(sizes, "_CPU", sizes._CPU._replace(least_reused=256))
+
+
 @pytest.mark.parametrize(("residency", "rows"), [("device", 805), ("host", 101)])
 @pytest.mark.parametrize("reuse", [pytest.param(1, marks=pytest.mark.slow), 3])
-def test_reuse_keeps_the_last_batches_and_deletes_older_ones(long, residency, rows, reuse):
+def test_reuse_writes_over_only_what_is_no_longer_held(long, reusing, residency, rows, reuse):
     loader, owning = (
         jaxdata.load(long[:rows], batch_size=8, residency=residency, reuse=n) for n in (reuse, None)
     )
-    expected, seen, addresses = jax.device_get(list(owning.stream(0, 40))), [], set()
-    for step, batch in enumerate(loader.stream(0, 40)):
-        seen.append(batch)
-        addresses.add(batch["image"].addressable_data(0).unsafe_buffer_pointer())
-        for held in range(max(0, step + 1 - reuse), step + 1):
-            _exactly(jax.tree.map(jax.numpy.copy, seen[held]), expected[held])
-    assert len(addresses) <= reuse + 4
-    for batch in seen[: -reuse - 4]:
-        assert all(array.is_deleted() for array in batch.values())
-    with pytest.raises(RuntimeError, match="deleted"):
-        seen[0]["image"].sum()
+    made, compiled = [], loader._dispatcher.compiled
+    new = compiled.new_donors
+    expected, held = jax.device_get(list(owning.stream(0, 80))), collections.deque(maxlen=reuse)
+    with mock.patch.object(compiled, "new_donors", lambda: made.append(1) or new()):
+        for step, batch in enumerate(loader.stream(0, 80)):
+            held.append((step, batch))
+            for number, each in held:
+                _exactly(each, expected[number])
+    assert 1 <= len(made) <= 30
+    for batch, wanted in zip(list(loader.stream(0, 80)), expected, strict=True):
+        _exactly(batch, wanted)
 
 
 ALIASES = {
@@ -100,19 +109,55 @@ def _alias(name, array):
 
 
 @pytest.mark.parametrize("alias", ALIASES)
-def test_under_reuse_what_is_kept_too_long_is_whole_or_deleted(toy, alias):
+def test_under_reuse_what_is_kept_stays_whole(toy, reusing, alias):
     loader, owning = (jaxdata.load(toy, batch_size=64, reuse=n, **ONE) for n in (1, None))
     kept = [_alias(alias, batch["image"]) for batch in loader.stream(0, 12)]
     for step, each in enumerate(kept):
-        try:
-            values = np.asarray(each)
-        except (RuntimeError, ValueError) as error:
-            assert "deleted" in str(error).lower() and step < 11 and "numpy" not in alias
-        else:
-            assert np.array_equal(values, owning.batch(step)["image"])
+        assert np.array_equal(each, owning.batch(step)["image"])
 
 
-def test_under_reuse_the_caller_may_donate_or_empty_a_batch(toy):
+@pytest.mark.slow(versions=True)
+def test_a_view_of_one_shard_outlives_the_donation_of_its_batch():
+    run(
+        """
+        import jax, numpy as np, jaxdata
+        loader, owning = (
+            jaxdata.load("fashion_sample", batch_size=1000, reuse=n) for n in (2, None)
+        )
+        consume = jax.jit(lambda batch: batch["image"] * 2, donate_argnums=0)
+        kept = []
+        for batch in loader.stream(0, 30):
+            kept.append(np.asarray(batch["image"].addressable_data(0)))
+            consume(batch)
+        for step, view in enumerate(kept):
+            assert np.array_equal(view, owning.batch(step)["image"][:500])
+        """,
+        env={"JAX_NUM_CPU_DEVICES": "2"},
+    )
+
+
+@pytest.mark.slow(versions=True)
+def test_a_loop_that_never_waits_does_not_deadlock_on_spread_rows():
+    script = """
+        import jaxdata
+        loader = jaxdata.load("fashion_sample", "all", residency="sharded")
+        print(sum(1 for batch in loader.stream(0, 1500)))
+    """
+    assert run(script, env={"JAX_NUM_CPU_DEVICES": "8"}) == "1500\n"
+
+
+@pytest.mark.parametrize("residency", ["device", "host"])
+def test_the_value_of_on_device_may_be_donated(toy, residency):
+    loader, other = (jaxdata.load(toy, batch_size=8, residency=residency) for _ in range(2))
+    step = jax.jit(lambda data, number: (data, data.batch(number)), donate_argnums=0)
+    for number in range(2):
+        data, batch = step(loader.on_device(), number)
+        assert_same(batch, other.batch(number))
+        assert_same(loader.batch(number + 5), other.batch(number + 5))
+        assert_same(step(data, 3)[1], other.batch(3))
+
+
+def test_under_reuse_the_caller_may_donate_or_empty_a_batch(toy, reusing):
     loader, owning = (jaxdata.load(toy, batch_size=64, reuse=n, **ONE) for n in (2, None))
     consume = jax.jit(lambda image: image * 2, donate_argnums=0)
     for step in range(9):
@@ -126,7 +171,7 @@ def recycling(monkeypatch):
     """Treats an image batch of a few kilobytes as the CPU treats one of 32 MiB."""
     if jax.default_backend() != "cpu":
         pytest.skip("An accelerator's allocator keeps its own pool")
-    monkeypatch.setattr(sizes, "_CPU", sizes.Sizes(dispatch=0, fresh_pages=1024))
+    monkeypatch.setattr(sizes, "_CPU", sizes._CPU._replace(dispatch=0, fresh_pages=1024))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])

@@ -243,9 +243,22 @@ def test_auto_augment():
     assert_drawn_from(drawn(jaxdata.AutoAugment(policy)), outcomes)
 
 
-def test_a_kernel_size_is_not_taken_for_sigma_in_silence():
-    with pytest.warns(UserWarning, match="kernel size"):
-        assert jaxdata.Blur(23) == jaxdata.Blur(23.0)
+def test_a_kernel_size_is_not_taken_for_sigma():
+    with pytest.raises(ValueError, match=r"kernel size.*sigma=23.0"):
+        jaxdata.Blur(23)
+    assert jaxdata.Blur(23.0).sigma == (23, 23)
+
+
+@slow
+@pytest.mark.parametrize(
+    "step", ["Blur()", "Affine(9)", "ColorJitter(.4, hue=.1)", "RandAugment()"]
+)
+def test_steps_work_under_strict_promotion(step):
+    step, key = eval(step, vars(jaxdata)), jax.random.key(0)
+    image = np.random.default_rng(0).integers(0, 256, (9, 8, 3), np.uint8)
+    with jax.numpy_dtype_promotion("strict"):
+        strict = step(key, image)
+    assert np.array_equal(strict, step(key, image))
 
 
 @slow
@@ -294,7 +307,7 @@ def test_amounts_may_be_swept_under_vmap(text, amounts):
         ("load('fashion_sample', augment=Maybe(0.5, Mixup(1)))", "Mixup.* belongs in transform="),
         ("Maybe(0.5, ops.invert)", "lambda key, image: ops.invert"),
         ("Maybe(0.5, Views(a=[]))", "Views cannot stand inside Maybe"),
-        ("Jointly('regions', RandAugment())", "No field can follow RandAugment"),
+        ("Jointly('regions', lambda key, image: image)", "No field can follow"),
         ("Jointly('regions', lambda key, image: image)", "cannot tell how <lambda> moves"),
     ],
 )

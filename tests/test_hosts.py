@@ -76,6 +76,7 @@ def test_each_host_reads_only_its_rows_even_if_rows_are_fewer_than_devices(toy_d
             1,
             2,
         ]
+        assert result["short"] == [[8, 9, 10], [8, 9, 10, 11]]
         assert result["shared dispatches agree"]
         assert result["pmap"] == [[0, 1], [2, 3], [4, 5], [6, 7]]
 
@@ -86,6 +87,7 @@ def test_if_one_host_fails_or_differs_all_raise(toy_dir, tmp_path):
     next(damaged.glob("toy/train/*/image/c/0/0/0/0")).write_bytes(b"")
     for result in _two_hosts(tmp_path, "disagreements", damaged, toy_dir)[0]:
         assert "seed is 0 on process 0 and 1 on process 1" in result["seed"]
+        assert "what the steps compute" in result["closure"]
         assert result["data"].startswith("DataError: The processes' data differ")
         assert result["argument"].startswith("ValueError") and "batch_size=9" in result["argument"]
         assert result["source"].startswith("DataError") and "Could not find" in result["source"]

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import time
 import types
 
@@ -57,9 +58,9 @@ def test_the_ends_of_the_range_and_a_channel_with_no_spread():
     data = jaxdata.create("ends", {"train": {"image": np.array([[[[0, 9]]], [[[255, 9]]]], "u1")}})
 
     def values(mode, rows=8):
-        return np.asarray(
-            jaxdata.load(data, batch_size=rows, shuffle=False, normalize=mode).batch(0)["image"]
-        )[:, 0, 0]
+        in_order = {"shuffle": False, "pad_remainder": True}
+        loader = jaxdata.load(data, batch_size=rows, normalize=mode, **in_order)
+        return np.asarray(loader.batch(0)["image"])[:, 0, 0]
 
     assert values("unit")[:2, 0].tolist() == [0, 1]
     assert values("symmetric")[:2, 0].tolist() == [-1, 1]
@@ -96,7 +97,7 @@ def test_an_epoch_counts_every_row_once(toy, arrays, rows, per_device, devices, 
         normalize=None,
     )
     seen = joined(loader)
-    assert seen["mask"].tolist() == [True] * rows + [False] * (-rows % size)
+    assert seen["mask"].tolist() == [True] * rows + [False] * (-rows % size if shuffle else 0)
     assert (sorted if shuffle else list)(seen["index"][:rows]) == list(range(rows))
     for name, array in arrays.items():  # Filler rows are real rows too.
         np.testing.assert_array_equal(seen[name], array[seen["index"]], strict=True)
@@ -220,7 +221,7 @@ def test_a_state_that_differs_is_refused_by_name(toy, name, value):
 def test_a_state_from_a_newer_version_is_refused(toy):
     steps = iter(jaxdata.load(toy))
     with pytest.raises(ValueError, match="upgrade"):
-        steps.set_state(steps.get_state() | {"version": 2})
+        steps.set_state(steps.get_state() | {"version": 3})
 
 
 def test_iterators_refuse_to_be_traced(toy):
@@ -303,12 +304,9 @@ def test_wrong_arguments_raise_at_the_call(toy, arguments, error, message):
         jaxdata.load(toy, **arguments)
 
 
-@pytest.mark.filterwarnings("error::UserWarning")
-def test_asking_a_test_dataset_for_train_is_pointed_out(toy, toy_dir):
+def test_asking_a_test_dataset_for_train_is_refused(toy, toy_dir):
     test = jaxdata.dataset("toy", "test", data_dir=toy_dir)
-    with pytest.warns(
-        UserWarning, match="split='train' was passed with a Dataset of the split 'te"
-    ):
+    with pytest.raises(ValueError, match="split='train' was passed with a Dataset of 'test'"):
         jaxdata.load(test, "train", residency="store")
     jaxdata.load(test, residency="store"), jaxdata.load(toy[:9], "train", residency="store")
 
@@ -414,3 +412,31 @@ def test_each_device_may_have_its_own_seed_inside_shard_map(toy):
     )
     images = np.asarray(jax.jit(each)(loader.on_device(), np.arange(8)))
     np.testing.assert_allclose(images[40:48], loader.batch(1)["image"], atol=1e-5)
+
+
+def test_statistics_in_units_of_255_are_refused(toy):
+    with pytest.raises(ValueError, match="255"):
+        jaxdata.load(toy, normalize=(0, 255))
+
+
+@pytest.mark.parametrize("residency", ["device", "host"])
+def test_a_shardings_memory_kind_is_kept(toy, residency):
+    mesh = Mesh(np.array(jax.devices()), ("data",))
+    sharding = NamedSharding(mesh, P("data"), memory_kind="pinned_host")
+    loader = jaxdata.load(toy[:20], batch_size=16, sharding=sharding, residency=residency)
+    for batch, expected in zip(loader, jaxdata.load(toy[:20], batch_size=16), strict=True):
+        assert {each.sharding.memory_kind for each in batch.values()} == {"pinned_host"}
+        assert_same(batch, expected)
+
+
+def test_a_data_dir_that_is_not_utf8_is_refused(tmp_path):
+    with pytest.raises(ValueError, match=r"must be UTF-8.*another data_dir"):
+        jaxdata.load("fashion_sample", data_dir=tmp_path / os.fsdecode(b"caf\xe9"))
+
+
+def test_blocks_are_refused_if_a_batch_would_hold_only_some_classes():
+    rows = {"image": np.zeros((4000, 1, 1, 1), np.uint8), "label": np.arange(4000) // 4}
+    data = jaxdata.create("sorted", {"train": rows})
+    with pytest.raises(ValueError, match=r"class by class.*Blocks\(window=4000\)"):
+        jaxdata.load(data, sampler=jaxdata.Blocks(2))
+    assert len(jaxdata.load(data, sampler=jaxdata.Blocks(2, 4000), residency="store")) == 32

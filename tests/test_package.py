@@ -17,7 +17,7 @@ LAYERS = [
     {"_formats"},
     {"_catalog"},
     {"_store"},
-    {"_discovery"},
+    {"_discovery", "_keys"},
     {"_prepare"},
     {"_dataset"},
     {"_order"},

@@ -186,12 +186,14 @@ def test_a_run_killed_and_then_preempted_ends_as_one_left_alone(tmp_path):
     assert np.array_equal(_parameters(tmp_path / "alone"), _parameters(tmp_path / "killed"))
     assert _metrics(tmp_path / "alone") == _metrics(tmp_path / "killed")
     recorded = (workdir / "flags.cfg").read_text()
-    said = finish(_start(workdir, *SMALL, "--learning_rate=1"))[0]
-    assert "--learning_rate was 0.003, and is 1.0\nThe run is finished." in said
+    said = finish(_start(workdir, *SMALL))[0]
+    assert "The run is finished." in said
     assert f"eval_loss {_metrics(workdir)[-1]['eval_loss']:.4f}" in said
-    assert (workdir / "flags.cfg").read_text() == recorded  # That rate trained nothing.
+    assert (workdir / "flags.cfg").read_text() == recorded
     for change, message in (
         ("--data_seed=1", "seed is 0 in the state"),
+        ("--seed=1", "--seed was 0, and is 1"),
+        ("--learning_rate=1", "--learning_rate was 0.003, and is 1.0"),
         ("--width=5", "--width was 4, and is 5"),
     ):
         said = finish(_start(tmp_path / "alone", *SMALL, change), code=1)[1]
@@ -207,12 +209,24 @@ def test_a_run_killed_and_then_preempted_ends_as_one_left_alone(tmp_path):
             restore("{workdir}/absent", test)
         with pytest.raises(ValueError, match="does not fit"):
             restore("{workdir}", jaxdata.load(test.dataset.select_classes([0, 1], relabel=True)))
+        reordered = test.dataset.select_classes(list(range(9, -1, -1)), relabel=True)
+        with pytest.raises(ValueError, match="has the classes .*T-shirt.* check=False"):
+            restore("{workdir}", jaxdata.load(reordered))
+        unit = jaxdata.load(test.dataset, normalize="unit")
+        with pytest.raises(ValueError, match="another normalization"):
+            restore("{workdir}", unit)
+        restore("{workdir}", unit, check=False)
         print(losses.mean(), FLAGS.width)
     """
     before = snapshot(workdir)
     loss, width = run(script, env=UNOPTIMIZED | {"JAX_NUM_CPU_DEVICES": "2"}).split()
     assert float(loss) == pytest.approx(_metrics(workdir)[-1]["eval_loss"], rel=1e-4)
     assert width == "32" and snapshot(workdir) == before
+    last = workdir / "checkpoints" / str(_saved(workdir)[-1])
+    for path in last.glob("state/**/d/*"):
+        path.write_bytes(b"")
+    said = finish(_start(workdir, *SMALL), code=1)[1]
+    assert f"The checkpoint {last} is damaged" in said and len(said.splitlines()) < 8
 
 
 @pytest.mark.slow

@@ -10,10 +10,9 @@ import jax
 import jax.numpy as jnp
 
 from jaxdata._augment.draws import subkey
-from jaxdata._augment.stages import Row, Stage
+from jaxdata._augment.stages import Row, Stage, map_views
 from jaxdata._backend.fusion import apart
 from jaxdata._backend.pixels import move_pixels
-from jaxdata._errors import warn
 
 
 def view_number(name: str) -> int:
@@ -23,18 +22,22 @@ def view_number(name: str) -> int:
 
 def run_chain(stages: Sequence[Stage], key: jax.Array, image: Any, row: Row) -> Any:
     """From an image to an image or, past `Views`, to a dict of them."""
+    axes = _axes(image)
     for numbers, each in _passes(stages):
+        if _axes(image) > axes:
+            _refuse_one_draw([stages[number] for number in numbers])
         # The last pass fuses well with normalizing; the others do not with each other.
         run = each if numbers[-1] == len(stages) - 1 else functools.partial(apart, each)
         keys = [subkey(key, number) for number in numbers]
         if isinstance(image, dict):
-            image = {
-                name: run([subkey(key, view_number(name)) for key in keys], view, row)
-                for name, view in image.items()
-            }
+            image = map_views(functools.partial(_on_view, run, keys, row), image)
         else:
             image = run(keys, image, row)
     return image
+
+
+def _on_view(run: Callable[..., Any], keys: Sequence[Any], row: Row, name: str, view: Any) -> Any:
+    return run([subkey(key, view_number(name)) for key in keys], view, row)
 
 
 def _passes(stages: Sequence[Stage]) -> Iterator[tuple[list[int], Callable[..., Any]]]:
@@ -52,13 +55,11 @@ def _passes(stages: Sequence[Stage]) -> Iterator[tuple[list[int], Callable[..., 
 
 
 def _moved(stages: Sequence[Stage], keys: Sequence[Any], image: jax.Array, row: Row) -> jax.Array:
-    _warn_of_one_draw(stages[0], image)
     pairs = zip(stages, keys, strict=True)
     return move_pixels(image, [stage.function.move(key, **row) for stage, key in pairs])
 
 
 def _checked(stage: Stage, keys: Sequence[Any], image: jax.Array, row: Row) -> Any:
-    _warn_of_one_draw(stage, image)
     result = stage(keys[0], image, row)
     if stage.is_ours:
         return result
@@ -88,9 +89,16 @@ def _advice(result: Any) -> str:
     return f"got {result.dtype}. Clip it to 0..255 and cast it."
 
 
-def _warn_of_one_draw(stage: Stage, image: jax.Array) -> None:
-    if image.ndim > 3 and stage.is_ours and stage.function.random:
-        warn(
-            f"{stage} follows a step that stacks images, as {image.shape}, and gives them all one "
-            "draw. For views that are drawn independently, use jaxdata.Views."
-        )
+def _axes(image: Any) -> int:
+    return max(view.ndim for view in jax.tree.leaves(image))
+
+
+def _refuse_one_draw(stages: Sequence[Stage]) -> None:
+    for stage in stages:
+        if stage.is_ours and stage.function.random:
+            raise ValueError(
+                f"{stage} follows a step that stacks images, and it is unclear whether they are to "
+                f"share its draw. For one draw, write `lambda key, images: jaxdata.{stage}(key, "
+                f"images)`. For a draw each, use jaxdata.Views, or `lambda key, images: jax.vmap("
+                f"jaxdata.{stage})(jax.random.split(key, len(images)), images)`."
+            )

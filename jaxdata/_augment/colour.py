@@ -11,7 +11,6 @@ import numpy as np
 from jaxdata._augment.amounts import check_amount, check_range, check_spread, is_traced, shape_of
 from jaxdata._augment.draws import draw_rows, evenly
 from jaxdata._augment.stages import BuiltIn, jitted
-from jaxdata._errors import warn
 from jaxdata._ops import colour, resampling
 from jaxdata._ops.operations import OPERATIONS, run_chosen
 from jaxdata._ops.planes import on_planes
@@ -83,16 +82,19 @@ class Grayscale(BuiltIn):
 
 @dataclasses.dataclass(frozen=True)
 class Blur(BuiltIn):
-    """A Gaussian blur, whose standard deviation in pixels is `sigma` or uniform in that range."""
+    """A Gaussian blur, whose standard deviation in pixels is `sigma` or uniform in that range.
+
+    An odd integer above 1 is refused, as it would be a kernel size in torchvision. Write 3.0.
+    """
 
     sigma: Any = (0.1, 2.0)
 
     def __post_init__(self) -> None:
         sigma = self.sigma if shape_of(self.sigma) else (self.sigma, self.sigma)
         if all(isinstance(each, int) and each > 1 and each % 2 for each in sigma):
-            warn(
-                f"Blur({self.sigma}) has that standard deviation. torchvision's first argument is "
-                "a kernel size: leave that out, or write a float if you do mean sigma."
+            raise ValueError(
+                f"Blur({self.sigma}) looks like torchvision's kernel size, but it takes a standard "
+                f"deviation. Leave the size out, or write sigma={float(sigma[1])} if you mean that."
             )
         self.settle(sigma=check_range("sigma", sigma, 0, resampling.MOST_SIGMA))
 

@@ -1,5 +1,6 @@
 """Steps made of other steps."""
 
+import collections
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
@@ -12,7 +13,7 @@ import numpy as np
 from jaxdata._augment.amounts import check_amount
 from jaxdata._augment.chain import run_chain, view_number
 from jaxdata._augment.draws import COIN, draw_below, odds, subkey
-from jaxdata._augment.mixing import soft_labels
+from jaxdata._augment.mixing import Mixing, as_if_mixed
 from jaxdata._augment.stages import BuiltIn, Row, Stage, nested, stages_of
 from jaxdata._backend.fusion import apart
 from jaxdata._errors import check_number
@@ -57,7 +58,7 @@ def _case(stages: Steps, key: jax.Array, value: Any, row: Row) -> Any:
     return value
 
 
-def _one_of(step: object, number: jax.Array, cases: list[Any]) -> Any:
+def _one_of(step: BuiltIn, number: jax.Array, cases: list[Any]) -> Any:
     def selected(*arrays: jax.Array) -> jax.Array:
         if len(shapes := dict.fromkeys(each.shape for each in arrays)) > 1:
             raise ValueError(
@@ -66,9 +67,9 @@ def _one_of(step: object, number: jax.Array, cases: list[Any]) -> Any:
             )
         return jax.lax.select_n(number, *arrays)
 
-    labels = [case["label"] for case in cases if isinstance(case, dict) and "label" in case]
-    for mixed in [label for label in labels if label.ndim == 2][:1]:  # Then all are one-hot.
-        cases = [case | {"label": soft_labels(case["label"], mixed.shape[1])} for case in cases]
+    if isinstance(cases[0], dict):
+        mixes = any(isinstance(each.function, Mixing) for each in nested(step.parts))
+        cases = as_if_mixed(cases, drops_fields=mixes)
     return jax.tree.map(selected, *cases)
 
 
@@ -130,7 +131,8 @@ class OneOf(BuiltIn):
 class Views(BuiltIn):
     """Makes `batch["image"]` a dict of `views`, each from its own list of steps and its own draws.
 
-    Steps before it are shared by the views. Steps after it run on each, with a draw for each.
+    The dict keeps the order given. Steps before it are shared by the views. Steps after it run on
+    each, with a draw for each.
     """
 
     views: tuple[tuple[str, Steps], ...]
@@ -138,20 +140,24 @@ class Views(BuiltIn):
     def __init__(self, /, **views: Any) -> None:
         if not views:
             raise TypeError("Views needs names and their steps: Views(weak=[…], strong=[…]).")
-        self.settle(views=tuple((name, _inner(self, views[name])) for name in sorted(views)))
+        self.settle(views=tuple((name, _inner(self, views[name])) for name in views))
 
     def __repr__(self) -> str:
-        return f"Views({', '.join(f'{name}=[{_listed(each)}]' for name, each in self.views)})"
+        views = sorted(self.views)  # As iterator states of version 1 name them.
+        return f"Views({', '.join(f'{name}=[{_listed(each)}]' for name, each in views)})"
 
     @property
     def parts(self) -> Steps:
         return tuple(stage for _, stages in self.views for stage in stages)
 
     def __call__(self, key: jax.Array, image: jax.Array, **row: Any) -> dict[str, jax.Array]:
-        return {
-            name: run_chain(stages, subkey(key, view_number(name)), image, row)
+        # JAX sorts the keys of a plain dict.
+        names = [name for name, _ in self.views]
+        kind = dict if names == sorted(names) else collections.OrderedDict
+        return kind(
+            (name, run_chain(stages, subkey(key, view_number(name)), image, row))
             for name, stages in self.views
-        }
+        )
 
 
 @dataclasses.dataclass(frozen=True, init=False, repr=False)
@@ -159,7 +165,7 @@ class Jointly(BuiltIn):
     """Applies built-in `steps` to the image, and moves `fields` of its height and width with it.
 
     A field, such as a segmentation, takes its nearest values, and `fill` where none lies. Colour
-    steps and `Cutout` leave it alone. Policies and your own functions cannot be among the steps.
+    steps and `Cutout` leave it alone. Your own functions cannot be among the steps.
     """
 
     fields: tuple[str, ...]

@@ -12,8 +12,9 @@ from jaxdata._augment.amounts import check_amount
 from jaxdata._augment.chain import view_number
 from jaxdata._augment.draws import COIN, draw_below, odds, subkey
 from jaxdata._augment.mixing import check_channels_last
-from jaxdata._augment.stages import Batch, BuiltIn
+from jaxdata._augment.stages import Batch, BuiltIn, map_views
 from jaxdata._augment.windows import check_shapes, draw_window
+from jaxdata._backend.fusion import usual_promotion
 from jaxdata._backend.pixels import Box, select_pixels
 from jaxdata._errors import check_choice, check_number
 from jaxdata._hash import draw
@@ -44,10 +45,13 @@ class Erase(BuiltIn):
             values = (check_number("value", n, -6e4, 6e4) for n in np.ravel(self.value).tolist())
             self.settle(value=tuple(values))
 
+    @usual_promotion()
     def __call__(self, key: jax.Array, batch: Batch) -> Batch:
         if not isinstance(images := batch["image"], dict):
             return batch | {"image": self._each(key, images)}
-        views = {name: self._each(subkey(key, view_number(name)), images[name]) for name in images}
+        views = map_views(
+            lambda name, view: self._each(subkey(key, view_number(name)), view), images
+        )
         return batch | {"image": views}
 
     def _each(self, key: jax.Array, images: jax.Array) -> jax.Array:

@@ -4,7 +4,7 @@ import contextlib
 import contextvars
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -15,17 +15,21 @@ import scipy  # Its parts load when first used.
 from jaxdata._augment.amounts import check_amount, is_traced
 from jaxdata._augment.draws import draw_below
 from jaxdata._augment.stages import Batch, BuiltIn
+from jaxdata._backend.fusion import usual_promotion
 from jaxdata._backend.pixels import Box, select_pixels
-from jaxdata._errors import check_bool, check_int
+from jaxdata._errors import check_bool, check_choice, check_int
 
 _QUANTILES = 4096
+_ALWAYS_KEPT = "index", "mask"
+_CLASS_FIELDS = "label", "coarse_label", "labels"  # Outside a loader, which knows them all.
 
 
 class Loaded(NamedTuple):
     """What a loader knows of a batch before any transform."""
 
     image_shapes: set[tuple[int, ...]]  # [H, W, C], of each view.
-    num_classes: int | None
+    classes: Mapping[str, int]  # How many each class field has.
+    offset: int  # How far back a row's partner is, so that a sampler has not made them alike.
 
 
 # A transform's signature is fn(key, batch), and ours may be called from inside a user's.
@@ -56,8 +60,10 @@ class Mixing(BuiltIn):
     alpha: float
     num_classes: int | None = None
     _: dataclasses.KW_ONLY
-    offset: int = 1
-    skip_filler: bool = False
+    fields: Any = ()
+    keep: Any = ()
+    offset: int | None = None
+    skip_filler: bool = True
     argument = "transform"
     light = moves = True
 
@@ -69,24 +75,28 @@ class Mixing(BuiltIn):
             )
         self.settle(
             alpha=alpha,
-            offset=check_int("offset", self.offset, 1),
+            fields=_checked_fields(self.fields),
+            keep=(self.keep,) if isinstance(self.keep, str) else tuple(self.keep),
+            offset=None if self.offset is None else check_int("offset", self.offset, 1),
             skip_filler=check_bool("skip_filler", self.skip_filler),
         )
         if self.num_classes is not None:
             check_int("num_classes", self.num_classes, 1)
 
     def __repr__(self) -> str:
-        """Iterators' states hold this, and those of earlier releases have only the first two."""
-        more = f", offset={self.offset}" * (self.offset != 1)
-        more += ", skip_filler=True" * self.skip_filler
-        return f"{type(self).__name__}(alpha={self.alpha}, num_classes={self.num_classes!r}{more})"
+        offset = "" if self.offset in (None, 1) else f", offset={self.offset}"
+        return (
+            f"{type(self).__name__}(alpha={self.alpha}, num_classes={self.num_classes!r}{offset})"
+        )
 
     def _partners(self, batch: Batch, values: jax.Array) -> jax.Array:
         """What each row is mixed with. One that is to stay as it is has itself."""
-        partners = jnp.roll(values, self.offset, 0)
-        if not self.skip_filler:
+        loaded = _LOADED.get()
+        offset = self.offset or (loaded.offset if loaded else 1)
+        partners = jnp.roll(values, offset, 0)
+        if not self.skip_filler or "mask" not in batch:
             return partners
-        real = batch["mask"] & jnp.roll(batch["mask"], self.offset, 0)
+        real = batch["mask"] & jnp.roll(batch["mask"], offset, 0)
         return jnp.where(real.reshape(-1, *[1] * (values.ndim - 1)), partners, values)
 
     def _share(self, key: jax.Array) -> jax.Array:
@@ -105,19 +115,44 @@ class Mixing(BuiltIn):
             low, high = quantiles[cell], quantiles[cell + 1]
         return low + (high - low) * (within.astype(jnp.float32) + 0.5) / _QUANTILES
 
-    def _mixed(self, batch: Batch, image: Any, share: jax.Array) -> Batch:
-        if "label" not in batch:
-            return batch | {"image": image}
-        label = batch["label"]
-        if label.ndim == 1:
-            loaded = _LOADED.get()
-            if (count := self.num_classes or (loaded.num_classes if loaded else None)) is None:
-                raise ValueError(f"Outside a loader, {type(self).__name__} needs num_classes=.")
-            label = soft_labels(label, count)
-        return batch | {
-            "image": image,
-            "label": share * label + (1 - share) * self._partners(batch, label),
-        }
+    def _targets(self, batch: Batch) -> dict[str, jax.Array]:
+        """Returns the fields to mix, with a row of floats in place of each class's number."""
+        loaded = _LOADED.get()
+        counts: dict[str, int | None] = dict.fromkeys(_CLASS_FIELDS)
+        counts |= loaded.classes if loaded else {}
+        if self.num_classes:
+            counts["label"] = self.num_classes
+        for name in (*self.keep, *dict(self.fields)):
+            check_choice(f"Each field that {type(self).__name__} names", name, batch)
+        counts |= {name: count or counts.get(name) for name, count in self.fields}
+        targets = {}
+        for name, count in counts.items():
+            if name not in batch or name in self.keep:
+                continue
+            values = batch[name]
+            if values.ndim == 1 and jnp.issubdtype(values.dtype, jnp.integer):
+                if count is None:
+                    argument = "num_classes=" if name == "label" else f"fields={{{name!r}: count}}"
+                    raise ValueError(
+                        f"{type(self).__name__} does not know how many classes {name} has. Pass "
+                        f"{argument}, or cast the field to floats if it holds quantities."
+                    )
+                values = jax.nn.one_hot(values, count, dtype=jnp.float32)
+            targets[name] = values
+        return targets
+
+    def _blended(self, batch: Batch, values: jax.Array, share: jax.Array) -> jax.Array:
+        values = values.astype(jnp.float32)
+        return share * values + (1 - share) * self._partners(batch, values)
+
+    def _kept(self, batch: Batch) -> Batch:
+        return {name: batch[name] for name in (*_ALWAYS_KEPT, *self.keep) if name in batch}
+
+
+def _checked_fields(fields: Any) -> tuple[tuple[str, int | None], ...]:
+    if isinstance(fields, Mapping):
+        return tuple((name, check_int(f"fields[{name!r}]", n, 1)) for name, n in fields.items())
+    return tuple((name, None) for name in ([fields] if isinstance(fields, str) else fields))
 
 
 def _bisected(alpha: Any, levels: jax.Array) -> jax.Array:
@@ -131,8 +166,22 @@ def _bisected(alpha: Any, levels: jax.Array) -> jax.Array:
     return jax.lax.fori_loop(1, 25, halve, 0 * alpha * levels.astype(jnp.float32))
 
 
-def soft_labels(label: jax.Array, count: int) -> jax.Array:
-    return jax.nn.one_hot(label, count, dtype=jnp.float32) if label.ndim == 1 else label
+def as_if_mixed(batches: Sequence[Batch], drops_fields: bool) -> list[Batch]:
+    """Returns batches that only some steps have mixed, all with the fields and types of those."""
+    shared = [name for name in batches[0] if all(name in batch for batch in batches)]
+    results = [
+        {name: each[name] for name in shared} if drops_fields else dict(each) for each in batches
+    ]
+    for name in shared if drops_fields else {"label"} & set(shared):
+        columns = [result[name] for result in results]
+        floats = [each for each in columns if getattr(each, "dtype", None) == jnp.float32]
+        if name == "image" or not floats:
+            continue
+        for result, values in zip(results, columns, strict=True):
+            if values.ndim < floats[0].ndim:
+                values = jax.nn.one_hot(values, floats[0].shape[1])
+            result[name] = values.astype(jnp.float32)
+    return results
 
 
 def check_classes(first_transform: object, labels: np.ndarray | None) -> None:
@@ -146,44 +195,65 @@ def check_classes(first_transform: object, labels: np.ndarray | None) -> None:
 
 
 class Mixup(Mixing):
-    """Blends each row with another, by one λ for the batch. `label` becomes float32 [B, classes].
+    """Blends each row with another, by one λ for the batch.
+
+    `label` and every other class field become float32 [B, classes], and multi-label `labels` become
+    float32. Of the other fields, which would describe only part of a row, `index` and `mask` stay.
 
     Args:
         alpha: λ is drawn from Beta(alpha, alpha).
         num_classes: Needed only outside a loader.
-        offset: Row i is paired with row i − offset. Under `PK`, pass its `per_class`.
-        skip_filler: Leaves a pair unmixed if it includes a filler row. Use it whenever `mask`
-            weights your loss.
+        fields: More fields to mix, such as a regression's target. For a field of class numbers, use
+            a dict from its name to the number of classes.
+        keep: Fields that stay in the batch unmixed.
+        offset: Row i is paired with row i − offset. By default that is 1, or `PK`'s `per_class`.
+        skip_filler: Leaves a pair unmixed if it includes a filler row.
     """
 
+    @usual_promotion()
     def __call__(self, key: jax.Array, batch: Batch) -> Batch:
+        share = self._share(key)
+
         def blended(images: jax.Array) -> jax.Array:
-            values = images.astype(jnp.float32)
-            values = share * values + (1 - share) * self._partners(batch, values)
+            values = self._blended(batch, images, share)
             whole = jnp.issubdtype(images.dtype, jnp.integer)
             return (jnp.round(values) if whole else values).astype(images.dtype)
 
-        share = self._share(key)
-        return self._mixed(batch, jax.tree.map(blended, batch["image"]), share)
+        targets = self._targets(batch)
+        mixed = {name: self._blended(batch, values, share) for name, values in targets.items()}
+        return {"image": jax.tree.map(blended, batch["image"])} | mixed | self._kept(batch)
 
 
 class CutMix(Mixing):
-    """Pastes a box of another row into each row, with an area of 1 − λ.
+    """Pastes a box of another row into each row, with an area of about 1 − λ, as torchvision does.
 
-    `label` is weighted by the pixels really pasted, since edges may cut the box off. The arguments
-    are as for `Mixup`.
+    Labels are weighted by the pixels really pasted, since edges may cut the box off. A field in
+    `fields` that has a value for each pixel gets the box pasted too. The arguments are as for
+    `Mixup`.
     """
 
+    @usual_promotion()
     def __call__(self, key: jax.Array, batch: Batch) -> Batch:
-        image, side = batch["image"], jnp.sqrt(1 - self._share(key))
+        image = batch["image"]
         if isinstance(image, dict):
             raise TypeError(
                 "CutMix cannot weight one label by a box in each of several views. In a transform "
                 "of your own, call it on one: CutMix(1)(key, batch | {'image': view})."
             )
         check_channels_last(self, image)
-        height, width = (jnp.round(side * size).astype(jnp.int32) for size in image.shape[-3:-1])
-        centre = draw_below(key, 1, 1, *image.shape[-3:-1])[2:]  # The first two draws went to λ.
+        sides = image.shape[-3:-1]
+        reach = 0.5 * jnp.sqrt(1 - self._share(key))
+        height, width = (2 * jnp.floor(reach * side).astype(jnp.int32) for side in sides)
+        centre = draw_below(key, 1, 1, *sides)[2:]  # The first two draws went to λ.
         box = Box(centre, height, width)
-        share = 1 - box.mask(*image.shape[-3:-1]).mean(dtype=jnp.float32)
-        return self._mixed(batch, select_pixels(box, self._partners(batch, image), image), share)
+        share = 1 - box.mask(*sides).mean(dtype=jnp.float32)
+
+        def mixed(values: jax.Array) -> jax.Array:
+            if values.shape[1:3] != sides:
+                return self._blended(batch, values, share)
+            pixels = values.reshape(len(values), *sides, -1)
+            return select_pixels(box, self._partners(batch, pixels), pixels).reshape(values.shape)
+
+        targets = {name: mixed(values) for name, values in self._targets(batch).items()}
+        pasted = select_pixels(box, self._partners(batch, image), image)
+        return {"image": pasted} | targets | self._kept(batch)

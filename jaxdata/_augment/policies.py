@@ -20,6 +20,7 @@ from jaxdata._augment.stages import BuiltIn, Stage, jitted, operation_name
 from jaxdata._backend.tables import look_up
 from jaxdata._errors import check_choice, check_int, check_number
 from jaxdata._hash import namespace
+from jaxdata._ops import warping
 from jaxdata._ops.operations import OPERATIONS, Operation, run_chosen
 from jaxdata._ops.planes import Fill, check_fill
 from jaxdata._ops.resampling import check_method
@@ -34,12 +35,12 @@ class _Choice(NamedTuple):
     strengths: Any  # An array, from 0 to 1. Each is a choice of its own.
 
 
+@dataclasses.dataclass(frozen=True)
 class _Policy(BuiltIn):
     """A subclass lists equally likely choices, and says which of them each round takes."""
 
-    table: Any
-    interpolation: str
-    fill: Fill
+    # `table`, or else `TABLE` as it was when the step was made.
+    entries: Any = dataclasses.field(init=False, repr=False)
     TABLE: ClassVar[Mapping]
 
     def _choices(self) -> Sequence[_Choice]:
@@ -49,8 +50,9 @@ class _Policy(BuiltIn):
         """For each round, a choice's number and a draw below 2 × COIN."""
         raise NotImplementedError
 
-    def _settle_shared(self) -> None:
+    def _settle_shared(self: Any) -> None:
         self.settle(
+            entries=_checked_table(self.TABLE if self.table is None else self.table),
             table=self.table if self.table is None else _checked_table(self.table),
             interpolation=check_method("interpolation", self.interpolation),
             fill=check_fill(self.fill),
@@ -58,7 +60,7 @@ class _Policy(BuiltIn):
 
     @property
     def _amounts(self) -> dict[Any, tuple[float, ...]]:
-        return dict(self.table or self.TABLE)
+        return dict(self.entries)
 
     @property
     def parts(self) -> tuple[Stage, ...]:
@@ -74,7 +76,16 @@ class _Policy(BuiltIn):
         return any(str(name).startswith(("shear", "translate", "rotate")) for name in names)
 
     def for_fields(self) -> Any:
-        raise TypeError(f"No field can follow {type(self).__name__}. Use Affine in Jointly.")
+        if self.parts:
+            raise TypeError(f"Jointly cannot tell how {self.parts[0]}, in a policy, moves pixels.")
+        return self._follow
+
+    def _follow(self, key: jax.Array, field: jax.Array) -> jax.Array:
+        """Makes the same draws as for an image, and applies only those that move pixels."""
+        operations, chosen, integers = self._draw(key, field)
+        identity = OPERATIONS["identity"]
+        moves = [each if each.kernel is warping.warp else identity for each in operations]
+        return run_chosen(moves, field, chosen, integers)
 
     def _rows(self, height: int, width: int) -> tuple[list[Operation], Any]:
         """int32 [choices × 2 directions, 8]: a chance, an operation's number, and its integers."""
@@ -91,13 +102,20 @@ class _Policy(BuiltIn):
             rows.append(xp.stack([xp.broadcast_to(each, amount.size) for each in columns], 1))
         return list(operations.values()), xp.concatenate(rows).astype(np.int32)
 
-    @jitted
-    def __call__(self, key: jax.Array, image: jax.Array) -> jax.Array:
+    def _draw(
+        self, key: jax.Array, image: jax.Array
+    ) -> tuple[list[Operation], jax.Array, jax.Array]:
+        """Returns the operations, and for each round the number of one and its integers."""
         operations, table = self._rows(*image.shape[-3:-1])
         numbers, coins = self._rounds(key, len(table) // 2)
         rows = look_up(jnp.asarray(table), 2 * numbers + coins % 2)
         chosen = jnp.where(coins // 2 < rows[:, 0], rows[:, 1], 0)
-        return run_chosen(operations, image, chosen, rows[:, 2:], self.interpolation, self.fill)
+        return operations, chosen, rows[:, 2:]
+
+    @jitted
+    def __call__(self: Any, key: jax.Array, image: jax.Array) -> jax.Array:
+        operations, chosen, integers = self._draw(key, image)
+        return run_chosen(operations, image, chosen, integers, self.interpolation, self.fill)
 
 
 def _checked_operation(given: Any) -> Any:

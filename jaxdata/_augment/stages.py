@@ -12,6 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxdata._augment.amounts import is_traced
+from jaxdata._augment.tracing import Traces
+from jaxdata._backend.fusion import usual_promotion
 from jaxdata._store.arrays import digest_of
 
 Batch = dict[str, Any]
@@ -48,7 +50,7 @@ class BuiltIn:
 
 def jitted(method: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
     """Equal steps are traced and compiled once, unless they hold a tracer or a user's function."""
-    plain = jax.numpy_rank_promotion("allow")(method)
+    plain = usual_promotion()(method)
     cached = jax.jit(plain, static_argnums=0)
 
     @functools.wraps(method)
@@ -63,6 +65,15 @@ class Stage:
     """An augmentation or transform. It can key a cache even if the function cannot be hashed."""
 
     function: Any
+    traces: Traces | None = None  # If it is traced once, and replayed from then on.
+
+    def keyed_by(self) -> Any:
+        return self.function
+
+    def traced_once(self) -> "Stage":
+        """Returns a stage that keeps its first trace, if any of its code is a user's."""
+        is_built_in = all(each.is_ours for each in nested([self]))
+        return self if is_built_in else Stage(self.function, Traces())
 
     @property
     def _identity(self) -> object:
@@ -105,8 +116,14 @@ class Stage:
                 f"The step {self} asks for {missing[0]!r}, and there is none: the dataset has no "
                 "labels, or the step was called outside a loader without it."
             )
+        facts = {name: row[name] for name in self.asks}
+        if self.traces is None:
+            return self._run(key, value, facts)
+        return self.traces.call(self, self._run, key, value, facts)
+
+    def _run(self, key: jax.Array, value: Any, facts: Row) -> Any:
         try:
-            return self.function(key, value, **{name: row[name] for name in self.asks})
+            return self.function(key, value, **facts)
         except Exception as error:
             if not self.is_ours:
                 error.add_note(
@@ -148,6 +165,11 @@ def stages_of(argument: str | None, functions: Any) -> tuple[Stage, ...]:
     return tuple(map(Stage, functions))
 
 
+def map_views(function: Callable[[str, Any], Any], views: dict[str, Any]) -> dict[str, Any]:
+    """Returns `function(name, view)` for each view, in a dict of the same kind and order."""
+    return type(views)((name, function(name, view)) for name, view in views.items())
+
+
 def operation_name(function: Any) -> str | None:
     return function.__name__ if getattr(function, "__module__", None) == "jaxdata.ops" else None
 
@@ -161,7 +183,7 @@ def _is_key(array: Any) -> bool:
 
 
 def _name(value: Any) -> str:
-    """The same text in every process, so never an address."""
+    """A short name for messages, which is also what states of version 1 hold."""
     if isinstance(value, functools.partial):
         keywords = (f"{name}={_name(each)}" for name, each in sorted(value.keywords.items()))
         return f"{_name(value.func)}({', '.join([*map(_name, value.args), *keywords])})"

@@ -1,6 +1,7 @@
 """Where one kernel ends and the next begins. Nothing here changes a value."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -11,9 +12,9 @@ from jax import lax
 T = TypeVar("T")
 
 
-def _varies_by_device(value: Any) -> bool:
-    """Inside a caller's `shard_map`. Newer versions of JAX call `vma` by another name."""
-    kind: Any = jax.typeof(value)
+def varies_by_device(value: Any) -> bool:
+    """Returns whether `value` differs between devices, as inside a caller's `shard_map`."""
+    kind: Any = jax.typeof(value)  # Newer versions of JAX call `vma` by another name.
     return bool(kind.mat.varying if hasattr(kind, "mat") else kind.vma)
 
 
@@ -24,7 +25,7 @@ def apart(function: Callable[..., T], *arguments: Any) -> T:
     over the output. Only a branch on a value that it cannot see through stops that in every JAX
     version; on a GPU, such a branch would make the device wait for the host.
     """
-    if any(map(_varies_by_device, jax.tree.leaves(arguments))):  # The branches' types would differ.
+    if any(map(varies_by_device, jax.tree.leaves(arguments))):  # The branches' types would differ.
         return function(*arguments)
     function = jax.jit(function)  # So that it is traced once.
 
@@ -81,6 +82,13 @@ def apply_chosen(
         return lax.scan(turn, value, (choices, arguments))[0]
 
     functions = [jax.jit(function) for function in functions]  # So that each is traced once.
-    if any(map(_varies_by_device, (value, choices, arguments))):
+    if any(map(varies_by_device, (value, choices, arguments))):
         return selecting(value, choices, arguments)
     return lax.platform_dependent(value, choices, arguments, cpu=branching, default=selecting)
+
+
+@contextlib.contextmanager
+def usual_promotion() -> Iterator[None]:
+    """Our code mixes ranks and types, whatever the caller has asked JAX to forbid in theirs."""
+    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        yield

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxdata._augment.chain import view_number
+from jaxdata._augment.stages import map_views
 from jaxdata._backend.fusion import apart
 from jaxdata._dataset.dataset import Inside
 from jaxdata._errors import check_choice
@@ -34,7 +35,9 @@ class Normalizer:
     def __call__(self, tables: Tables, place: Place, pixels: Any, *view: int) -> Any:
         """`pixels` is uint8 [B, ..., H, W, C], or a dict of such views."""
         if isinstance(pixels, dict):
-            return {name: self(tables, place, pixels[name], view_number(name)) for name in pixels}
+            return map_views(
+                lambda name, each: self(tables, place, each, view_number(name)), pixels
+            )
         if self.mode is None:
             return pixels
         if self.mode == "nonzero":
@@ -128,11 +131,12 @@ def _mean_and_std(pair: Any) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError("normalize needs a finite mean, and a finite std above 0.")
     if max(mean.ndim, std.ndim) > 3:
         raise ValueError("normalize's mean and std must broadcast to one image, [H, W, C].")
-    if (mean > 1).any():
-        raise ValueError(
-            f"normalize has a mean of {mean.max():g}, but its units are pixel / 255, from 0 to 1. "
-            "Divide the mean and the std by 255."
-        )
+    for name, values in {"mean": mean, "std": std}.items():
+        if (values > 1).any():
+            raise ValueError(
+                f"normalize has a {name} of {values.max():g}, but its units are pixel / 255, from "
+                "0 to 1. Divide the mean and the std by 255."
+            )
     return mean, std
 
 

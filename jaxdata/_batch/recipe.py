@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxdata._augment.chain import run_chain
+from jaxdata._augment.checks import check_fields_follow
 from jaxdata._augment.composing import Jointly
 from jaxdata._augment.draws import jax_key, subkey
 from jaxdata._augment.mixing import Loaded, known
@@ -26,7 +27,13 @@ class Recipe:
     augment: tuple[Stage, ...]
     normalizer: Normalizer
     transform: tuple[Stage, ...]
-    num_classes: int | None  # For transforms.
+    classes: tuple[tuple[str, int], ...]  # For transforms: how many each class field has.
+
+    def traced_once(self) -> "Recipe":
+        """Returns a recipe whose users' steps will be traced afresh, and then never again."""
+        augment = tuple(stage.traced_once() for stage in self.augment)
+        transform = tuple(stage.traced_once() for stage in self.transform)
+        return dataclasses.replace(self, augment=augment, transform=transform)
 
     @property
     def users_steps(self) -> list[Stage]:
@@ -40,6 +47,7 @@ class Recipe:
     def prepare(self, tables: Tables, place: Place, batch: Batch) -> Batch:
         """Augments and normalizes some rows, each without regard to the others."""
         if self.augment:
+            check_fields_follow(self.augment, batch)
             asked = {name for stage in self.augment for name in stage.asks}
             facts = self._facts(place, batch)
             axes = {name: 0 if facts[name].ndim else None for name in facts if name in asked}
@@ -75,7 +83,7 @@ class Recipe:
         shapes = {view.shape[-3:] for view in jax.tree.leaves(batch["image"])}
         for number, step in enumerate(self.transform):
             key = jax_key(key_of(Use.TRANSFORM, place.seed, place.epoch, place.step, number))[0]
-            with known(Loaded(shapes, self.num_classes)):
+            with known(Loaded(shapes, dict(self.classes), self.order.run_of_one_class)):
                 batch = step(key, dict(batch), self._facts(place, batch))
             if not isinstance(batch, dict):
                 raise TypeError(

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from jaxdata import __version__
 from jaxdata._cli import commands, preview
 from jaxdata._discovery.options import SourceOptions
-from jaxdata._errors import DataError
+from jaxdata._errors import DataError, printable
 from jaxdata._formats import FORMATS
 from jaxdata._formats.cells import LABEL_TYPES
 from jaxdata._formats.decoding import FITS
@@ -170,7 +170,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             )
             arguments.pop("function")(**arguments)
     except (DataError, ValueError, TypeError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        message = error if isinstance(error, DataError) else printable(error)
+        print(f"error: {message}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

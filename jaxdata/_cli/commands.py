@@ -24,6 +24,7 @@ def _size(nbytes: int) -> str:
 
 
 def _print_table(rows: Sequence[Sequence[str]]) -> None:
+    rows = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print(
@@ -83,7 +84,7 @@ def list_datasets(data_dir: str | None) -> None:
             rows.append((name, "?", "?", "?", f"damaged; see `jaxdata verify {name}`"))
     _print_table(rows)
     print(f"\n* Also in larger sizes, named as in {', '.join(list(larger)[:3])}.")
-    print(f"Store: {store.backend.url('')}")
+    print(printable(f"Store: {store.backend.url('')}"))
 
 
 def show_info(name: str, json: bool, **arguments: Any) -> None:
@@ -113,7 +114,7 @@ def show_info(name: str, json: bool, **arguments: Any) -> None:
     }
     _print_table([(title, text) for title, text in rows.items() if text])
     if facts.plan:
-        print(printable(f"\n{facts.plan}", lines=True))
+        print(f"\n{facts.plan}")
 
 
 def create_dataset(name: str, **arguments: Any) -> None:
@@ -147,7 +148,8 @@ def verify(name: str | None, data_dir: str | None) -> None:
 
     Without NAME it checks all the datasets in the store.
     """
-    store, faults, checked = Store(data_dir), [], 0
+    store, checked = Store(data_dir), 0
+    faults: list[str] = []
     for each in [_stored_name(store, name)] if name else store.names():
         try:
             for copy in _copies(store, each):
@@ -158,10 +160,10 @@ def verify(name: str | None, data_dir: str | None) -> None:
                     f"{copy.manifest.fingerprint}"
                 )
         except DataError as fault:
-            faults.append(str(fault))
+            faults += fault.args
     if faults or not checked:
         raise DataError(
-            "\n".join(faults) or f"The store at {store.backend.url('')} holds nothing to verify."
+            *faults or [f"The store at {store.backend.url('')} holds nothing to verify."]
         )
 
 
@@ -178,4 +180,4 @@ def remove(name: str, data_dir: str | None) -> None:
         name,
         [each.file for split in spec.splits.values() for each in split.downloads] if spec else [],
     )
-    print(f"Removed {name} from {store.backend.url('')}")
+    print(printable(f"Removed {name} from {store.backend.url('')}"))

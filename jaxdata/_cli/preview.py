@@ -37,6 +37,7 @@ def preview(
         data_dir=data_dir,
         download=download,
         seed=seed,
+        pad_remainder=True,
         batch_size=128 + -128 % jax.device_count() if batch_size is None else batch_size,
         augment=_text.steps(augment, "augment", "--"),
         transform=_text.steps(transform, "transform", "--"),
@@ -61,7 +62,7 @@ def preview(
     print(f"devices: {', '.join(map(str, loader.sharding.mesh.devices.flat))}")
     print(f"first batch: mean {images.mean(dtype=float):.3f}, std {images.std(dtype=float):.3f}")
     print(f"one epoch: {speed:,.0f} images/s")
-    print(f"wrote {path}")
+    print(printable(f"wrote {path}"))
 
 
 def _captions(loader: Loader, batch: dict[str, np.ndarray]) -> list[str]:

@@ -6,21 +6,23 @@ import numpy as np
 
 from jaxdata._dataset.dataset import Dataset, Inside
 from jaxdata._dataset.rows import Rows, frozen
-from jaxdata._errors import some, warn
+from jaxdata._errors import some
 from jaxdata._files import limits
-from jaxdata._prepare.copies import JoinedCopies
+from jaxdata._prepare.copies import JoinedCopies, NamedCopies
 from jaxdata._prepare.numbering import Classes
+from jaxdata._store.copy import Copy
 
 
-def concatenate(datasets: Iterable[Dataset]) -> Dataset:
+def concatenate(datasets: Iterable[Dataset], fields: Sequence[str] | None = None) -> Dataset:
     """A view of these `datasets`' rows, one dataset after another. It reads no pixels.
 
     They must have one image shape, and the same class names in the same order. A dataset without
-    class names takes the others', if its labels fit them. A field that only some have is left out
-    with a warning, but a missing `label` is an error.
+    class names takes the others', if its labels fit them. They must have the same fields too,
+    unless `fields` lists those to keep besides `image`.
 
-    Each one's `index` is offset by all the stored rows behind those before it, so it stays unique.
-    Statistics are the first one's, and the view is never `official`.
+    `index` is a row's number in its stored split, offset by the sizes of the other splits that come
+    before that one. If the datasets' statistics differ, `load` needs `normalize=`. The view is
+    never `official`.
 
     Examples:
         >>> import jaxdata
@@ -35,11 +37,11 @@ def concatenate(datasets: Iterable[Dataset]) -> Dataset:
     if not parts:
         raise ValueError("concatenate needs at least one dataset.")
     insides = [Inside(part) for part in parts if part is not None]
-    fields = _shared_fields(insides)
+    fields = _shared_fields(insides, fields)
     classes = {field: each for field in fields if (each := shared_classes(insides, field))}
     return Dataset(
-        JoinedCopies(tuple(each.copies for each in insides)),
-        "+".join(each.split for each in insides),
+        JoinedCopies(_origins(insides)),
+        "+".join({term: None for each in insides for term in each.split.split("+")}),
         _joined([each.rows for each in insides], fields),
         classes,
     )
@@ -49,44 +51,59 @@ def _title(part: Inside) -> str:
     return f"{part.data.name} {part.split}"
 
 
-def _shared_fields(parts: Sequence[Inside]) -> list[str]:
-    shared, lost = list[str](), list[str]()
-    for field in sorted({field for part in parts for field in part.rows.fields}):
+def _location(copy: Copy) -> str:
+    return copy.backend.url(copy.folder)
+
+
+def _origins(parts: Sequence[Inside]) -> tuple[tuple[NamedCopies, Copy], ...]:
+    """Returns each dataset that the rows come from, once, however the views are nested."""
+    origins: dict[str, tuple[NamedCopies, Copy]] = {}
+    for part in parts:
+        copies = part.copies
+        pairs = (
+            copies.parts if isinstance(copies, JoinedCopies) else [(copies, part.rows.copies[0])]
+        )
+        origins |= {_location(copy): (known, copy) for known, copy in pairs}
+    return tuple(origins.values())
+
+
+def _shared_fields(parts: Sequence[Inside], wanted: Sequence[str] | None) -> list[str]:
+    every = {field for part in parts for field in part.rows.fields}
+    fields = sorted(every if wanted is None else {"image", *np.atleast_1d(wanted).tolist()})
+    for field in fields:
         specs = {part.rows.fields.get(field): _title(part) for part in parts}
-        if None in specs and field == "label":
+        if None in specs:
+            shared = [
+                f for f in sorted(every - {"image"}) if all(f in p.rows.fields for p in parts)
+            ]
             raise ValueError(
-                f"{specs[None]} has no labels, and the others have. Give it some with "
-                "with_fields(label=...)."
+                f"{specs[None]} has no {field}. Give it one with with_fields({field}=...), or keep "
+                f"only what all the datasets have: fields={shared}."
             )
-        if None not in specs and len(specs) > 1:
+        if len(specs) > 1:
             kinds = (f"{s.dtype}{list(s.shape)} in {title}" for s, title in specs.items() if s)
             raise ValueError(
                 f"The datasets' {field} must have one shape and type, but is {some(kinds)}."
             )
-        (lost if None in specs else shared).append(field)
-    if lost:
-        warn(
-            f"Not all of the datasets have {some(lost)}, so the view does without. To keep a "
-            "field, add it to the others with with_fields."
-        )
-    return shared
+    return fields
 
 
 def shared_classes(parts: Sequence[Inside], field: str) -> Classes | None:
     """Classes that have no names of their own take the other datasets'."""
     known = {part: part.classes[field] for part in parts if field in part.classes}
-    fixed = [p for p in known if known[p].given_names]
+    fixed = dict.fromkeys(part for part in known if known[part].given_names)
     if not fixed:  # If some do not know the count, `with_label` finds it.
         counts = [each.count for each in known.values()]
         return Classes(max(counts)) if len(counts) == len(set(parts)) else None
-    first = known[fixed[0]]
+    named = next(iter(fixed))
+    first = known[named]
     for part, own in known.items():
         if own.names != first.names if part in fixed else own.count > first.count:
             pairs = enumerate(zip(first.names, own.names, strict=False))
             unlike = (f" Class {n} is {a!r} in one and {b!r} in the other." for n, (a, b) in pairs
                       if a != b and part in fixed)  # fmt: skip
             raise ValueError(
-                f"The classes of {field} differ: {_title(fixed[0])} has {first.count}, and "
+                f"The classes of {field} differ: {_title(named)} has {first.count}, and "
                 f"{_title(part)} has {own.count}.{next(unlike, '')} Make them alike with "
                 "select_classes(..., relabel=True), or with create's class_names."
             )
@@ -94,12 +111,19 @@ def shared_classes(parts: Sequence[Inside], field: str) -> Classes | None:
 
 
 def _joined(parts: Sequence[Rows], fields: Sequence[str]) -> Rows:
-    sizes = [sum(copy.manifest.rows for copy in part.copies) for part in parts]
+    """A stored split that several parts share is listed once, so its rows keep their numbers."""
+    copies = {_location(copy): copy for part in parts for copy in part.copies}
+    sizes = [copy.manifest.rows for copy in copies.values()]
     if sum(sizes) > limits.ROWS:
         raise ValueError(f"The datasets store {sum(sizes):,} rows; the limit is {limits.ROWS:,}.")
-    starts = np.cumsum([0, *sizes[:-1]], dtype=np.int32)
-    index = np.concatenate([part.index + start for part, start in zip(parts, starts, strict=True)])
+    starts = dict(zip(copies, np.cumsum([0, *sizes[:-1]]), strict=True))
+    indexes = []
+    for part in parts:
+        indexes.append(np.empty(len(part), np.int32))
+        for copy, places, rows in part.by_copy(part.index):
+            indexes[-1][places] = starts[_location(copy)] + rows
+    joined = Rows(tuple(copies.values()), frozen(np.concatenate(indexes)), only=frozenset(fields))
     held = (field for field in fields if any(field in part.held for part in parts))
-    return Rows(tuple(copy for part in parts for copy in part.copies), frozen(index)).holding(
+    return joined.holding(
         {field: np.concatenate([part.read(field) for part in parts]) for field in held}
     )

@@ -109,8 +109,9 @@ def create(
             if overwrite and not check_bool("drop_splits", drop_splits):
                 _check_no_split_is_lost(store, content)
             created = _store(store, content, overwrite)
-    say("\n  ".join([f"Stored {name}: {summary(created)}", *content.report.remarks()]))
-    return open_split(CreatedCopies(name, created), in_order(list(created.copies))[0])
+    say(f"Stored {name}: {summary(created)}", *content.report.remarks())
+    copies = CreatedCopies(name, created)
+    return open_split(copies, copies.training_split or in_order(copies.splits)[0])
 
 
 def _from_memory(name: str, splits: Any, options: SourceOptions, skip_broken: bool) -> Content:
@@ -157,9 +158,10 @@ def _explaining_corrections(store: Store, name: str, paths: tuple[str, ...]) -> 
         if not created or origins[0].paths != paths or origins[0].rules == READING_RULES:
             raise
         raise DataError(
-            f"{fault}\nAn earlier jaxdata stored {name} from this source ({summary(created)}). "
+            *fault.args,
+            f"An earlier jaxdata stored {name} from this source ({summary(created)}). "
             "Unless the files or the arguments have changed, its reading of them has since been "
-            "corrected. That copy still loads; to replace it, pass overwrite=True (--overwrite)."
+            "corrected. That copy still loads; to replace it, pass overwrite=True (--overwrite).",
         ) from fault
 
 

@@ -14,6 +14,7 @@ from jaxdata._dataset.fields import as_field, as_labels, class_count
 from jaxdata._dataset.rows import Rows, frozen
 from jaxdata._discovery.source import SourceArgument, source_paths
 from jaxdata._errors import DataError, MissingError, check_bool, check_choice, check_int, some
+from jaxdata._formats.arrays import FLAGS
 from jaxdata._prepare.copies import Copies, NamedCopies, copies_of
 from jaxdata._prepare.numbering import Classes
 from jaxdata._store.stats import Stats
@@ -101,7 +102,8 @@ class Dataset:
             raise DataError(
                 f"Statistics come from the train split that goes with {self.name}, and there is "
                 "none to be had. normalize='channel' and 'pixel_mean' need them; 'unit', "
-                f"'symmetric', 'nonzero', 'dequantize', (mean, std) and None do not.\n{error}"
+                "'symmetric', 'nonzero', 'dequantize', (mean, std) and None do not.",
+                *error.args,
             ) from error
 
     def class_indices(self) -> dict[int, np.ndarray]:
@@ -185,7 +187,7 @@ class Dataset:
     def partition(
         self, fractions: Sequence[float], seed: int = 0, stratify: bool = True
     ) -> tuple["Dataset", ...]:
-        """Disjoint random views that cover this one.
+        """Disjoint random views that cover this one. The copies of a repeated row stay together.
 
         Args:
             fractions: Each view's share of the rows. They sum to 1.
@@ -195,7 +197,14 @@ class Dataset:
         seed = check_int("seed", seed, 0, MOST_SEED)
         labels = self.labels if check_bool("stratify", stratify) else None
         labels = np.zeros(len(self), np.int32) if labels is None else labels
-        return tuple(map(self._select, subsets.partition(labels, fractions, seed)))
+        _, firsts, distinct = np.unique(self.index, return_index=True, return_inverse=True)
+        originals = np.sort(firsts)
+        parts = subsets.partition(labels[originals], fractions, seed)
+        part_of = np.empty(len(self), np.int32)
+        for number, part in enumerate(parts):
+            part_of[originals[part]] = number
+        part_of = part_of[firsts[distinct]]
+        return tuple(self._select(np.flatnonzero(part_of == n)) for n in range(len(parts)))
 
     def with_label(self, field: str) -> "Dataset":
         """A view whose `label`, `class_names` and `num_classes` are those of another `field`.
@@ -304,6 +313,22 @@ class Inside:
         """Converts or downloads the `train` split if need be."""
         return self.data._train_stats(prepare=True)
 
+    @property
+    def class_fields(self) -> dict[str, int]:
+        """The number of classes of each field that holds a class, or a 0 or 1 for each class."""
+        counts = {}
+        for field, spec in self.rows.fields.items():
+            classes = self.classes.get(field)
+            if field == FLAGS and spec.shape:
+                counts[field] = spec.shape[-1]
+            elif classes and (classes.given_names or field == "label"):
+                counts[field] = classes.count
+            elif field.endswith(("_label", FLAGS)) and spec.dtype.kind in "iu" and not spec.shape:
+                is_valid = self.rows.read(field).min(initial=0) >= 0
+                if is_valid and (count := self.data.with_label(field).num_classes):
+                    counts[field] = count
+        return counts
+
     def labels(self, user: str) -> np.ndarray:
         return self.data._need_labels(user)[0]
 
@@ -343,14 +368,18 @@ def open_split(known: NamedCopies, expression: str) -> Dataset:
         raise ValueError(
             f"split {expression!r} joins splits with different fields. Load them one by one."
         )
-    ranges, start = {}, 0
-    for copy in copies:
-        ranges[copy.split] = np.arange(start, start := start + copy.manifest.rows, dtype=np.int32)
+    ends = np.cumsum([copy.manifest.rows for copy in copies])
+    starts = {copy.split: end - copy.manifest.rows for copy, end in zip(copies, ends, strict=True)}
+    by_name = {copy.split: copy for copy in copies}
+
+    def rows_of(name: str, term: splits.Term) -> np.ndarray:
+        copy = by_name[name]
+        own = splits.order_for_shares(copy) if term.is_share else np.arange(copy.manifest.rows)
+        return starts[name] + own
+
     parts = []
     for term in terms:
-        rows = np.concatenate([ranges[name] for name in meanings[term.split]])
-        parts.append(rows[term.rows(len(rows))])
-    chosen = Rows(tuple(copies), frozen(np.concatenate(parts)))
-    if any(term.start or term.stop for term in terms):
-        splits.warn_of_cut_classes(expression, chosen)
+        rows = np.concatenate([rows_of(name, term) for name in meanings[term.split]])
+        parts.append(np.sort(rows[term.rows(len(rows))]))
+    chosen = Rows(tuple(copies), frozen(np.concatenate(parts).astype(np.int32)))
     return Dataset(known, expression, chosen, known.classes)

@@ -37,6 +37,7 @@ class Rows:
     copies: tuple[Copy, ...]
     index: np.ndarray  # For each position, its row among the copies laid end to end.
     held: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)  # By position.
+    only: frozenset[str] | None = None  # The stored fields that it keeps, if not all.
 
     def __len__(self) -> int:
         return len(self.index)
@@ -46,17 +47,17 @@ class Rows:
         """Those that are held, and those that all the copies store alike."""
         first, *others = map(_stored_fields, self.copies)
         stored = {n: spec for n, spec in first.items() if all(o.get(n) == spec for o in others)}
+        stored = {n: spec for n, spec in stored.items() if self.only is None or n in self.only}
         held = {name: FieldSpec(array.dtype, array.shape[1:]) for name, array in self.held.items()}
         return dict(sorted((stored | held).items()))
 
     def select(self, positions: np.ndarray | slice) -> "Rows":
         held = {name: frozen(array[positions]) for name, array in self.held.items()}
-        return Rows(self.copies, frozen(self.index[positions]), held)
+        return dataclasses.replace(self, index=frozen(self.index[positions]), held=held)
 
     def holding(self, arrays: Mapping[str, np.ndarray]) -> "Rows":
-        return Rows(
-            self.copies, self.index, {**self.held, **{n: frozen(a) for n, a in arrays.items()}}
-        )
+        added = {name: frozen(array) for name, array in arrays.items()}
+        return dataclasses.replace(self, held={**self.held, **added})
 
     def by_copy(self, index: np.ndarray) -> Iterator[tuple[Copy, np.ndarray, np.ndarray]]:
         """Each copy that holds some of `index`, where in `index` they are, and its own rows."""

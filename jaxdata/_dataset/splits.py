@@ -6,17 +6,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxdata._dataset.rows import Rows
-from jaxdata._errors import some, suggest, warn
+from jaxdata._errors import some, suggest
 from jaxdata._files.naming import VALIDATION
+from jaxdata._store.copy import Copy
 from jaxdata._store.manifest import FIELD
 
 _BOUND = r"(-?\d[\d_]{0,15}(?:(?:\.\d{1,9})?%)?)?"
 _TERM = re.compile(rf"({FIELD.pattern})(?:\[{_BOUND}:{_BOUND}\])?")
 _MOST_CHARACTERS = 10_000
 _HOLDING_OUT = (
-    "use a, b = jaxdata.dataset(...).partition([0.9, 0.1]). For flags, store those as splits with "
-    "jaxdata.create('new_name', {'train': a, 'test': b})."
+    "train on split='train[:90%]' and evaluate on 'train[90%:]', or draw them at random with "
+    "jaxdata.dataset(...).partition([0.9, 0.1])."
 )
 
 
@@ -25,6 +25,10 @@ class Term:
     split: str
     start: str | None = None
     stop: str | None = None
+
+    @property
+    def is_share(self) -> bool:
+        return "%" in f"{self.start}{self.stop}"
 
     def rows(self, count: int) -> slice:
         """Percentages round to the nearest row, as in TFDS, so adjoining slices never overlap.
@@ -78,27 +82,29 @@ def resolve(split: str, dataset: str, splits: Sequence[str], val_is_test: bool) 
     alike = [each for spelling in spellings for each in splits if each.lower() == spelling]
     if split in splits or alike:
         return split if split in splits else alike[0]
-    if wanted in VALIDATION and "test" in splits:
-        if not val_is_test:
-            warn(
-                f"{dataset} has no validation split, so {split!r} gives its test split. To tune "
-                "without touching that, train on split='train[:90%]' and validate on 'train[90%:]'."
-            )
+    if wanted in VALIDATION and val_is_test and "test" in splits:
         return "test"
+    advice = f" To hold some rows out, {_HOLDING_OUT}"
     raise ValueError(
         f"{dataset} has no split {split!r}.{suggest(split, splits)} It has {some(splits, 20)} and "
-        f"all.{f' To hold some out, {_HOLDING_OUT}' * (list(splits) == ['train'])}"
+        f"all.{advice if wanted in VALIDATION or list(splits) == ['train'] else ''}"
     )
 
 
-def warn_of_cut_classes(expression: str, rows: Rows) -> None:
-    """A slice of class folders looks like a fair sample, but lacks whole classes."""
-    for copy, _, own in rows.by_copy(rows.index) if "label" in rows.fields else ():
-        labels = copy.column("label")
-        if (labels[1:] >= labels[:-1]).all():
-            kept, classes = len(np.unique(labels[own])), len(np.unique(labels))
-            if kept < classes:
-                warn(
-                    f"{expression!r} has only {kept:,} of {classes:,} classes, as {copy.split} is "
-                    f"stored class by class. For a share of each, {_HOLDING_OUT}"
-                )
+def is_class_by_class(labels: np.ndarray) -> bool:
+    """Returns whether each class's rows lie together, as those from class folders do."""
+    runs = 1 + int(np.count_nonzero(np.diff(labels)))
+    return 1 < runs < len(labels) and runs == len(np.unique(labels))
+
+
+def order_for_shares(copy: Copy) -> np.ndarray:
+    """Returns a split's rows in the order that percentages count them.
+
+    That is the stored order, unless it goes class by class. Then the classes are dealt out evenly,
+    so that any stretch holds its share of each.
+    """
+    if "label" not in copy.manifest.fields or not is_class_by_class(copy.column("label")):
+        return np.arange(copy.manifest.rows)
+    _, starts, classes, sizes = np.unique(copy.column("label"), True, True, True)
+    ranks = np.arange(len(classes)) - starts[classes]
+    return np.argsort((ranks + 0.5) / sizes[classes], kind="stable")

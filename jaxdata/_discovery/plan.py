@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from jaxdata._catalog.spec import Edition
-from jaxdata._errors import DataError, some
+from jaxdata._errors import DataError, printable, some
 from jaxdata._files.stamps import Stamps
 from jaxdata._formats.base import Part
 
@@ -68,10 +68,10 @@ class Plan:
         """Raises unless every file is accounted for."""
         if self.unexplained:
             raise DataError(
-                "\n".join(_by_reason(self.unexplained)[:10])
-                + "\nEvery file that could be data must be stored. Move such files to where they "
+                *_by_reason(self.unexplained)[:10],
+                "Every file that could be data must be stored. Move such files to where they "
                 "belong, or leave them out with ignore= (--ignore), which takes names and globs "
-                "such as 'docs' or '*.pdf'."
+                "such as 'docs' or '*.pdf'.",
             )
 
     def to_json(self) -> dict[str, Any]:
@@ -86,7 +86,7 @@ class Plan:
         lines = [f"{split}: {each}" for split, each in self.splits.items()]
         lines += [f"left out: {line}" for line in _by_reason(self.left_out)]
         lines += [f"create refuses: {line}" for line in _by_reason(self.unexplained)]
-        return "\n".join(lines)
+        return "\n".join(map(printable, lines))
 
 
 def _by_reason(reasons: Mapping[str, str]) -> list[str]:

@@ -108,4 +108,4 @@ def not_found(
         lines.append(f"The name of each file, or of its folder, must say its split: {splits}.")
     if None in examples and spec.registered:
         lines.append("Or name each split's file in the spec's Edition(files=...).")
-    return MissingError("\n".join([*lines, spec.by_hand]).strip())
+    return MissingError(*lines, *filter(None, [spec.by_hand]))

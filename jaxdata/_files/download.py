@@ -129,9 +129,11 @@ def fetch(remote: Download, folder: Path, dataset: str, terms: str | None = None
             f"Could not write {part}: {error}.{sizes} Free some space, or pass another data_dir."
         ) from error
     raise MissingError(
-        f"Could not download {remote.file} for {dataset}:\n" + "\n".join(causes) + "\nFetch the "
+        f"Could not download {remote.file} for {dataset}:",
+        *causes,
+        "Fetch the "
         f'files yourself and call jaxdata.load("{dataset}", source="folder/with/the/files"), or '
-        "set JAXDATA_MIRROR to a base URL that serves them."
+        "set JAXDATA_MIRROR to a base URL that serves them.",
     )
 
 

@@ -72,3 +72,13 @@ def is_same_split(first: str | None, second: str | None) -> bool:
 def natural(name: str) -> list[str]:
     """A sort key under which "2" comes before "10"."""
     return [word.zfill(20) if word.isdigit() else word for word in words(name)]
+
+
+def is_for_training(split: str) -> bool:
+    """Returns whether a split's name says that models are trained on it.
+
+    >>> [is_for_training(name) for name in ("Training", "train_set", "trainval", "train_eval")]
+    [True, True, True, False]
+    """
+    named = {ALL_SPLITS.get(word.replace("trainval", "train")) for word in words(split)}
+    return "train" in named and named <= {"train", "extra", *VALIDATION, None}

@@ -59,12 +59,14 @@ class Report:
     def check(self, skip_broken: bool = False) -> None:
         """Raises if images were broken, or would be stored nearly black."""
         if self.broken and not skip_broken:
-            listed = "".join(f"\n  {each}" for each in self.broken[:1000])
+            listed = self.broken[:1000]
             if len(self.broken) > 1000:
-                listed += f"\n  and {len(self.broken) - 1000:,} more"
+                listed.append(f"and {len(self.broken) - 1000:,} more")
             raise DataError(
-                f"{len(self.broken):,} of the images cannot be read:{listed}\nReplace or remove "
-                "them, or leave them out with create's skip_broken=True (--skip_broken)."
+                f"{len(self.broken):,} of the images cannot be read:",
+                *(f"  {each}" for each in listed),
+                "Replace or remove them, or leave them out with create's skip_broken=True "
+                "(--skip_broken).",
             )
         peak, name = self.brightest
         if 0 < peak < 2**15:

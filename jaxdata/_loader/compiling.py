@@ -11,8 +11,9 @@ import jax
 import jax.numpy as jnp
 
 from jaxdata._augment.stages import Batch
+from jaxdata._augment.tracing import ADVICE
 from jaxdata._backend.sizes import sizes_for
-from jaxdata._errors import some, warn
+from jaxdata._errors import some
 from jaxdata._loader.buffers import Donors, is_donor, shard_bytes
 from jaxdata._loader.feeds import Feed, HostFeed
 from jaxdata._loader.placement import Placement
@@ -26,30 +27,33 @@ def _own_settings(placement: Placement) -> Iterator[None]:
         yield
 
 
-def pinned(program: Program, tables: Tables) -> Program:
-    """`program`, made equal to another only while users' functions do the same in both.
+def with_traced_steps(program: Program, tables: Tables) -> Program:
+    """Traces users' steps for good, and returns a program that is known by what they compute.
 
-    A function may read a global or an attribute that has changed since it was last traced.
+    The same function may read a global or an attribute that has changed since another `load`.
     """
     if not (steps := program.recipe.users_steps):
         return program
-    advice = (
-        "A step is traced, and not called for each batch. For a schedule, give it an argument "
-        "named step or epoch; for chance, draw from its key."
-    )
 
-    def digest() -> str:
+    def traced() -> tuple[Program, str, bool]:
+        fresh = dataclasses.replace(program, recipe=program.recipe.traced_once())
         inputs = without_order(tables), HostFeed.input_spec(program, 1)
-        traced = jax.jit(lambda *inputs: program.from_records(*inputs)).trace(*inputs)
-        if len(traced.jaxpr.in_avals) > len(jax.tree.leaves(inputs)):  # From an earlier trace.
-            raise TypeError(f"A step keeps an array between calls: {some(steps)}. {advice}")
-        return hashlib.sha256(traced.lower().as_text().encode()).hexdigest()
+        text = jax.jit(lambda *inputs: fresh.from_records(*inputs)).lower(*inputs).as_text()
+        stages = fresh.recipe.augment + fresh.recipe.transform
+        return fresh, text, any(stage.traces and stage.traces.has_drawn for stage in stages)
 
     with _own_settings(program.placement):
-        first, second = digest(), digest()
-    if first != second:
-        warn(f"A step does something else each time that it is called: {some(steps)}. {advice}")
-    return dataclasses.replace(program, users_code=second)
+        _, first_text, first_drew = traced()
+        fresh, text, drew = traced()
+    if text != first_text or (first_drew and drew):
+        raise ValueError(
+            f"A step draws from random or NumPy, or does something else each time that it is "
+            f"called: {some(steps)}. {ADVICE}"
+        )
+    # The text does not show which Python function a callback calls.
+    owner = object() if "callback" in text else None
+    digest = hashlib.sha256(text.encode()).hexdigest()
+    return dataclasses.replace(fresh, users_code=digest, owner=owner)
 
 
 class Tuning(NamedTuple):
@@ -64,32 +68,41 @@ class Compiled:
 
     Attributes:
         steps: How many one dispatch makes.
-        run: Once compiled, from tables, a feed's input and each step's donors to their batches.
+        run: Once compiled, from tables, a feed's input and each step's donors to their batches,
+            and to an array that is ready when they are, if the devices must be waited for.
         new_donors: Once compiled, makes one step's. None if the program takes none.
     """
 
     def __init__(self, program: Program, feed: type[Feed], tables: Any, tuning: Tuning) -> None:
         placement = program.placement
         batches = jax.jit(functools.partial(feed.batches, program))
+        sizes = sizes_for(placement.mesh.devices.flat[0])
+        is_throttled = placement.mesh.size > 1 and sizes.can_deadlock
 
         def spec(out: Any) -> jax.ShapeDtypeStruct:
             return jax.ShapeDtypeStruct(
                 out.shape, out.dtype, sharding=placement.sharding, weak_type=out.weak_type
             )
 
-        def dispatch(tables: Tables, inputs: jax.Array, donors: list[Donors]) -> list[Batch]:
-            return batches(tables, inputs)
+        def dispatch(
+            tables: Tables, inputs: jax.Array, donors: list[Donors]
+        ) -> tuple[list[Batch], Any]:
+            return batches(tables, inputs), tables["seed"] + 1 if is_throttled else None
 
         with _own_settings(placement):
             self.element_spec = jax.tree.map(
                 spec, batches.trace(tables, feed.input_spec(program, 1)).out_info[0]
             )
             outputs = jax.tree.leaves(self.element_spec)
-            room = sizes_for(placement.mesh.devices.flat[0]).dispatch
-            self.steps = max(1, min(tuning.most_steps, room // sum(map(shard_bytes, outputs))))
+            self.steps = max(
+                1, min(tuning.most_steps, sizes.dispatch // sum(map(shard_bytes, outputs)))
+            )
             donors = [each for each in outputs if is_donor(each, tuning.least_donated)]
             self.lowered = jax.jit(
-                dispatch, out_shardings=placement.sharding, donate_argnums=2, keep_unused=True
+                dispatch,
+                out_shardings=(placement.sharding, placement.replicated),
+                donate_argnums=2,
+                keep_unused=True,
             ).lower(tables, feed.input_spec(program, self.steps), [donors] * self.steps)
             zeros = jax.jit(
                 lambda: [jnp.zeros(each.shape, each.dtype) for each in donors],

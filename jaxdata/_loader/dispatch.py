@@ -1,5 +1,7 @@
 """Launches a loader's program, which makes the batches of one step or of a few."""
 
+import collections
+import contextlib
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -11,18 +13,28 @@ from jaxdata._loader.compiling import Tuning, compiled
 from jaxdata._loader.feeds import Feed
 from jaxdata._loader.prefetch import Prefetcher
 from jaxdata._loader.program import Program
+from jaxdata._loader.remainder import shortened
 
 _LEAST_EPOCH = 64  # Steps. Shorter epochs would not repay compiling several copies of the step.
+_MAX_IN_FLIGHT = 1  # Dispatches that are not waited for, on devices that can deadlock.
 
 
 class Dispatcher:
-    def __init__(self, program: Program, feed: Feed, buffers: Buffers, most_steps: int) -> None:
+    """`last_rows` is how many rows an epoch's last batch is cut to, or 0 to leave it whole."""
+
+    def __init__(
+        self, program: Program, feed: Feed, buffers: Buffers, most_steps: int, last_rows: int
+    ) -> None:
         recipe = program.recipe
         # Other steps take far longer than a dispatch, and a user's may have side effects.
         if not recipe.light or recipe.order.steps < _LEAST_EPOCH:
             most_steps = 1
         tuning = Tuning(most_steps, buffers.least_bytes)
         self.feed, self.buffers = feed, buffers
+        self.has_lent_tables = False  # To `on_device`, whose caller may donate them.
+        self._program = program
+        self._last_rows = last_rows
+        self._in_flight: collections.deque[jax.Array] = collections.deque()
         self.compiled = compiled(program, type(feed), feed.table_specs(), tuning)
         with ThreadPoolExecutor(1, "jaxdata-compile") as helper:  # Compiles while rows are read.
             compiling = helper.submit(self.compiled.compile)
@@ -42,14 +54,26 @@ class Dispatcher:
 
     def _launch(self, inputs: Any) -> list[Batch]:
         program = self.compiled
+        if self.has_lent_tables:
+            self.feed.refill_if_donated()
         donors = [
             (self.buffers.take() or program.new_donors()) if program.new_donors else []
             for _ in range(program.steps)
         ]
-        return program.run(self.feed.tables, inputs, donors)
+        batches, done = program.run(self.feed.tables, inputs, donors)
+        if done is not None:
+            self._in_flight.append(done)
+            with contextlib.suppress(IndexError):  # Another thread has waited.
+                while len(self._in_flight) > _MAX_IN_FLIGHT:
+                    self._in_flight.popleft().block_until_ready()
+        return batches
 
-    def give(self, batch: Batch) -> Batch:
-        return self.buffers.give(batch) if self.compiled.new_donors else batch
+    def give(self, batch: Batch, step: int) -> Batch:
+        placement = self._program.placement
+        if self._last_rows and (step + 1) % self._program.recipe.order.steps == 0:
+            return shortened(batch, self._last_rows, placement)
+        batch = self.buffers.give(batch) if self.compiled.new_donors else batch
+        return placement.deliver(batch)
 
 
 class Cursor:
@@ -69,7 +93,7 @@ class Cursor:
             inputs = self._prefetcher.get() if self._prefetcher else self._dispatcher.input(step)
             batch, *later = self._dispatcher.launch(inputs)
             self._made = dict(enumerate(later, step + 1))
-        return self._dispatcher.give(batch)
+        return self._dispatcher.give(batch, step)
 
     def close(self) -> None:
         self._dispatcher.buffers.rest()

@@ -55,6 +55,10 @@ class Feed(abc.ABC):
     def input(self, first: int, steps: int) -> Any:
         """Runs no JAX program: every process must launch those in one order, from one thread."""
 
+    def refill_if_donated(self) -> None:
+        if any(table.is_deleted() for table in jax.tree.leaves(self.tables)):
+            self.fill()
+
     def resident(self) -> "Feed":
         """A filled feed of the same rows that is told only the step."""
         feed = DeviceFeed(self._program, self._host_tables, self._rows)
@@ -83,6 +87,7 @@ class DeviceFeed(Feed):
         return np.arange(first, first + steps, dtype=np.uint32)
 
     def resident(self) -> Feed:
+        self.refill_if_donated()
         return self
 
 

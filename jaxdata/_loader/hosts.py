@@ -56,9 +56,9 @@ class Hosts:
         for process, note in notes.everyone.items():
             if "error" in note:
                 kind, message = note["error"]
-                raise _ERRORS.get(kind, RuntimeError)(
-                    f"jaxdata.load failed on process {process}: {kind}: {message}"
-                )
+                text = f"jaxdata.load failed on process {process}: {kind}: {message}"
+                lines = text.split("\n") if kind == "DataError" else [text]
+                raise _ERRORS.get(kind, RuntimeError)(*lines)
 
     def _exchange(self, note: Mapping[str, Any], wait: bool = True) -> dict[int, dict[str, Any]]:
         if len(self._processes) == 1:

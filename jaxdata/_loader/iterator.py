@@ -1,19 +1,16 @@
 """The iterator over steps, and the state from which it resumes."""
 
-import copy
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from typing import Any, Protocol, Self
 
 from jaxdata._augment.stages import Batch
-from jaxdata._errors import check_int
 from jaxdata._fork import refuse_after_fork
 from jaxdata._loader.compat import tracing
 from jaxdata._loader.dispatch import Cursor
 from jaxdata._loader.on_device import MOST_STEP
-
-STATE_VERSION = 1
+from jaxdata._loader.state import Identity
 
 
 class _Loader(Protocol):
@@ -43,7 +40,7 @@ class Steps(Iterator[Batch]):
     def __init__(
         self,
         loader: _Loader,
-        identity: Mapping[str, Any],
+        identity: Identity,
         cursor_over: Callable[[range], Cursor],
         steps: range,
         one_epoch: bool,
@@ -96,14 +93,10 @@ class Steps(Iterator[Batch]):
         """A small JSON-able dict, for `set_state`.
 
         It holds `step`, the next batch that the caller has not had; the data's fingerprint; and the
-        arguments that affect values, with functions by qualified name. It holds nothing about
-        devices or hosts.
+        arguments that affect values, with steps and samplers by name and parameter values. It holds
+        nothing about devices or hosts.
         """
-        return {
-            "version": STATE_VERSION,
-            "step": self._step,
-            **copy.deepcopy(dict(self._identity)),
-        }
+        return self._identity.state_at(self._step)
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         """Continues from `state`, or raises `ValueError` and names the argument that differs.
@@ -111,33 +104,10 @@ class Steps(Iterator[Batch]):
         A stream continues to its own `stop`. An epoch's iterator continues to the end of the epoch
         that holds the state's step, and the loader's `next_epoch` follows.
         """
-        step, steps = _checked_step(state, self._identity), len(self._loader)
+        step, steps = self._identity.step_of(state), len(self._loader)
         with self._turn:
             self._stop_prefetching()
             self._step, self._closed = step, False
             if self._one_epoch:
                 self._stop = min((step // steps + 1) * steps, MOST_STEP + 1)
             self._loader.next_epoch = -(-(self._stop if self._one_epoch else step) // steps)
-
-
-def _checked_step(state: Any, identity: Mapping[str, Any]) -> int:
-    if not isinstance(state, Mapping):
-        raise TypeError(f"state must be the dict from get_state(); got {type(state).__name__}.")
-    if state.get("version") != STATE_VERSION:
-        raise ValueError(
-            f"The state has the version {state.get('version')!r}, and this jaxdata reads version "
-            f"{STATE_VERSION}. Pass a dict from get_state(); if a newer jaxdata wrote it, upgrade."
-        )
-    differences = [
-        f"{name} is {state.get(name)!r} in the state and {own!r} here"
-        for name, own in identity.items()
-        if name not in state or state[name] != own
-    ]
-    if differences:
-        error = ValueError(
-            f"The state belongs to a different stream: {'; '.join(differences)}. Load the same "
-            "data with the same arguments."
-        )
-        error.add_note("To go on all the same, use loader.stream(start=state['step']).")
-        raise error
-    return check_int("The state's step", state.get("step"), 0, MOST_STEP + 1)

@@ -3,12 +3,11 @@
 import dataclasses
 import functools
 import threading
-from collections.abc import Mapping
 from typing import Any
 
 import jax
 
-from jaxdata._augment.stages import Batch
+from jaxdata._augment.stages import Batch, map_views
 from jaxdata._dataset.dataset import Dataset, Inside
 from jaxdata._errors import check_int
 from jaxdata._fork import refuse_after_fork
@@ -16,6 +15,7 @@ from jaxdata._loader.dispatch import Cursor, Dispatcher
 from jaxdata._loader.iterator import Steps, refuse_if_unsafe
 from jaxdata._loader.on_device import MOST_STEP, OnDevice
 from jaxdata._loader.program import Program
+from jaxdata._loader.state import Identity
 from jaxdata._order.order import Tables
 
 
@@ -23,7 +23,7 @@ class Loader:
     """Batches as dicts of global `jax.Array`s: `image`, `label`, `index`, `mask` and other fields.
 
     Each is a pure function of the data, `load`'s arguments and the step number, and owns its
-    buffers, so it may be kept or donated, unless `reuse` is set.
+    buffers, so it may be kept or donated.
 
     Attributes:
         dataset: What it reads.
@@ -37,7 +37,7 @@ class Loader:
         program: Program,
         dispatcher: Dispatcher,
         constants: Tables,
-        identity: Mapping[str, Any],
+        identity: Identity,
         residency: str,
         prefetch: int,
     ) -> None:
@@ -86,19 +86,21 @@ class Loader:
         Args:
             any_length: Leaves out `len`, so your `jit` compiles once for views of many lengths.
         """
-        if self._on_device is None:
+        was_donated = any(table.is_deleted() for table in jax.tree.leaves(self._on_device))
+        if self._on_device is None or was_donated:
             refuse_after_fork()
+            self._dispatcher.has_lent_tables = True
             feed = self._dispatcher.feed.resident()
+            classes = tuple(Inside(self.dataset).class_fields.items())
             tables = feed.tables, self._program.placement.replicate(self._constants)
-            self._on_device = OnDevice(
-                self._program, type(feed), len(self), self.num_classes, *tables
-            )
+            self._on_device = OnDevice(self._program, type(feed), len(self), classes, *tables)
         return dataclasses.replace(self._on_device, _steps=None) if any_length else self._on_device
 
     @property
     def element_spec(self) -> dict[str, Any]:
-        """A `ShapeDtypeStruct` with a sharding for each field of a batch."""
-        return jax.tree.map(lambda spec: spec, self._dispatcher.compiled.element_spec)  # A copy.
+        """A `ShapeDtypeStruct` with a sharding for each field of a full batch."""
+        specs = self._dispatcher.compiled.element_spec
+        return jax.tree.map(lambda spec: spec.update(sharding=self.sharding), specs)
 
     @property
     def num_classes(self) -> int | None:
@@ -108,7 +110,7 @@ class Loader:
     @property
     def sharding(self) -> jax.sharding.NamedSharding:
         """Where batches go. Put your parameters on its `mesh`."""
-        return self._program.placement.sharding
+        return self._program.placement.delivered
 
     def denormalize(self, image: Any) -> Any:
         """Undoes `normalize` on an `image`, a batch of them or a dict of views: uint8 NumPy.
@@ -116,13 +118,13 @@ class Loader:
         Of a batch that spans hosts, pass a local part, such as `image.addressable_data(0)`.
         """
         if isinstance(image, dict):
-            return {name: self.denormalize(view) for name, view in image.items()}
+            return map_views(lambda _, view: self.denormalize(view), image)
         return self._program.recipe.normalizer.undo(self._constants, image)
 
     def __repr__(self) -> str:
         data, mesh = self.dataset, self.sharding.mesh
         specs = jax.tree.map(lambda spec: f"{spec.dtype}{list(spec.shape)}", self.element_spec)
-        settings = {**self._identity, "normalize": self._program.recipe.normalizer.mode}
+        settings = {**self._identity.in_short, "normalize": self._program.recipe.normalizer.mode}
         for name in ("augment", "transform"):
             settings[name] = f"[{', '.join(settings[name])}]" if settings[name] else None
         del settings["fingerprint"], settings["dtype"]

@@ -35,7 +35,7 @@ class OnDevice:
     _program: Program = dataclasses.field(metadata={"static": True})
     _feed: type[Feed] = dataclasses.field(metadata={"static": True})
     _steps: int | None = dataclasses.field(metadata={"static": True})
-    _num_classes: int | None = dataclasses.field(metadata={"static": True})
+    _classes: tuple[tuple[str, int], ...] = dataclasses.field(metadata={"static": True})
     _tables: Tables
     _constants: Tables  # For normalizing images of any size.
 
@@ -55,6 +55,8 @@ class OnDevice:
     ) -> Batch:
         """The loader's batch at `step`, perhaps under another `seed`. Both may be traced.
 
+        An epoch's last batch is always padded here, and `mask` is false for the filler.
+
         `augment` and `transform` replace the loader's, and their steps' amounts may be traced too.
         """
         tables = dict(self._tables)
@@ -70,13 +72,14 @@ class OnDevice:
             if program.recipe.users_steps or is_traced(*map(vars, steps)):
                 run = _uncached_batch
         with contextlib.nullcontext() if tracing() else jax.set_mesh(self._program.placement.mesh):
-            return run(program, self._feed, tables, _scalar("step", step, MOST_STEP))
+            batch = run(program, self._feed, tables, _scalar("step", step, MOST_STEP))
+            return program.placement.deliver(batch)
 
     def _with(self, **steps: Any) -> Program:
         stages: Any = {
             name: stages_of(name, each) for name, each in steps.items() if each is not None
         }
-        recipe = dataclasses.replace(self._program.recipe, num_classes=self._num_classes, **stages)
+        recipe = dataclasses.replace(self._program.recipe, classes=self._classes, **stages)
         check_places(recipe.augment)
         return dataclasses.replace(self._program, recipe=recipe)
 

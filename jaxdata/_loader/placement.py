@@ -19,7 +19,12 @@ _MOST_ROWS = 1 << 24
 @dataclasses.dataclass(frozen=True)
 class Placement:
     shape: tuple[int, ...]  # The batch axes.
-    sharding: NamedSharding
+    sharding: NamedSharding  # In the devices' own memory, where batches are made.
+    delivered: NamedSharding  # The same, in the kind of memory that was asked for.
+
+    def parts_of(self, axis: int) -> int:
+        """Returns how many parts a batch axis is split into."""
+        return self.shape[axis] // self.sharding.shard_shape(self.shape)[axis]
 
     @property
     def rows(self) -> int:
@@ -51,6 +56,12 @@ class Placement:
             return jax.tree.map(
                 lambda a: jax.make_array_from_callback(a.shape, self.replicated, lambda _: a), tree
             )
+
+    def deliver(self, batch: Any) -> Any:
+        """Moves a batch to the kind of memory that was asked for, if it is not there."""
+        if self.delivered.memory_kind == self.sharding.memory_kind:
+            return batch
+        return jax.device_put(batch, self.delivered)
 
     def describe(self) -> str:
         devices = self.mesh.device_ids.ravel().tolist()
@@ -124,7 +135,9 @@ def place(batch_size: Any, sharding: ShardingArgument) -> Placement:
                 f"{parts} of them. Use a multiple of {parts}, such as {size + -size % parts}, or "
                 "another sharding."
             )
-    return Placement(shape, NamedSharding(named.mesh, PartitionSpec(*spec[: len(shape)])))
+    made = NamedSharding(named.mesh, PartitionSpec(*spec[: len(shape)]))
+    kind = getattr(sharding, "memory_kind", None)
+    return Placement(shape, made, made.with_memory_kind(kind) if kind else made)
 
 
 def _named(shape: tuple[int, ...], sharding: ShardingArgument) -> NamedSharding:

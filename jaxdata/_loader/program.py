@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax.sharding import AxisType, NamedSharding, PartitionSpec, get_abstract_mesh
 
 from jaxdata._augment.stages import Batch
+from jaxdata._backend.fusion import usual_promotion
 from jaxdata._backend.tables import look_up
 from jaxdata._batch.recipe import Recipe
 from jaxdata._loader import columns, shards
@@ -45,7 +46,8 @@ class Program:
     recipe: Recipe
     placement: Placement
     records: Records
-    users_code: str = ""  # A digest of what users' functions do; see `compiling.pinned`.
+    users_code: str = ""  # A digest of what users' functions do; see `compiling.with_traced_steps`.
+    owner: object = None  # An object of its own, if no other loader may have this program.
 
     def from_columns(self, tables: Tables, steps: jax.Array) -> list[Batch]:
         """The batches of a few steps, from `tables["columns"]`: every row, on every device."""
@@ -138,7 +140,7 @@ class Program:
         flat = _reshaped(batch, len(shape), (self.placement.rows,))
         return _reshaped(self.recipe.finish(place, flat), 1, shape)
 
-    @jax.numpy_rank_promotion("allow")
+    @usual_promotion()
     def _run(self, fetch: Fetch, tables: Tables, *sharded: jax.Array) -> list[Batch]:
         mesh, spec = self.placement.mesh, self.placement.sharding.spec
         if get_abstract_mesh().manual_axes:  # The caller's own shard_map.

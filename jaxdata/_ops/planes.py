@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxdata._backend.fusion import apart
+from jaxdata._backend.fusion import apart, usual_promotion
 from jaxdata._backend.pixels import move_channels
 from jaxdata._errors import check_int
 from jaxdata._hash import namespace
@@ -30,7 +30,7 @@ def on_planes(function: Callable[..., jax.Array], image: jax.Array, *values: Any
         )
     for _ in image.shape[:-3]:
         function = jax.vmap(function)
-    with jax.numpy_rank_promotion("allow"):
+    with usual_promotion():
         planes = apart(lambda image: move_channels(image, -1, -3), image)
         return move_channels(apart(function, planes, *values), -3, -1)
 

@@ -48,6 +48,11 @@ class Order(abc.ABC):
         """Whether a batch's rows lie all over the dataset."""
         return getattr(self, "shuffle", True)
 
+    @property
+    def run_of_one_class(self) -> int:
+        """How many neighbouring rows of a batch it gives the same class."""
+        return getattr(self, "per_class", 1)
+
     def place(self, seed: Any, step: Any, slot: Any) -> Place:
         # Dividing first keeps every product below 2³², however long the run.
         epoch, within = divmod(uint32(step), uint32(self.steps))

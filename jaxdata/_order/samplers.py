@@ -8,6 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from jaxdata._backend.tables import bin_levels, shared_length
+from jaxdata._dataset.splits import is_class_by_class
 from jaxdata._errors import as_array, check_choice, check_int
 from jaxdata._order.order import Draws, Given, Groups, OnePass, Order, Passes, Tables
 from jaxdata._order.runs import Runs
@@ -61,21 +62,42 @@ class PK:
             object.__setattr__(self, name, check_int(name, getattr(self, name), 1))
 
 
+class _Default(int):
+    """A default that can be told from the same number passed on purpose."""
+
+
+_WINDOW = _Default(64)
+
+
 @dataclasses.dataclass(frozen=True)
 class Blocks:
     """Every row once an epoch, in an order that a slow store can read in long runs.
 
     It shuffles runs of `rows` neighbours, and then the rows within each `window` of runs. The last
-    batch is filled with the epoch's last rows.
+    batch is filled with the epoch's last rows. Where rows lie class by class, a batch has at most
+    about `window` classes, so `load` asks for it if there are more.
     """
 
     rows: int = 128
-    window: int = 64
+    window: int = _WINDOW
 
     def __post_init__(self) -> None:
-        for name in ("rows", "window"):
-            object.__setattr__(self, name, check_int(name, getattr(self, name), 1))
+        object.__setattr__(self, "rows", check_int("rows", self.rows, 1))
+        if self.window is not _WINDOW:
+            object.__setattr__(self, "window", check_int("window", self.window, 1))
         check_int("rows × window", self.rows * self.window, 1, 1 << 24)
+
+    def check_mixes(self, labels: np.ndarray) -> None:
+        """Raises if the default window would hold only some of the classes."""
+        classes = len(np.unique(labels))
+        is_default = isinstance(self.window, _Default)
+        is_partial = classes > self.window and len(labels) > self.rows * self.window
+        if is_default and is_partial and is_class_by_class(labels):
+            raise ValueError(
+                f"The rows lie class by class, so Blocks() would draw each batch from only some of "
+                f"the {classes:,} classes. Pass a window of several times that, such as "
+                f"Blocks(window={4 * classes}); window={self.window} keeps the default."
+            )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,7 +118,7 @@ LabelsFor = Callable[[str], np.ndarray]  # Gives them, or raises in the name of 
 class Schedule(NamedTuple):
     order: Order
     tables: Tables
-    description: str | None  # Of the sampler, for an iterator's state.
+    description: str | None  # Of the sampler, for people and for states of version 1.
 
 
 def schedule(

@@ -48,6 +48,10 @@ class CatalogCopies:
         return self.spec.val_is_test
 
     @property
+    def has_stats(self) -> bool:
+        return bool(self.spec.parent) or "train" in self.splits
+
+    @property
     def classes(self) -> Mapping[str, Classes]:
         return {f: Classes(len(names), names) for f, names in self.spec.taxonomy.names.items()}
 
@@ -274,15 +278,15 @@ class CatalogCopies:
         raise MissingError(
             f"The {split} split of {self.name} is not in the store at "
             f"{self.store.backend.url('')}. "
-            + (advice or f"{give[0].upper()}{give[1:]} with the path of its files.")
-            + "".join(self._why_not(copy) for copy in self._copies(split)[-3:])
+            + (advice or f"{give[0].upper()}{give[1:]} with the path of its files."),
+            *(self._why_not(copy) for copy in self._copies(split)[-3:]),
         )
 
     def _why_not(self, copy: Copy) -> str:
         origin = copy.manifest.origin
         has_all_rows = copy.manifest.rows == self.spec.splits[copy.split].rows
         return (
-            f"\nThe copy from {some(origin.paths)} is not served under the bare name, as "
+            f"The copy from {some(origin.paths)} is not served under the bare name, as "
             f"{self.verdict(copy).difference}. To use it, pass that source="
             + (", or download=False." if has_all_rows else ".")
         )

@@ -4,8 +4,11 @@ import dataclasses
 import difflib
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from jaxdata import _catalog
 from jaxdata._errors import MissingError, some
+from jaxdata._files.naming import is_for_training
 from jaxdata._prepare.catalog_copies import CatalogCopies
 from jaxdata._prepare.numbering import Classes
 from jaxdata._prepare.official import Verdict
@@ -35,6 +38,16 @@ class CreatedCopies:
             f: Classes(count, names.get(f, ())) for f, count in self.created.class_counts.items()
         }
 
+    @property
+    def training_split(self) -> str | None:
+        """`train`, or else the only split with a name such as `training`."""
+        names = ["train"] if "train" in self.splits else list(filter(is_for_training, self.splits))
+        return names[0] if len(names) == 1 else None
+
+    @property
+    def has_stats(self) -> bool:
+        return any(map(is_for_training, self.splits))
+
     def copy(self, split: str) -> Copy:
         return self.created.copies[split]
 
@@ -52,9 +65,9 @@ class CreatedCopies:
         return Verdict("your own")
 
     def train_stats(self, copy: Copy, prepare: bool) -> Stats:
-        if "train" not in self.created.copies:
+        if self.training_split is None:
             raise MissingError(f"{self.name} has only the splits {some(self.splits)}.")
-        return self.copy("train").stats
+        return self.copy(self.training_split).stats
 
 
 NamedCopies = CatalogCopies | CreatedCopies
@@ -62,22 +75,33 @@ NamedCopies = CatalogCopies | CreatedCopies
 
 @dataclasses.dataclass(frozen=True)
 class JoinedCopies:
-    """Several datasets end to end. Statistics are the first one's."""
+    """Several datasets end to end."""
 
-    parts: tuple["Copies", ...]
+    parts: tuple[tuple[NamedCopies, Copy], ...]  # Each with the stored split that it was opened at.
 
     @property
     def name(self) -> str:
-        return "+".join(dict.fromkeys(part.name for part in self.parts))
+        return "+".join(dict.fromkeys(part.name for part, _ in self.parts))
 
     def every_copy(self) -> list[Copy]:
-        return [copy for part in self.parts for copy in part.every_copy()]
+        return [copy for part, _ in self.parts for copy in part.every_copy()]
 
     def verdict(self, copy: Copy) -> Verdict:
         return Verdict("your own")
 
     def train_stats(self, copy: Copy, prepare: bool) -> Stats:
-        return self.parts[0].train_stats(copy, prepare)
+        """A dataset with no training split, such as a pool, has none to disagree with."""
+        parts = [(part, own) for part, own in self.parts if part.has_stats] or self.parts
+        first, *others = (part.train_stats(own, prepare) for part, own in parts)
+        for stats in others:
+            pairs = (stats.mean_image, first.mean_image), (stats.std, first.std)
+            if not all(np.array_equal(*pair) for pair in pairs):
+                raise ValueError(
+                    f"The datasets in {self.name} have different statistics. Say which to use, as "
+                    f"in normalize=jaxdata.dataset({parts[0][0].name!r}).stats, or pass "
+                    "normalize='unit'."
+                )
+        return first
 
 
 Copies = NamedCopies | JoinedCopies

@@ -253,4 +253,10 @@ def backend_at(data_dir: str | os.PathLike[str] | None) -> Backend:
         return Bucket(url[1].lower(), url[2], url[3] and url[3] + "/")
     if not text or re.match(r"\w\w+://", text):
         raise ValueError(f"data_dir must be a path, gs://bucket/… or s3://bucket/…; got {text!r}.")
-    return Disk(os.path.realpath(os.path.expanduser(text)))
+    path = os.path.realpath(os.path.expanduser(text))
+    if re.search(r"[\ud800-\udfff]", path):
+        raise ValueError(
+            f"The store's path must be UTF-8, as tensorstore needs; got {path!a}. Rename that "
+            "folder, or pass another data_dir."
+        )
+    return Disk(path)

@@ -91,12 +91,13 @@ def train() -> None:
     loop.run(DATA, _chosen(), Workdir)
 
 
-def restore(workdir: str, loader: jaxdata.Loader) -> Any:
+def restore(workdir: str, loader: jaxdata.Loader, check: bool = True) -> Any:
     """The `nnx.Module` of a run's last checkpoint, in evaluation mode, on the devices of `loader`.
 
-    `loader` has images of the size that the run trained on, and as many classes.
+    It raises unless `loader` has the run's image size, classes and normalization. With
+    `check=False`, only the size and the number of classes must agree.
     """
-    return last_model(str(workdir), loader, _chosen())
+    return last_model(str(workdir), loader, _chosen(), check)
 
 
 def main(argv: list[str]) -> None:

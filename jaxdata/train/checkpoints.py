@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import re
 import secrets
 import time
 from pathlib import Path
@@ -69,10 +70,43 @@ def flags_of_the_run() -> list[Flag]:
     ]
 
 
-def _read(checkpoints: ocp.CheckpointManager, step: int, like: State | None = None) -> Any:
-    """The state, with the shapes and devices of `like`; without that, what is known of the run."""
-    item = {"state": ocp.args.StandardRestore(like)} if like else {"run": ocp.args.JsonRestore()}
-    return checkpoints.restore(step, args=ocp.args.Composite(**item))[next(iter(item))]
+def _restore(checkpoints: ocp.CheckpointManager, step: int, **item: Any) -> Any:
+    try:
+        return checkpoints.restore(step, args=ocp.args.Composite(**item))[next(iter(item))]
+    except Exception as error:  # Orbax has no one class for a damaged file.
+        cause = str(error).strip().partition("\n")[0][:200]
+        raise jaxdata.DataError(
+            f"The checkpoint {checkpoints.directory / str(step)} is damaged ({cause}). Delete that "
+            "folder to go on from the checkpoint before it."
+        ) from error
+
+
+def _read_run(checkpoints: ocp.CheckpointManager, step: int) -> dict[str, Any]:
+    return dict(_restore(checkpoints, step, run=ocp.args.JsonRestore()))
+
+
+def _read_state(checkpoints: ocp.CheckpointManager, step: int, like: State) -> State:
+    """Returns the saved state, with the shapes and devices of `like`."""
+    return dict(_restore(checkpoints, step, state=ocp.args.StandardRestore(like)))
+
+
+def _check_alike(path: str, run: dict[str, Any], loader: jaxdata.Loader) -> None:
+    """Raises if a loader's pixels or labels mean something else than the run's did."""
+    classes = list(loader.dataset.class_names or ())
+    trained = run.get("classes", classes)  # The first checkpoints have no names.
+    if trained != classes:
+        raise ValueError(
+            f"The model in {path} has the classes {trained[:10]}, and {loader.dataset.name} has "
+            f"{classes[:10]}. Put them in the model's order with select_classes(..., "
+            "relabel=True), or pass check=False."
+        )
+    modes = [str(state["normalize"]) for state in (run["data"], loader.stream().get_state())]
+    if modes[0].split()[-1] != modes[1].split()[-1]:  # A mode, or a digest of its statistics.
+        raise ValueError(
+            f"The model in {path} was trained with another normalization ({modes[0]}) than this "
+            f"loader's ({modes[1]}). Pass load the run's normalize=, which by default is the "
+            "training dataset's stats, or pass check=False."
+        )
 
 
 def _changes(saved: dict[str, Any], now: dict[str, Any]) -> str:
@@ -80,7 +114,9 @@ def _changes(saved: dict[str, Any], now: dict[str, Any]) -> str:
     return "; ".join(f"--{name} was {saved.get(name)}, and is {now.get(name)}" for name in changed)
 
 
-def last_model(path: str, loader: jaxdata.Loader, new_trainer: type[Trainer]) -> nnx.Module:
+def last_model(
+    path: str, loader: jaxdata.Loader, new_trainer: type[Trainer], check: bool
+) -> nnx.Module:
     """It only reads, so the run may still be going on."""
     folder = located(path) / "checkpoints"
     options = ocp.CheckpointManagerOptions(create=False)  # read_only would log three warnings.
@@ -89,16 +125,21 @@ def last_model(path: str, loader: jaxdata.Loader, new_trainer: type[Trainer]) ->
         raise ValueError(f"There is no checkpoint in {folder}.")
     if not FLAGS.is_parsed():  # As in a notebook.
         FLAGS.mark_as_parsed()
-    with flagsaver.flagsaver(**_read(checkpoints, step)["model"]):
+    run = _read_run(checkpoints, step)
+    with flagsaver.flagsaver(**run["model"]):
         trainer = new_trainer(loader, 1)
         state = trainer.initial()
     try:
-        model = trainer.model_of(_read(checkpoints, step, state))
-    except ValueError as error:
+        model = trainer.model_of(_read_state(checkpoints, step, state))
+    except jaxdata.DataError as error:
+        if "shape" not in str(error.__cause__):
+            raise
         raise ValueError(
             f"The model in {path} does not fit {loader.dataset.name}. Pass a loader with the image "
             "size and the number of classes that it was trained on."
         ) from error
+    if check:
+        _check_alike(path, run, loader)
     model.eval()
     return model
 
@@ -115,15 +156,33 @@ class Workdir:
         )
         self.checkpoints = ocp.CheckpointManager(self.path / "checkpoints", options=options)
         self.history: list[dict[str, float]] = []
+        self.classes: list[str] = []
         self.shaping = {name: FLAGS[name].value for name in SHAPING}
         settings = ("learning_rate", "warmup", "weight_decay", "label_smoothing", "epochs", "steps")
         self.schedule = {name: FLAGS[name].value for name in settings}
 
-    def resume(self, state: State, batches: Any) -> State:
+    def _first_seed(self) -> int:
+        """The first checkpoints do not hold the seed, but their `flags.cfg` does."""
+        config = self.path / "flags.cfg"
+        found = re.search(r"(?m)^--seed=(\d+)", config.read_text() if config.exists() else "")
+        return int(found[1]) if found else FLAGS.seed
+
+    def _changes_that_refuse(self, run: dict[str, Any], step: int, steps: int) -> str:
+        """A new schedule applies to the steps that are left, so it needs some."""
+        saved = run["model"] | {"seed": run["seed"] if "seed" in run else self._first_seed()}
+        now = self.shaping | {"seed": FLAGS.seed}
+        if step >= steps:
+            lengths = ("epochs", "steps") if step == steps else ()
+            saved |= {name: each for name, each in run["schedule"].items() if name not in lengths}
+            now |= {name: each for name, each in self.schedule.items() if name not in lengths}
+        return _changes(saved, now)
+
+    def resume(self, state: State, batches: Any, loader: jaxdata.Loader, steps: int) -> State:
+        self.classes = list(loader.dataset.class_names or ())
         if (step := self.checkpoints.latest_step()) is not None:
-            run = _read(self.checkpoints, step)
+            run = _read_run(self.checkpoints, step)
             try:
-                if changed := _changes(run["model"], self.shaping):
+                if changed := self._changes_that_refuse(run, step, steps):
                     raise ValueError(f"{changed}.")
                 batches.set_state(run["data"])
             except ValueError as error:
@@ -131,7 +190,7 @@ class Workdir:
                     f"{self.path} holds another run. Use its flags.cfg, or another --workdir. "
                     f"{error}"
                 ) from error
-            state, self.history = _read(self.checkpoints, step, state), run["history"]
+            state, self.history = _read_state(self.checkpoints, step, state), run["history"]
             say(f"Resumed from step {step} in {self.path}")
             if changed := _changes(run["schedule"], self.schedule):
                 say(changed)
@@ -147,6 +206,8 @@ class Workdir:
             "history": self.history,
             "model": self.shaping,
             "schedule": self.schedule,
+            "seed": FLAGS.seed,
+            "classes": self.classes,
         }
         items = ocp.args.Composite(state=ocp.args.StandardSave(state), run=ocp.args.JsonSave(run))
         self.checkpoints.save(run["data"]["step"], args=items)

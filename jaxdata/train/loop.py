@@ -83,14 +83,18 @@ def run(
     # There is nothing to save yet, but a process that left alone would make the others crash.
     with on_sigterm(stop if jax.process_count() == 1 else preempted.set):
         workdir = new_workdir(FLAGS.workdir) if FLAGS.workdir else None
-        loader, test = data.train(), data.eval()
+        loader, test = data.train(pad_remainder=True), data.eval(pad_remainder=True)
         check_images(loader, test)
         steps = FLAGS.steps or FLAGS.epochs * len(loader)
         trainer = new_trainer(loader, steps)
     every, scan = FLAGS.checkpoint_every or len(loader), scans(loader)
     with on_sigterm(preempted.set), loader.stream() as batches:
         say(repr(loader))
-        state = workdir.resume(trainer.initial(), batches) if workdir else trainer.initial()
+        state = (
+            workdir.resume(trainer.initial(), batches, loader, steps)
+            if workdir
+            else trainer.initial()
+        )
         step = batches.get_state()["step"]
         if step >= steps:
             say(f"The run is finished. {line_of(trainer.evaluate(state, test))}")

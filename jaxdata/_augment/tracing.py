@@ -1,0 +1,93 @@
+"""A user's step as it was when `load` traced it, however what it closes over changes later."""
+
+import contextlib
+import inspect
+import pickle
+import random
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import jax.extend.core
+import numpy as np
+
+from jaxdata._backend.fusion import varies_by_device
+
+ADVICE = (
+    "A step is traced, and not called for each batch. For a schedule, give it an argument named "
+    "step or epoch; for chance, draw from its key with jax.random."
+)
+_GENERATORS = random.Random, np.random.Generator, np.random.RandomState
+
+
+class Traces:
+    """The jaxprs of one step, by the shapes and types of its arguments."""
+
+    def __init__(self) -> None:
+        self._jaxprs: dict[Any, tuple[Any, Any]] = {}
+        self.has_drawn = False  # From Python's or NumPy's generators, while it was traced.
+
+    def call(self, step: Any, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Returns `function(*arguments)`, which runs in Python only the first time."""
+        leaves, structure = jax.tree.flatten(arguments)
+        signature = structure, tuple((np.shape(leaf), jax.typeof(leaf).dtype) for leaf in leaves)
+        if signature not in self._jaxprs:
+            with self._noting_draws(step.function):
+                self._jaxprs[signature] = _trace(step, function, arguments)
+        jaxpr, result_structure = self._jaxprs[signature]
+        if any(map(varies_by_device, leaves)):
+            # Inside a caller's `shard_map`, the jaxpr would lack the marks of what differs by
+            # device. So the step runs again, if it still does what it did.
+            plain = [jax.ShapeDtypeStruct(*each) for each in signature[1]]
+            again, _ = _trace(step, function, jax.tree.unflatten(structure, plain))
+            if _text(again) != _text(jaxpr):
+                raise ValueError(
+                    f"The step {step} has changed since load, and shard_map must trace it again. "
+                    "Bind its values, as in functools.partial(step, amount=amount)."
+                )
+            return function(*arguments)
+        return result_structure.unflatten(jax.extend.core.jaxpr_as_fun(jaxpr)(*leaves))
+
+    @contextlib.contextmanager
+    def _noting_draws(self, function: Any) -> Iterator[None]:
+        generators = [random, np.random, *_generators_of(function)]
+        before = [_state_of(each) for each in generators]
+        yield
+        self.has_drawn |= before != [_state_of(each) for each in generators]
+
+
+def _trace(step: Any, function: Callable[..., Any], arguments: Any) -> tuple[Any, Any]:
+    # A new function each time, or JAX would answer from its own cache.
+    jaxpr, result = jax.make_jaxpr(lambda *each: function(*each), return_shape=True)(*arguments)
+    if any(isinstance(each, jax.core.Tracer) for each in jaxpr.consts):
+        raise TypeError(f"A step keeps an array between calls: {step}. {ADVICE}")
+    constants = [each.copy() if isinstance(each, np.ndarray) else each for each in jaxpr.consts]
+    return jaxpr.replace(consts=constants), jax.tree.structure(result)
+
+
+def _text(jaxpr: Any) -> str:
+    """Returns what a jaxpr computes, for comparing two that were traced under different meshes."""
+    shapes = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in jaxpr.in_avals]
+    return jax.jit(jax.extend.core.jaxpr_as_fun(jaxpr)).lower(*shapes).as_text()
+
+
+def _generators_of(function: Any) -> list[Any]:
+    """Returns the generators that a step, or one inside it, holds or names."""
+    function = getattr(function, "func", function)
+    values = list(getattr(getattr(function, "__self__", function), "__dict__", {}).values())
+    if inspect.isfunction(function):
+        values += [function.__globals__.get(name) for name in function.__code__.co_names]
+        with contextlib.suppress(ValueError):  # A variable that it closes over has no value yet.
+            values += [cell.cell_contents for cell in function.__closure__ or ()]
+    parts = (
+        getattr(function, "parts", ()) if type(function).__module__.startswith("jaxdata") else ()
+    )
+    inner = [generator for part in parts for generator in _generators_of(part.function)]
+    return [value for value in values if isinstance(value, _GENERATORS)] + inner
+
+
+def _state_of(generator: Any) -> bytes:
+    if isinstance(generator, np.random.Generator):
+        return pickle.dumps(generator.bit_generator.state)
+    getter = getattr(generator, "get_state", None) or generator.getstate
+    return pickle.dumps(getter())

@@ -1,0 +1,89 @@
+"""The key of a step or a sampler: its name and its plain parameter values, as one line of text.
+
+It is the same in every process, so saved states and the hosts of a pod can compare it.
+"""
+
+import dataclasses
+import enum
+import functools
+import inspect
+from collections.abc import Mapping, Set
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxdata._store.arrays import digest_of
+
+_MAX_DEPTH = 24  # Of parameters within parameters. Beyond that, only names count.
+
+
+def describe(value: Any, enclosing: tuple[int, ...] = ()) -> str:
+    """Returns the key of a step, a sampler, or one of their parameters.
+
+    >>> def scaled(factor):
+    ...     return lambda key, image: image * factor
+    >>> describe(scaled(2))
+    'scaled.<locals>.<lambda>(factor=2)'
+    """
+    if isinstance(value, enum.Enum):
+        return str(value)
+    if isinstance(value, np.ndarray | np.generic | jax.Array):
+        return _array_key(value)
+    if isinstance(value, bool | int | float | str | None | np.dtype):
+        return repr(value)
+    name = str(getattr(value, "__qualname__", type(value).__qualname__))
+    if id(value) in enclosing or len(enclosing) > _MAX_DEPTH:
+        return name
+    inner = functools.partial(describe, enclosing=(*enclosing, id(value)))
+    if hasattr(type(value), "keyed_by"):  # Ours, where the attributes are not all parameters.
+        return inner(value.keyed_by())
+    if isinstance(value, Mapping):
+        return f"{{{', '.join(f'{inner(key)}: {inner(each)}' for key, each in value.items())}}}"
+    if isinstance(value, tuple | list | Set):
+        items = [inner(each) for each in value]
+        return f"[{', '.join(sorted(items) if isinstance(value, Set) else items)}]"
+    parameters = sorted(_parameters(value, is_outermost=not enclosing).items())
+    return f"{name}({', '.join(f'{title}={inner(each)}' for title, each in parameters)})"
+
+
+def _array_key(array: Any) -> str:
+    if isinstance(array, jax.Array):
+        if (
+            isinstance(array, jax.core.Tracer)
+            or array.is_deleted()
+            or not array.is_fully_addressable
+        ):
+            return "array"
+        if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
+            array = jax.random.key_data(array)
+    values = np.asarray(array)
+    if values.ndim == 0 or values.dtype == object:
+        return describe(values.tolist())
+    return f"array {digest_of([values])[:16]}"
+
+
+def _parameters(value: Any, is_outermost: bool) -> dict[str, Any]:
+    """Returns what a function closes over or defaults to, or the attributes of an object."""
+    if isinstance(value, functools.partial):
+        return {"func": value.func, "args": value.args, **value.keywords}
+    if inspect.ismethod(value):
+        return {"self": _parameters(value.__self__, is_outermost=True)}
+    if inspect.isfunction(value):
+        signature = inspect.signature(value, follow_wrapped=False).parameters.values()
+        defaults = {each.name: each.default for each in signature if each.default is not each.empty}
+        cells = zip(value.__code__.co_freevars, value.__closure__ or (), strict=True)
+        return defaults | {name: _content(cell) for name, cell in cells}
+    if hasattr(value, "__wrapped__"):  # As a function under `jax.jit`.
+        return {"function": value.__wrapped__}
+    is_described = is_outermost or callable(value) or dataclasses.is_dataclass(value)
+    return (
+        dict(getattr(value, "__dict__", {})) if is_described and not inspect.isclass(value) else {}
+    )
+
+
+def _content(cell: Any) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:  # The variable has no value yet.
+        return None
