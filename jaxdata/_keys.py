@@ -3,10 +3,10 @@
 It is the same in every process, so saved states and the hosts of a pod can compare it.
 """
 
-import dataclasses
 import enum
 import functools
 import inspect
+import types
 from collections.abc import Mapping, Set
 from typing import Any
 
@@ -18,8 +18,12 @@ from jaxdata._store.arrays import digest_of
 _MAX_DEPTH = 24  # Of parameters within parameters. Beyond that, only names count.
 
 
-def describe(value: Any, enclosing: tuple[int, ...] = ()) -> str:
+def describe(
+    value: Any, enclosing: tuple[int, ...] = (), names: frozenset[str] = frozenset()
+) -> str:
     """Returns the key of a step, a sampler, or one of their parameters.
+
+    Of an object's attributes, those count that the code around it `names`.
 
     >>> def scaled(factor):
     ...     return lambda key, image: image * factor
@@ -35,7 +39,8 @@ def describe(value: Any, enclosing: tuple[int, ...] = ()) -> str:
     name = str(getattr(value, "__qualname__", type(value).__qualname__))
     if id(value) in enclosing or len(enclosing) > _MAX_DEPTH:
         return name
-    inner = functools.partial(describe, enclosing=(*enclosing, id(value)))
+    names |= _names_read_by(value)
+    inner = functools.partial(describe, enclosing=(*enclosing, id(value)), names=names)
     if hasattr(type(value), "keyed_by"):  # Ours, where the attributes are not all parameters.
         return inner(value.keyed_by())
     if isinstance(value, Mapping):
@@ -43,8 +48,33 @@ def describe(value: Any, enclosing: tuple[int, ...] = ()) -> str:
     if isinstance(value, tuple | list | Set):
         items = [inner(each) for each in value]
         return f"[{', '.join(sorted(items) if isinstance(value, Set) else items)}]"
-    parameters = sorted(_parameters(value, is_outermost=not enclosing).items())
+    parameters = sorted(_parameters(value, names).items())
     return f"{name}({', '.join(f'{title}={inner(each)}' for title, each in parameters)})"
+
+
+def _names_read_by(value: Any) -> set[str]:
+    """Returns the names in a callable's code, and in the methods and functions that it calls."""
+    owner = type(getattr(value, "__self__", value))
+    function = getattr(value, "func", None) if isinstance(value, functools.partial) else value
+    waiting = [
+        getattr(function, "__func__", function),
+        inspect.getattr_static(owner, "__call__", 0),
+    ]
+    names: set[str] = set()
+    while waiting:
+        function = waiting.pop()
+        if inspect.isfunction(function := getattr(function, "fget", function)):
+            new = _names_in(function.__code__) - names
+            names |= new
+            waiting += [getattr(function, "__wrapped__", None)]
+            waiting += [vars(each).get(name) for each in owner.__mro__ for name in new]
+            helpers = filter(inspect.isfunction, map(function.__globals__.get, new))
+            waiting += [each for each in helpers if each.__module__ == function.__module__]
+    return names
+
+
+def _names_in(code: types.CodeType) -> set[str]:
+    return set(code.co_names).union(*map(_names_in, filter(inspect.iscode, code.co_consts)))
 
 
 def _array_key(array: Any) -> str:
@@ -63,23 +93,28 @@ def _array_key(array: Any) -> str:
     return f"array {digest_of([values])[:16]}"
 
 
-def _parameters(value: Any, is_outermost: bool) -> dict[str, Any]:
+def _parameters(value: Any, names: frozenset[str]) -> dict[str, Any]:
     """Returns what a function closes over or defaults to, or the attributes of an object."""
     if isinstance(value, functools.partial):
         return {"func": value.func, "args": value.args, **value.keywords}
     if inspect.ismethod(value):
-        return {"self": _parameters(value.__self__, is_outermost=True)}
+        return {"self": value.__self__}
     if inspect.isfunction(value):
         signature = inspect.signature(value, follow_wrapped=False).parameters.values()
         defaults = {each.name: each.default for each in signature if each.default is not each.empty}
         cells = zip(value.__code__.co_freevars, value.__closure__ or (), strict=True)
         return defaults | {name: _content(cell) for name, cell in cells}
+    if inspect.isclass(value) or inspect.ismodule(value):
+        return {}
     if hasattr(value, "__wrapped__"):  # As a function under `jax.jit`.
         return {"function": value.__wrapped__}
-    is_described = is_outermost or callable(value) or dataclasses.is_dataclass(value)
-    return (
-        dict(getattr(value, "__dict__", {})) if is_described and not inspect.isclass(value) else {}
-    )
+    if callable(value) and not jax.tree_util.all_leaves([value]):  # As a model's module.
+        return {"leaves": jax.tree.leaves(value)}
+    attributes = dict(getattr(value, "__dict__", {}))
+    attributes |= {name: getattr(value, name, None) for name in getattr(value, "__slots__", ())}
+    is_ours = type(value).__module__.startswith("jaxdata.")
+    fields = getattr(value, "__dataclass_fields__", ()) if callable(value) else ()
+    return {name: each for name, each in attributes.items() if is_ours or name in {*names, *fields}}
 
 
 def _content(cell: Any) -> Any:

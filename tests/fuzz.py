@@ -65,7 +65,7 @@ def _webdataset(data):
 
 def _label_table(data):
     table, *images = (Entry(_file(data), (name,), "") for name in ("labels.csv", "1.png", "b.png"))
-    return tables.read_table(table, tables.ImageIndex(images))
+    return tables.read_table(table, tables.ImageIndex(images), base.Hints())
 
 
 def _manifest(data):

@@ -63,6 +63,22 @@ CIFAR_CASES = {
 }
 
 
+def _with_one_draw(step):
+    return lambda key, images: step(key, images)
+
+
+def upgraded(case):
+    """A case's arguments after the changelog's upgrade steps, which give the released batches."""
+    arguments = CASES[case][1]
+    if case == "colour in order":
+        return arguments | {"pad_remainder": True}
+    if case == "colour views":
+        return {"augment": [stacked, *map(_with_one_draw, arguments["augment"][1:])]}
+    if case == "colour mixup":
+        return {"transform": [Mixup(0.4, keep=["box", "weight", "flag"], skip_filler=False)]}
+    return arguments
+
+
 def generated(shape, data_dir):
     """Rows from SHAKE, since NumPy's generators may change."""
 

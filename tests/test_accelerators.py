@@ -36,7 +36,7 @@ CASES = {  # Between them, every built-in step, sampler and normalization.
     "erase": {"shuffle": False, "normalize": None, "transform": [jaxdata.Erase()]},
     "symmetric": {"sampler": jaxdata.Blocks(), "normalize": "symmetric"},
     "mixup": {"shuffle": False, "transform": [Mixup(0.2)], "normalize": (0.5, 0.2)},
-    "cutmix": {"shuffle": False, "transform": [CutMix(1)], "normalize": "nonzero"},
+    "cutmix": {"shuffle": False, "transform": [CutMix(1, keep="box")], "normalize": "nonzero"},
 }
 WAYS = "device", "host", "scan"
 # A choice by platform leaves branches on constants, or with one arm, which XLA folds away.

@@ -153,7 +153,7 @@ def test_the_tpus_whole_program_gives_the_released_streams(tmp_path):
         jax.lax.platform_dependent = lambda *a, default, **tuned: tuned.get("tpu", default)(*a)
         golden = pathlib.Path(streams.__file__).with_name("released") / "0.1/streams.json"
         for case in sys.argv[2:]:
-            shape, arguments = streams.CASES[case]
+            shape, arguments = streams.CASES[case][0], streams.upgraded(case)
             digest = streams.digest(streams.generated(shape, sys.argv[1]), arguments)
             print(digest == json.loads(golden.read_text())[case])
     """

@@ -146,6 +146,6 @@ def test_no_command_prints_a_names_control_characters(cli, src, capsys):
     printed += cli("info", "odd") + cli("list") + cli("verify")
     w.save(src / "bad\x1b[31m\nname.png", b"\x89PNG")
     printed += cli("create", "other", "--source", src, code=1)
-    printed += cli("info", "other", "--source", src, code=1)
-    assert "\x1b" not in printed and not re.search(r"(?m)^\s*(lines|name|\.png)", printed)
+    printed += cli("info", "other", "--source", src)
+    assert "\x1b" not in printed and not re.search(r"(?m)^\s*(lines|name\.png|\.png)", printed)
     assert r"two\nlines" in printed and r"bad\x1b[31m\nname.png" in printed

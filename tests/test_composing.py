@@ -273,7 +273,30 @@ def test_a_random_step_after_a_stack_is_refused_and_both_meanings_can_be_had(toy
     assert 0.3 < (apart[:, 0] != apart[:, 1]).any((1, 2, 3)).mean() < 0.7
 
 
+def test_after_a_stack_views_are_judged_by_their_steps_and_erase_is_refused(toy):
+    views = first(toy, _stacked, Views(small=[jaxdata.CenterCrop(4)], whole=[]))["image"]
+    assert views["small"].shape == (104, 2, 4, 4, 3)
+    with pytest.raises(ValueError, match=r"Flip\(\) follows"):
+        load(toy, _stacked, Views(flipped=[Flip()]))
+    with pytest.raises(ValueError, match=r"Erase.* follows"):
+        load(toy, _stacked, transform=[jaxdata.Erase()])
+
+
+def test_a_step_inside_maybe_may_return_the_views_as_a_plain_dict(toy):
+    def inverted(key, batch):
+        return batch | {"image": {name: ~view for name, view in batch["image"].items()}}
+
+    loader = load(toy, Views(weak=[], strong=[]), transform=[Maybe(1, inverted)], shuffle=False)
+    views = loader.batch(0)["image"]
+    assert list(views) == ["weak", "strong"]
+    assert np.array_equal(views["weak"], ~toy.read()["image"])
+
+
 GENERATOR = np.random.default_rng(0)
+
+
+def _heads(image):
+    return image if GENERATOR.random() < 1 else ~image
 
 
 @pytest.mark.parametrize(
@@ -283,6 +306,8 @@ GENERATOR = np.random.default_rng(0)
         lambda key, image: image + np.uint8(random.random() < 1),  # The same at every draw.
         lambda key, image: image[::-1] if np.random.rand() < 0.5 else image,
         lambda key, image: image + np.uint8(GENERATOR.random() < 1),
+        lambda key, image: _heads(image),
+        jax.jit(lambda key, image: image + np.uint8(random.random() < 1)),
     ],
 )
 def test_a_step_that_draws_outside_jax_is_refused(toy, step):

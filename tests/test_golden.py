@@ -75,18 +75,6 @@ def test_pinned_draws(case):
 STREAMS = json.loads((ROOT / "tests/released/0.1/streams.json").read_text())
 
 
-def _with_one_draw(step):
-    return lambda key, images: step(key, images)
-
-
-# The changelog's upgrade steps, which give the released batches.
-_STACKED, *_AFTER_IT = streams.CASES["colour views"][1]["augment"]
-_AS_RELEASED = {"keep": ["box", "weight", "flag"], "skip_filler": False}
-UPGRADES = {
-    "colour in order": {"pad_remainder": True},
-    "colour views": {"augment": [_STACKED, *map(_with_one_draw, _AFTER_IT)]},
-    "colour mixup": {"transform": [jaxdata.Mixup(0.4, **_AS_RELEASED)]},
-}
 CORRECTED = {"colour cutmix": "8beedd2829444fad"}  # Its box is torchvision's.
 
 
@@ -110,10 +98,8 @@ def _marks(case):
     ],
 )
 def test_released_streams(generated, case, residency):
-    shape, arguments = streams.CASES[case]
-    digest = streams.digest(
-        generated[shape], arguments | UPGRADES.get(case, {}), residency=residency
-    )
+    data = generated[streams.CASES[case][0]]
+    digest = streams.digest(data, streams.upgraded(case), residency=residency)
     assert digest == (STREAMS | CORRECTED)[case]
 
 
@@ -163,13 +149,10 @@ def test_states_of_every_version_open(version, case):
 
 @pytest.mark.parametrize("release", ["0.1"])
 @pytest.mark.parametrize("residency", ["device", "host", "store"])
-def test_what_a_release_stored_opens_whole(release, residency, store):
+def test_what_a_release_stored_opens_whole(release, residency, store, published_rows):
     folder = ROOT / "tests/released" / release
     saved = json.loads((folder / "state.json").read_text())
-    shutil.copytree(folder / "store", store)
-    (manifest,), gone = store.glob("cifar100/test/*.json"), str(store / "test.bin")
-    manifest.write_text(manifest.read_text().replace("test.bin", gone))  # Releases write it whole.
-    before = snapshot(store)
+    before = snapshot(shutil.copytree(folder / "store", store))
     loader = jaxdata.load(
         "mine",
         "all",
@@ -192,6 +175,7 @@ def test_what_a_release_stored_opens_whole(release, residency, store):
             transform=[jaxdata.Mixup(0.2)],
         )
     ).set_state(saved["other_state"])
-    one_row = jaxdata.dataset("cifar100", "test", source=gone)
+    published_rows("cifar100", test=1)
+    one_row = jaxdata.dataset("cifar100", "test", download=False)
     assert digest([one_row.read()]) == saved["cifar100"]
     assert main(["verify"]) == 0 and snapshot(store) == before

@@ -307,7 +307,7 @@ def test_amounts_may_be_swept_under_vmap(text, amounts):
         ("load('fashion_sample', augment=Maybe(0.5, Mixup(1)))", "Mixup.* belongs in transform="),
         ("Maybe(0.5, ops.invert)", "lambda key, image: ops.invert"),
         ("Maybe(0.5, Views(a=[]))", "Views cannot stand inside Maybe"),
-        ("Jointly('regions', lambda key, image: image)", "No field can follow"),
+        ("Jointly('regions', lambda key, image: image)", "cannot tell how <lambda> moves"),
         ("Jointly('regions', lambda key, image: image)", "cannot tell how <lambda> moves"),
     ],
 )

@@ -1,8 +1,10 @@
 """A loader runs its steps as they were at `load`, and a state knows its steps' parameters."""
 
+import argparse
 import dataclasses
 import functools
 import json
+import time
 
 import jax
 import numpy as np
@@ -99,11 +101,49 @@ def _plus(key, image, amount):
     return image + amount
 
 
+class Slotted:
+    __slots__ = ("amount",)
+    __init__, __call__ = Plus.__init__, Plus.__call__
+
+
+class Experiment:
+    """Its step reads one setting, and not when it was made."""
+
+    def __init__(self, amount):
+        self.started = time.perf_counter()
+        self.settings = argparse.Namespace(amount=amount, folder=f"run-{self.started}")
+
+    def step(self, key, image):
+        return image + self._amount()
+
+    def _amount(self):
+        return self.settings.amount
+
+
+def _configured(settings):
+    return lambda key, image: image + settings.amount
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass
+class Learned:
+    """A pytree, as a model's module is."""
+
+    amount: int
+
+    def __call__(self, key, image):
+        return image + jax.tree.leaves(self)[0]
+
+
 @pytest.mark.parametrize(
     "make",
     [
         Shift,
         Plus,
+        Slotted,
+        Learned,
+        lambda n: Experiment(n).step,
+        lambda n: _configured(Experiment(n).settings),
         lambda n: functools.partial(_plus, amount=n),
         lambda n: lambda key, image: image + n,
         lambda n: jaxdata.Maybe(0.5, Plus(n)),

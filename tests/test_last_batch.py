@@ -50,6 +50,7 @@ def test_the_short_batch_is_the_padded_ones_real_rows(toy):
         ("test", {"pad_remainder": True}, True),
         ("test", {"batch_size": (2, 8)}, True),
         ("train[90%:]", {}, False),
+        ("train[90%:]", {"augment": [jaxdata.CenterCrop(4)]}, False),
         ("train", {"shuffle": False}, False),
         ("test", {"augment": [jaxdata.CenterCrop(4)]}, False),
     ],

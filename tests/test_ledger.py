@@ -4,6 +4,7 @@ import json
 import os
 import random
 import tarfile
+import time
 
 import numpy as np
 import pytest
@@ -62,6 +63,16 @@ LISTS = {
     "column of any title": {"all_csv": "path;data set\ncat/a.png;train\nb;train\nc;test\nd;test"},
     "no header": {"all_csv": "a.png,train\nb.png,train\nc.png,test\nd.png,test"},
     "flag": {"all_csv": "file,is_test\na.png,False\nb.png,0\nc.png,True\nd.png,1"},
+    "only a test list": {"test_txt": "cat/c.png\ndog/d.png"},
+    "trainval": {"trainval_txt": "cat/a.png\ndog/b.png", "test_txt": "cat/c.png\ndog/d.png"},
+    "columns with spaces": {"all_txt": "a cat train\nb dog train\nc cat test\nd dog test"},
+    "bare flag": {"all_csv": "file,train\na.png,True\nb.png,True\nc.png,False\nd.png,False"},
+    "long flag": {"all_csv": "file,is_training_img\na.png,1\nb.png,1\nc.png,0\nd.png,0"},
+    "json by split": {"splits_json": '{"train": ["a", "b"], "test": ["c", "d"]}'},
+    "CoOp": {
+        "split_json": '{"train": [["cat/a.png", 0, "cat"], ["dog/b.png", 1, "dog"]], '
+        '"test": [["cat/c.png", 0, "cat"], ["dog/d.png", 1, "dog"]]}'
+    },
     "json": {"train_json": '["cat/a.png", "dog/b.png"]', "test_json": '["cat/c.png", "dog/d.png"]'},
 }
 
@@ -69,6 +80,103 @@ LISTS = {
 @pytest.mark.parametrize("lists", LISTS)
 def test_lists_and_columns_split_class_folders(src, lists):
     assert _stored(_put(src, PETS, **LISTS[lists])) == DIVIDED
+
+
+def test_files_names_give_the_splits_if_nothing_else_does(src):
+    assert _stored(_put(src, "cat/train_0 dog/train_1 cat/test_2 dog/test_3")) == DIVIDED
+
+
+def test_a_validation_list_divides_trainval(src):
+    _put(src, PETS, trainval_txt="a\nb\nc", train_txt="a\nb", val_txt="c", test_txt="d")
+    assert _stored(src) == {"train": DIVIDED["train"], "val": {2: "cat"}, "test": {3: "dog"}}
+
+
+@pytest.mark.parametrize("folder", ["test/unknown", "pets_test/pets_test"])
+def test_a_test_folder_that_only_wraps_its_images_is_no_class(src, folder):
+    stored = _stored(_put(src, f"train/cat/a train/dog/b {folder}/c"))
+    assert stored == {"train": DIVIDED["train"], "test": {2: False}}
+
+
+@pytest.mark.parametrize("marks", [("A", "B"), ("_0", "_1")])
+def test_marks_beside_a_splits_name_may_be_classes(src, marks):
+    folders = [split + mark for split in ("train", "test") for mark in marks]
+    _put(src, " ".join(f"{folder}/{number}" for number, folder in enumerate(folders)))
+    _refused(src, "two folders of one split.*class_depth=1")
+    first, second = (mark.strip("_").lower() for mark in marks)
+    classes = {"train": {0: first, 1: second}, "test": {2: first, 3: second}}
+    assert _stored(src, class_depth=1) == classes
+    assert _stored(src, "bare", class_depth=0)["test"] == {2: False, 3: False}
+
+
+def test_folders_of_a_thousand_images_are_no_classes(src):
+    paths = ["00000/img00000000.png", "00000/img00000999.png", "00001/img00001000.png"]
+    _put(src, " ".join(paths), dataset_json='{"labels": null}')
+    assert _stored(src) == {"train": dict.fromkeys(range(3), False)}
+    _put(src, "", dataset_json=json.dumps({"labels": list(zip(paths, [1, 0, 1], strict=True))}))
+    assert _stored(src, "labelled") == {"train": {0: "1", 1: "0", 2: "1"}}
+
+
+def test_columns_between_spaces_are_not_one_label(src):
+    _put(src, "images/a images/b masks/a", trainval_txt="a 1 1 7", test_txt="b 2 1 9")
+    _refused(src, "the column 1, the column 2, the column 3.*label_column=", ignore="masks")
+    stored = _stored(src, label_column=1, label_base=1, ignore="masks")
+    assert stored == {"train": {0: "0"}, "test": {1: "1"}}
+
+
+def test_label_type_says_that_the_words_are_one_label(src):
+    _refused(_put(src, "a b", labels_txt="a.png Boeing 737\nb.png Boeing 747"), "label_type=")
+    assert _stored(src, label_type="class") == {"train": {0: "Boeing 737", 1: "Boeing 747"}}
+
+
+@pytest.mark.parametrize(
+    ("table", "names"),
+    [
+        ("2\nBald Young\na.png -1  1\nb.png  1  1", ("Bald", "Young")),
+        ("a.png 0 1\nb.png 1 1", ("0", "1")),
+        ("file,bus,train,x\na.png,0,1,0\nb.png,1,1,0", ("bus", "train", "x")),
+    ],
+)
+def test_a_flag_for_each_class(src, table, names):
+    data = jaxdata.create("flags", source=_put(src, "a b", labels_txt=table))
+    assert data.read()["labels"][:, :2].tolist() == [[0, 1], [1, 1]]
+    assert jaxdata.info("flags").class_names == names
+
+
+def test_lists_of_classes_are_parted_alike_in_every_split(src):
+    rows = "a,Mass|Nodule,train\nb,No Finding,train\nc,No Finding,test"
+    jaxdata.create("rays", source=_put(src, "a b c", labels_csv=f"file,label,split\n{rows}"))
+    test = jaxdata.dataset("rays", "test")
+    assert jaxdata.info("rays").class_names == ("Mass", "No Finding", "Nodule")
+    assert test.read()["labels"].tolist() == [[0, 1, 0]]
+
+
+def test_row_counters_and_a_table_of_some_rows_leave_class_folders_alone(src):
+    counted = "\n".join(f"{path} {number}" for number, path in enumerate(PETS.split(), 1))
+    _put(src, PETS, train_cls_txt=counted, solution_csv="ImageId,Guess\na,cat 1 2 3 4")
+    expected = {"train": DIVIDED["train"] | DIVIDED["test"]}
+    assert _stored(src) == _stored(src, "chosen", label_column="Guess") == expected
+
+
+def test_a_table_of_deep_paths_takes_linear_time(src):
+    def seconds(count):
+        paths = [f"train/patient{number}/study1/view1.png" for number in range(count)]
+        table = "Path,label\n" + "".join(f"{path},{len(path) % 2}\n" for path in paths)
+        for path in paths:
+            w.save(src / path, image)
+        _put(src, "", train_csv=table)
+        began = time.process_time()
+        assert jaxdata.info("rays", source=src).splits == {"train": count}
+        return time.process_time() - began
+
+    image = _image(0)
+    few = seconds(400)
+    assert seconds(3200) < 20 * few
+
+
+def test_labels_that_cannot_be_joined_to_their_images_are_refused(src):
+    _put(src, "a b", train_json='{"images": [{"file_name": "a.png"}], "annotations": []}')
+    _refused(src, r"train\.json is named for labels")
+    assert _stored(src, label_column="none") == {"train": {0: False, 1: False}}
 
 
 def test_a_catalog_dataset_takes_the_listed_splits_too(src):
@@ -93,7 +201,7 @@ def test_a_list_may_hold_rows_out_of_train_but_brings_none_back(src):
 @pytest.mark.parametrize(
     ("texts", "message"),
     [
-        ({"test_txt": "cat/c.png"}, r"a\.png.*each is in no split"),
+        ({"train_txt": "cat/a.png", "test_txt": "cat/c.png"}, r"b\.png.*each is in no split"),
         ({"train_txt": "a\nb\nc", "test_txt": "c\nd"}, r"c\.png is in test by .* and in train by"),
         ({"train_test_split_txt": "1 0\n2 1"}, r"split\.txt is named for a split"),
         ({"labels_csv": "id,label\na,dog\nb,cat"}, "label_column.*class_depth=1"),

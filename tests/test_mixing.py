@@ -1,5 +1,7 @@
 """Which fields Mixup and CutMix mix, with which rows, and in what box."""
 
+import dataclasses
+
 import jax
 import numpy as np
 import pytest
@@ -87,3 +89,22 @@ def test_cutmix_takes_twice_the_whole_pixels_of_half_a_side():
             assert (rows.sum(), columns.sum()) == (2 * int(reach * height), 2 * int(reach * width))
             uncut += 1
     assert uncut > 20
+
+
+def test_a_segmentation_is_mixed_as_classes(toy):
+    data = toy.with_fields(regions=(toy.read()["image"][..., 0] > 99) * np.int32(7))
+    with pytest.raises(ValueError, match=r"fields=\{'regions': count\}"):
+        first(data, Mixup(9, fields="regions"))
+    step = dataclasses.replace(Mixup(1, fields={"regions": 8}), alpha=9)
+    regions = first(data, step)["regions"]
+    assert regions.shape == (8, 6, 7, 8) and not regions[..., 1:7].any()
+    np.testing.assert_allclose(regions.sum(-1), 1, atol=1e-6)
+    pasted = first(data, CutMix(9, fields="regions"))
+    assert np.array_equal(pasted["regions"], (pasted["image"][..., 0] > 99) * 7)
+
+
+def test_choices_between_mixing_steps(toy):
+    scheduled = jaxdata.Maybe(0.5, lambda key, batch, epoch: Mixup(1.0 + epoch)(key, batch))
+    assert set(first(toy, scheduled)) == {"image", "label", "index", "mask"}
+    with pytest.raises(ValueError, match="names the field 'weight', and another"):
+        first(toy, jaxdata.OneOf(Mixup(1, fields="weight"), CutMix(1)))

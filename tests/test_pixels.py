@@ -457,3 +457,45 @@ def test_the_stated_limits_are_reached(src):
     assert jaxdata.create("a", {"train": {"image": COLOUR, "f": deep}}).read()["f"].ndim == 31
     with pytest.raises(ValueError, match="32 axes; the limit is 31"):
         jaxdata.create("b", {"train": {"image": COLOUR, "f": deep[..., None]}})
+
+
+def _digits():
+    data = jaxdata.dataset("fashion_sample", "test")[:60].read()
+    return data["image"], data["label"]
+
+
+@pytest.mark.parametrize("key", ["split", "is_train", "test_idx", "train_mask"])
+def test_an_array_that_divides_the_rows_is_not_passed_over(src, key):
+    images, labels = _digits()
+    np.savez(src / "all.npz", images=images, labels=labels, **{key: labels % 2})
+    with pytest.raises(jaxdata.DataError, match=f"holds {key}, which may divide its rows"):
+        jaxdata.create("mine", source=src)
+
+
+def test_short_names_of_splits_in_an_npz(src):
+    images, labels = _digits()
+    np.savez(src / "all.npz", Xtr=images[:50], Ytr=labels[:50], Xte=images[50:], Yte=labels[50:])
+    jaxdata.create("mine", source=src)
+    assert_rows(jaxdata.dataset("mine", "test"), images[50:], labels[50:])
+
+
+def test_labels_in_a_file_of_their_own_or_in_files_names_are_not_dropped(src):
+    images, labels = _digits()
+    (src / "csv").mkdir(), (src / "npy").mkdir()
+    np.savetxt(src / "csv/X_train.csv", images.reshape(60, -1), "%d", ",")
+    np.savetxt(src / "csv/y_train.csv", labels, "%d")
+    np.save(src / "npy/cat.npy", images[:30]), np.save(src / "npy/dog.npy", images[30:])
+    for folder, message in {"csv": r"y_train\.csv is named for labels", "npy": "one class"}.items():
+        with pytest.raises(jaxdata.DataError, match=message):
+            jaxdata.create(folder, source=src / folder)
+        bare = jaxdata.create(folder, source=src / folder, label_column="none")
+        assert np.array_equal(bare.read()["image"], images)
+
+
+@pytest.mark.parametrize("has_index", [False, True])
+def test_a_data_frame_with_a_label_after_its_numbered_columns(src, has_index):
+    images, labels = _digits()
+    rows = np.c_[np.arange(60), images.reshape(60, -1), labels][:, not has_index :]
+    header = "," * has_index + ",".join(map(str, range(784))) + ",label"
+    np.savetxt(src / "frame.csv", rows, "%d", ",", header=header, comments="")
+    assert_rows(jaxdata.create("mine", source=src), images, labels)

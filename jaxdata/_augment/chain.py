@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxdata._augment.draws import subkey
-from jaxdata._augment.stages import Row, Stage, map_views
+from jaxdata._augment.stages import BuiltIn, Row, Stage, map_views, nested
 from jaxdata._backend.fusion import apart
 from jaxdata._backend.pixels import move_pixels
 
@@ -94,11 +94,11 @@ def _axes(image: Any) -> int:
 
 
 def _refuse_one_draw(stages: Sequence[Stage]) -> None:
-    for stage in stages:
-        if stage.is_ours and stage.function.random:
+    for stage in nested(stages):
+        if isinstance(stage.function, BuiltIn) and stage.function.random:
             raise ValueError(
                 f"{stage} follows a step that stacks images, and it is unclear whether they are to "
-                f"share its draw. For one draw, write `lambda key, images: jaxdata.{stage}(key, "
-                f"images)`. For a draw each, use jaxdata.Views, or `lambda key, images: jax.vmap("
-                f"jaxdata.{stage})(jax.random.split(key, len(images)), images)`."
+                "share its draw. For one draw, write `lambda key, images: step(key, images)` in "
+                "place of that step. For a draw each, use jaxdata.Views, or `lambda key, images: "
+                "jax.vmap(step)(jax.random.split(key, len(images)), images)`."
             )

@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 
+import jax
+
 from jaxdata._augment.composing import Jointly
-from jaxdata._augment.stages import Batch, Stage, nested
+from jaxdata._augment.erase import Erase
+from jaxdata._augment.stages import Batch, BuiltIn, Stage, nested
 
 
 def check_fields_follow(stages: Sequence[Stage], batch: Batch) -> None:
@@ -14,13 +17,24 @@ def check_fields_follow(stages: Sequence[Stage], batch: Batch) -> None:
             continue
         alone = [each for each in stages if not _moves_field(each, name)]
         for step in nested(alone):
-            if step.is_ours and step.function.moves:
+            if isinstance(step.function, BuiltIn) and step.function.moves:
                 raise ValueError(
                     f"The field {name!r} has a value for each pixel, and would no longer match the "
                     f"image that {step} moves. To move both, put the steps in jaxdata.Jointly("
                     f"{name!r}, …). To move the image alone, write `lambda key, image: "
-                    f"jaxdata.{step}(key, image)`."
+                    "step(key, image)` in place of that step."
                 )
+
+
+def check_erases_one_image(step: Stage, batch: Batch) -> None:
+    """Raises if `Erase` would give the images that a step has stacked one rectangle."""
+    is_stacked = any(view.ndim > 4 for view in jax.tree.leaves(batch.get("image")))
+    if is_stacked and any(isinstance(each.function, Erase) for each in nested([step])):
+        raise ValueError(
+            f"{step} follows a step that stacks images, and it is unclear whether they are to "
+            "share its draw. For one draw, write `lambda key, batch: step(key, batch)` in place of "
+            "that step. For a draw each, use jaxdata.Views."
+        )
 
 
 def _moves_field(stage: Stage, name: str) -> bool:

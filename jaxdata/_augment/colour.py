@@ -91,7 +91,7 @@ class Blur(BuiltIn):
 
     def __post_init__(self) -> None:
         sigma = self.sigma if shape_of(self.sigma) else (self.sigma, self.sigma)
-        if all(isinstance(each, int) and each > 1 and each % 2 for each in sigma):
+        if all(isinstance(each, int | np.integer) and each > 1 and each % 2 for each in sigma):
             raise ValueError(
                 f"Blur({self.sigma}) looks like torchvision's kernel size, but it takes a standard "
                 f"deviation. Leave the size out, or write sigma={float(sigma[1])} if you mean that."

@@ -14,7 +14,7 @@ from jaxdata._augment.amounts import check_amount
 from jaxdata._augment.chain import run_chain, view_number
 from jaxdata._augment.draws import COIN, draw_below, odds, subkey
 from jaxdata._augment.mixing import Mixing, as_if_mixed
-from jaxdata._augment.stages import BuiltIn, Row, Stage, nested, stages_of
+from jaxdata._augment.stages import Batch, BuiltIn, Row, Stage, nested, stages_of
 from jaxdata._backend.fusion import apart
 from jaxdata._errors import check_number
 
@@ -68,9 +68,23 @@ def _one_of(step: BuiltIn, number: jax.Array, cases: list[Any]) -> Any:
         return jax.lax.select_n(number, *arrays)
 
     if isinstance(cases[0], dict):
-        mixes = any(isinstance(each.function, Mixing) for each in nested(step.parts))
-        cases = as_if_mixed(cases, drops_fields=mixes)
+        mixings = [
+            each.function for each in nested(step.parts) if isinstance(each.function, Mixing)
+        ]
+        cases = _with_views_alike(as_if_mixed(cases, mixings))
     return jax.tree.map(selected, *cases)
+
+
+def _with_views_alike(batches: list[Batch]) -> list[Batch]:
+    """A user's step may return a plain dict in place of the ordered one that `Views` made."""
+    images = (batch.get("image") for batch in batches)
+    names = next((list(each) for each in images if isinstance(each, collections.OrderedDict)), [])
+    if not names or any(set(batch["image"]) != set(names) for batch in batches):
+        return batches
+    return [
+        batch | {"image": collections.OrderedDict((name, batch["image"][name]) for name in names)}
+        for batch in batches
+    ]
 
 
 @dataclasses.dataclass(frozen=True, init=False, repr=False)
@@ -136,6 +150,7 @@ class Views(BuiltIn):
     """
 
     views: tuple[tuple[str, Steps], ...]
+    random = False
 
     def __init__(self, /, **views: Any) -> None:
         if not views:

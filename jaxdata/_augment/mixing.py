@@ -115,8 +115,11 @@ class Mixing(BuiltIn):
             low, high = quantiles[cell], quantiles[cell + 1]
         return low + (high - low) * (within.astype(jnp.float32) + 0.5) / _QUANTILES
 
-    def _targets(self, batch: Batch) -> dict[str, jax.Array]:
-        """Returns the fields to mix, with a row of floats in place of each class's number."""
+    def _targets(self, batch: Batch, pasted: tuple[int, ...] | None = None) -> dict[str, jax.Array]:
+        """Returns the fields to mix, with a row of floats in place of each class's number.
+
+        Fields with the height and width `pasted` keep their numbers.
+        """
         loaded = _LOADED.get()
         counts: dict[str, int | None] = dict.fromkeys(_CLASS_FIELDS)
         counts |= loaded.classes if loaded else {}
@@ -130,7 +133,10 @@ class Mixing(BuiltIn):
             if name not in batch or name in self.keep:
                 continue
             values = batch[name]
-            if values.ndim == 1 and jnp.issubdtype(values.dtype, jnp.integer):
+            # Rows of whole numbers are flags, unless the user has counted their classes.
+            may_be_classes = values.ndim != 2 or dict(self.fields).get(name)
+            is_whole = jnp.issubdtype(values.dtype, jnp.integer)
+            if is_whole and may_be_classes and values.shape[1:3] != pasted:
                 if count is None:
                     argument = "num_classes=" if name == "label" else f"fields={{{name!r}: count}}"
                     raise ValueError(
@@ -152,7 +158,8 @@ class Mixing(BuiltIn):
 def _checked_fields(fields: Any) -> tuple[tuple[str, int | None], ...]:
     if isinstance(fields, Mapping):
         return tuple((name, check_int(f"fields[{name!r}]", n, 1)) for name, n in fields.items())
-    return tuple((name, None) for name in ([fields] if isinstance(fields, str) else fields))
+    fields = [fields] if isinstance(fields, str) else fields
+    return tuple((each, None) if isinstance(each, str) else tuple(each) for each in fields)
 
 
 def _bisected(alpha: Any, levels: jax.Array) -> jax.Array:
@@ -166,9 +173,17 @@ def _bisected(alpha: Any, levels: jax.Array) -> jax.Array:
     return jax.lax.fori_loop(1, 25, halve, 0 * alpha * levels.astype(jnp.float32))
 
 
-def as_if_mixed(batches: Sequence[Batch], drops_fields: bool) -> list[Batch]:
+def as_if_mixed(batches: Sequence[Batch], mixings: Sequence[Mixing]) -> list[Batch]:
     """Returns batches that only some steps have mixed, all with the fields and types of those."""
     shared = [name for name in batches[0] if all(name in batch for batch in batches)]
+    for mixing in mixings:
+        if lost := [name for name in (*dict(mixing.fields), *mixing.keep) if name not in shared]:
+            raise ValueError(
+                f"{mixing} names the field {lost[0]!r}, and another of the steps drops it. Name it "
+                "in each one's fields= or keep=."
+            )
+    # A user's step that mixes shows it by its labels.
+    drops_fields = mixings or len({jnp.ndim(batch.get("label", 0)) for batch in batches}) > 1
     results = [
         {name: each[name] for name in shared} if drops_fields else dict(each) for each in batches
     ]
@@ -254,6 +269,6 @@ class CutMix(Mixing):
             pixels = values.reshape(len(values), *sides, -1)
             return select_pixels(box, self._partners(batch, pixels), pixels).reshape(values.shape)
 
-        targets = {name: mixed(values) for name, values in self._targets(batch).items()}
+        targets = {name: mixed(values) for name, values in self._targets(batch, sides).items()}
         pasted = select_pixels(box, self._partners(batch, image), image)
         return {"image": pasted} | targets | self._kept(batch)

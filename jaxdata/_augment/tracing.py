@@ -1,10 +1,9 @@
 """A user's step as it was when `load` traced it, however what it closes over changes later."""
 
-import contextlib
-import inspect
+import gc
 import pickle
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -17,7 +16,7 @@ ADVICE = (
     "A step is traced, and not called for each batch. For a schedule, give it an argument named "
     "step or epoch; for chance, draw from its key with jax.random."
 )
-_GENERATORS = random.Random, np.random.Generator, np.random.RandomState
+_GENERATORS = {random.Random, np.random.Generator, np.random.RandomState}
 
 
 class Traces:
@@ -25,15 +24,13 @@ class Traces:
 
     def __init__(self) -> None:
         self._jaxprs: dict[Any, tuple[Any, Any]] = {}
-        self.has_drawn = False  # From Python's or NumPy's generators, while it was traced.
 
     def call(self, step: Any, function: Callable[..., Any], *arguments: Any) -> Any:
         """Returns `function(*arguments)`, which runs in Python only the first time."""
         leaves, structure = jax.tree.flatten(arguments)
         signature = structure, tuple((np.shape(leaf), jax.typeof(leaf).dtype) for leaf in leaves)
         if signature not in self._jaxprs:
-            with self._noting_draws(step.function):
-                self._jaxprs[signature] = _trace(step, function, arguments)
+            self._jaxprs[signature] = _trace(step, function, arguments)
         jaxpr, result_structure = self._jaxprs[signature]
         if any(map(varies_by_device, leaves)):
             # Inside a caller's `shard_map`, the jaxpr would lack the marks of what differs by
@@ -47,13 +44,6 @@ class Traces:
                 )
             return function(*arguments)
         return result_structure.unflatten(jax.extend.core.jaxpr_as_fun(jaxpr)(*leaves))
-
-    @contextlib.contextmanager
-    def _noting_draws(self, function: Any) -> Iterator[None]:
-        generators = [random, np.random, *_generators_of(function)]
-        before = [_state_of(each) for each in generators]
-        yield
-        self.has_drawn |= before != [_state_of(each) for each in generators]
 
 
 def _trace(step: Any, function: Callable[..., Any], arguments: Any) -> tuple[Any, Any]:
@@ -71,19 +61,10 @@ def _text(jaxpr: Any) -> str:
     return jax.jit(jax.extend.core.jaxpr_as_fun(jaxpr)).lower(*shapes).as_text()
 
 
-def _generators_of(function: Any) -> list[Any]:
-    """Returns the generators that a step, or one inside it, holds or names."""
-    function = getattr(function, "func", function)
-    values = list(getattr(getattr(function, "__self__", function), "__dict__", {}).values())
-    if inspect.isfunction(function):
-        values += [function.__globals__.get(name) for name in function.__code__.co_names]
-        with contextlib.suppress(ValueError):  # A variable that it closes over has no value yet.
-            values += [cell.cell_contents for cell in function.__closure__ or ()]
-    parts = (
-        getattr(function, "parts", ()) if type(function).__module__.startswith("jaxdata") else ()
-    )
-    inner = [generator for part in parts for generator in _generators_of(part.function)]
-    return [value for value in values if isinstance(value, _GENERATORS)] + inner
+def generator_states() -> Callable[[], list[bytes]]:
+    """Returns a function that gives the states of all the random generators that there are now."""
+    generators = [each for each in gc.get_objects() if type(each) in _GENERATORS]
+    return lambda: list(map(_state_of, generators))
 
 
 def _state_of(generator: Any) -> bytes:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxdata._augment.chain import run_chain
-from jaxdata._augment.checks import check_fields_follow
+from jaxdata._augment.checks import check_erases_one_image, check_fields_follow
 from jaxdata._augment.composing import Jointly
 from jaxdata._augment.draws import jax_key, subkey
 from jaxdata._augment.mixing import Loaded, known
@@ -82,6 +82,7 @@ class Recipe:
         """Runs the transforms on the whole batch."""
         shapes = {view.shape[-3:] for view in jax.tree.leaves(batch["image"])}
         for number, step in enumerate(self.transform):
+            check_erases_one_image(step, batch)
             key = jax_key(key_of(Use.TRANSFORM, place.seed, place.epoch, place.step, number))[0]
             with known(Loaded(shapes, dict(self.classes), self.order.run_of_one_class)):
                 batch = step(key, dict(batch), self._facts(place, batch))

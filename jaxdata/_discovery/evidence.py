@@ -1,6 +1,7 @@
 """What folders and tables say of each image file, and where they contradict each other."""
 
 import collections
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -25,10 +26,17 @@ class Statement(NamedTuple):
     label: Cell | None
 
 
+def _is_trainval(row: Statement) -> bool:
+    return row.split == "train" and "val" in naming.words(row.table.entry.base)
+
+
 class Evidence:
     def __init__(self, images: Sequence[Entry], edition: Edition, survey: Survey) -> None:
+        if edition.class_depth is None and folders.are_thousands(images):
+            edition = dataclasses.replace(edition, class_depth=0)
         self.edition = edition
         self.survey = survey
+        self.ignored = set(survey.ignored)
         in_folders = dict.fromkeys(image.parts[:-1] for image in images)
         self.places = folders.places(in_folders, survey.paths.split_of, edition.class_depth)
         self.folder_splits = {place.split for place in self.places.values()}
@@ -44,7 +52,7 @@ class Evidence:
             return
         index = ImageIndex([*images, *self.survey.ignored])
         for entry in index.tables_among(self.survey.unknown):
-            if table := tables.read_table(entry, index, self.edition.label_column):
+            if table := tables.read_table(entry, index, self.edition):
                 self._add(table, index)
 
     def _add(self, table: LabelTable, index: ImageIndex) -> None:
@@ -80,6 +88,7 @@ class Evidence:
         preferences: list[Callable[[Entry], bool]] = [
             lambda image: tables.path_key("/".join(image.parts))[-len(key) :] == key,
             is_in_split,
+            lambda image: image not in self.ignored,
             lambda image: image.parts[: len(table_folder)] == table_folder,
             lambda image: self.place(image).path[-1:] == (row.label,),
             lambda image: cell.endswith(image.base),
@@ -97,6 +106,8 @@ class Evidence:
     def split_of(self, image: Entry) -> str | None:
         """A table may hold rows out of the `train` folder. Any other disagreement is an error."""
         rows = self.statements.get(image, ())
+        if any(row.split in naming.VALIDATION for row in rows):
+            rows = [row for row in rows if not _is_trainval(row)]
         stated = {row.split: row.table.entry.name for row in rows if row.split}
         folder = self.place(image).split
         if folder and (folder != "train" or not stated):

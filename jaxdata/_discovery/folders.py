@@ -3,11 +3,12 @@
 import collections
 import functools
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from jaxdata._errors import DataError, some
 from jaxdata._files import naming
+from jaxdata._files.scan import Entry
 
 Folder = tuple[str, ...]
 
@@ -60,14 +61,16 @@ class _Tree:
         self._named_children = functools.cache(self._find_named_children)
 
     def is_filler(self, folder: Folder) -> bool:
-        """Returns whether a folder is its parent's only content, and is called such as `images`."""
+        """Returns whether a folder is its parent's only content, and its name says nothing new."""
         is_alone = len(self._children[folder[:-1]]) == 1 and folder[:-1] not in self._with_images
-        return is_alone and bool(re.fullmatch(_FILLER, folder[-1].lower()))
+        is_plain = re.fullmatch(f"{_FILLER}|unknown", folder[-1].lower())
+        return is_alone and bool(is_plain or folder[-2:-1] == folder[-1:])
 
     def holds_images(self, folder: Folder) -> bool:
-        children = [(*folder, name) for name in self._children[folder]]
-        fillers = [child for child in children[:1] if self.is_filler(child)]
-        return folder in self._with_images or any(map(self.holds_images, fillers))
+        if folder in self._with_images:
+            return True
+        child = (*folder, next(iter(self._children[folder])))
+        return self.is_filler(child) and self.holds_images(child)
 
     def _find_named_children(self, parent: Folder) -> dict[str, str]:
         named = {name: self._split_of((name,)) for name in self._children[parent]}
@@ -95,6 +98,13 @@ class _Tree:
             return None
         return None if rest else split  # `train_station` is a class.
 
+    def _rest(self, folder: Folder) -> Folder:
+        """With `class_depth`, even a letter or a number beside a split is a class: `trainA`."""
+        rest = _without_split(folder[-1])
+        if rest or not (self._has_depth and self.holds_images(folder)):
+            return rest
+        return tuple(re.findall(r"\b(?:[a-z]|\d+)$", naming.spaced(folder[-1])))
+
     def describe(self, folder: Folder) -> tuple[str | None, Folder, Folder]:
         """Returns a folder's split, and the folders above and below that which mean something."""
         split = None
@@ -104,7 +114,7 @@ class _Tree:
             here = folder[:level]
             is_wrapping = _ARCHIVE.search(name) and not self.holds_images(here)
             if named := self.split_of(here, split):
-                split, above, below = named, above + below + _without_split(name), ()
+                split, above, below = named, above + below + self._rest(here), ()
             elif not (is_wrapping or self.is_filler(here) or below[-1:] == (name,)):
                 below += (_ARCHIVE.sub("", name),)
         return split, above, below
@@ -146,6 +156,15 @@ def places(
     if is_one_class and any(folder and tree.is_filler(folder) for folder in folders):
         return {folder: Place(place.split, ()) for folder, place in found.items()}  # `pets/images`
     return found
+
+
+def are_thousands(images: Iterable[Entry]) -> bool:
+    """Returns whether folders only hold a thousand numbered images each, as EDM's and FFHQ's do."""
+    for image in images:
+        match = re.fullmatch(r"(\d{5})/(?:img)?(\d{5}|\d{8})\.png", "/".join(image.parts[-2:]))
+        if not match or int(match[1]) not in (int(match[2]) // 1000, int(match[2]) // 1000 * 1000):
+            return False
+    return True
 
 
 def class_of(paths: Collection[Folder], depth: int | None) -> Mapping[Folder, str]:

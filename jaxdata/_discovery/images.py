@@ -2,9 +2,10 @@
 
 import collections
 import dataclasses
+import itertools
 from collections.abc import Collection, Mapping, Sequence
 
-from jaxdata._discovery import folders
+from jaxdata._discovery import folders, tables
 from jaxdata._discovery.evidence import Evidence
 from jaxdata._discovery.folders import Folder, Place
 from jaxdata._discovery.survey import Reading, Survey
@@ -35,10 +36,10 @@ def read_images(reading: Reading, images: Sequence[Entry], survey: Survey) -> No
     with reading.noting_fault_of(*evidence.folder_splits):
         evidence.read_tables(images)
         by_split = collections.defaultdict(list)
-        ignored = set(survey.ignored)
         for image in dict.fromkeys([*evidence.statements, *images]):
-            if image not in ignored:
+            if image not in evidence.ignored:
                 by_split[evidence.split_of(image)].append(image)
+        _divide_the_rest(by_split, evidence)
         if None in by_split and len(by_split) > 1:
             strays = by_split.pop(None)
             reason = f"is in no split, while other images are in {some(by_split)}"
@@ -49,6 +50,25 @@ def read_images(reading: Reading, images: Sequence[Entry], survey: Survey) -> No
         if survey.needs_labels and not any(_has_a_known_class(each, survey) for each in splits):
             return  # These are some other pictures.
         _enter(reading, splits, evidence)
+        for table in evidence.tables:
+            if not tables.is_named_for_labels(table.entry):
+                reading.left_out[table.entry] = "lists images, and adds no split or label"
+
+
+def _divide_the_rest(by_split: dict[str | None, list[Entry]], evidence: Evidence) -> None:
+    """Moves the images that no folder or table gives a split, where one reading is plain."""
+    rest = by_split.get(None, [])
+    if list(by_split) == [None]:  # Each file's own name may say: `train_0001.jpg`.
+        names = (naming.split_in(image.base, rare_words=False) for image in rest)
+        splits = list(itertools.takewhile(bool, names))
+        if len(splits) == len(rest) and len(set(splits)) > 1:
+            for image, split in zip(by_split.pop(None), splits, strict=True):
+                by_split.setdefault(evidence.survey.paths.spelt(split), []).append(image)
+        return
+    # Lists may hold some rows out of class folders, as a lone `test.txt` does.
+    are_held_out = "train" not in by_split and evidence.folder_splits == {None}
+    if rest and are_held_out and all(evidence.place(image).path for image in rest):
+        by_split["train"] = by_split.pop(None)
 
 
 def _folder_classes(paths: Collection[Folder], evidence: Evidence) -> Mapping[Folder, str]:
@@ -76,24 +96,28 @@ def _choose_labels(splits: Sequence[_Split], evidence: Evidence) -> None:
         classes = _folder_classes(paths, evidence)
     except DataError as error:  # It does not matter where a table has the labels.
         classes, doubt = {}, error
+    doubts = [table.doubt for table in evidence.tables if table.doubt]
     telling = _classes_with_siblings(classes, evidence)
     for split in splits:
         rows = {image: row for image in split.images if (row := evidence.labelling_row(image))}
         paths_of = {image: evidence.place(image).path for image in split.images}
         split.labels = {image: classes[path] for image, path in paths_of.items() if path in classes}
         folders_tell = not telling.isdisjoint(split.labels.values())
-        if rows and (edition.label_column is not None or not folders_tell):
+        repeats_some = len(rows) < len(split.labels) and all(
+            row.label == split.labels.get(image) for image, row in rows.items()
+        )
+        if rows and not (folders_tell and (edition.label_column is None or repeats_some)):
             split.labels = {
                 image: row.label for image, row in rows.items() if row.label is not None
             }
             split.table = next(iter(rows.values())).table
         elif doubt and any(paths_of.values()):
-            raise doubt
+            raise DataError(*doubt.args, *(doubts[0].args if doubts else ()))
         elif folders_tell and edition.class_depth is None:
             evidence.check_agreement(split.labels)
         elif not folders_tell and has_label_table:  # As a test split's one folder.
             split.labels = {}
-        elif not folders_tell and (doubts := [t.doubt for t in evidence.tables if t.doubt]):
+        elif not folders_tell and doubts:
             raise doubts[0]
 
 
@@ -127,11 +151,13 @@ def _enter(reading: Reading, splits: Sequence[_Split], evidence: Evidence) -> No
     lists_own = (
         label_type == "class" and (names or in_folders) and not (table and table.class_names)
     )
+    lists = cells.as_lists(set(listed)) if label_type == "multi" else {}
     for split in splits:
         with reading.noting_fault_of(split.name):
             if split.table:
                 is_numbered = not (names or evidence.survey.has_class_names)
                 _check_cells(split, split.table, label_type, in_folders if is_numbered else ())
+                split.labels = {key: lists.get(cell, cell) for key, cell in split.labels.items()}
             else:
                 _check_no_two_copies(split, evidence)
                 _sort_by_class(split, in_folders, evidence.survey)
@@ -161,6 +187,7 @@ def _check_no_two_copies(split: _Split, evidence: Evidence) -> None:
     folder_counts = collections.Counter(evidence.places.values())
     firsts: dict[Place, Entry] = {}
     seen = set()
+    may_be_classes = evidence.edition.class_depth is None and not evidence.edition.label_column
     for image in split.images:
         place = evidence.place(image)
         if folder_counts[place] == 1:
@@ -172,6 +199,11 @@ def _check_no_two_copies(split: _Split, evidence: Evidence) -> None:
             raise DataError(
                 f"{first.name} and {image.name} lie in two folders for one class or split, as two "
                 "copies would. Leave one out with ignore= (--ignore), or put them together."
+            )
+        if is_apart and may_be_classes:
+            raise DataError(
+                f"{first.name} and {image.name} lie in two folders of one split. Pass "
+                "class_depth=1 if those are classes, or 0 if they are not (--class_depth)."
             )
         seen.add(path)
 
@@ -197,7 +229,7 @@ def _check_cells(
 def _part(split: _Split, label_type: str, names: tuple[str, ...], evidence: Evidence) -> ImagePart:
     images = list(split.labels) or split.images
     rows = (row for image in images for row in evidence.statements.get(image, ()))
-    tables = {row.table.entry.name: row.table for row in rows}
+    used = {row.table.entry.name: row.table for row in rows}
     missing = [
         problem
         for name, problems in evidence.missing.items()
@@ -209,12 +241,12 @@ def _part(split: _Split, label_type: str, names: tuple[str, ...], evidence: Evid
     labels_from = split.table.entry.name if split.table else "class folders"
     return ImagePart(
         tuple(image.name for image in images),
-        sidecars=tuple(tables) if needs_tables else (),
+        sidecars=tuple(used) if needs_tables else (),
         rows=len(images),
         class_names={"label": names} if names and split.labels else {},
         labels_from=labels_from if split.labels else None,
         labels=tuple(split.labels.values()),
         label_type=label_type,
         missing=tuple(missing) if needs_tables else (),
-        unread=tuple({title: None for table in tables.values() for title in table.unread}),
+        unread=tuple({title: None for table in used.values() for title in table.unread}),
     )

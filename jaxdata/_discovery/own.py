@@ -19,6 +19,7 @@ from jaxdata._errors import DataError, MissingError, some
 from jaxdata._files import naming
 from jaxdata._files.scan import Entry
 from jaxdata._formats import FORMATS
+from jaxdata._formats.arrays import Table
 from jaxdata._formats.base import NO_LABELS, Format, Options, Part
 from jaxdata._formats.class_lists import is_class_list, read_class_list
 
@@ -165,11 +166,9 @@ class _Ledger:
 
     def _exists(self, plan: SplitPlan) -> bool:
         """Only loading a pickle or a Torch7 file shows which splits it has."""
-        part = plan.parts[0]
-        if part.split and not FORMATS[plan.format].has_split_column:
-            files = [self._source.entries[name].file for name in part.files]
+        if plan.parts[0].split and not FORMATS[plan.format].has_split_column:
             try:
-                with FORMATS[plan.format].open(files, part, Options(plan.edition)):
+                with self._open(plan, Options(plan.edition)):
                     return True
             except MissingError:
                 return False
@@ -196,29 +195,49 @@ class _Ledger:
         wanted = self._options.format
         is_sought = kind and kind.name in (wanted, *(each.format for each in OWN))
         reason, could_be_data = describe(entry, self._source, _MISFIT if is_sought else "")
-        if wanted and kind and kind.name != wanted and entry not in self._source.faults:
-            self._left_out[entry] = f"is not in format={wanted!r}"
-        elif could_be_data:
+        is_other_format = (
+            wanted and kind and kind.name != wanted and entry not in self._source.faults
+        )
+        if could_be_data and not is_other_format:
             self._unexplained[entry] = reason
         elif promise := self._broken_promise(entry, plans):
-            self._unexplained[entry] = (
-                f"is named for {promise}, but gives none that jaxdata can read"
-            )
+            self._unexplained[entry] = promise
         else:
-            self._left_out[entry] = reason
+            self._left_out[entry] = f"is not in format={wanted!r}" if is_other_format else reason
 
     def _broken_promise(self, entry: Entry, plans: Mapping[str, SplitPlan]) -> str | None:
-        """Returns "a split" or "labels" if a text file's name says that, and the plan lacks it."""
+        """Returns what is wrong if a file's name says splits or labels, and the plan lacks them."""
         words = naming.words(entry.base)
-        if not (tables.may_be_table(entry) or words[-1:] in (("xml",), ("cls",))):
+        is_table = tables.may_be_table(entry)
+        if not (is_table or self._source.kind(entry) or words[-1:] in (("xml",), ("cls",))):
             return None
         named = naming.split_in(entry.base)
         own = [plans[split] for split in plans if naming.is_same_split(split, named or split)]
         names_splits = list(plans) == ["train"] and {"split", "splits", "partition"} & set(words)
-        if self._options.split is None and (names_splits or not own):
-            return "a split"
-        wants_labels = self._options.label_column != NO_LABELS and tables.is_named_for_labels(entry)
-        return "labels" if wants_labels and own and not any(p.labels_from for p in own) else None
+        if is_table and self._options.split is None and (names_splits or not own):
+            return (
+                "is named for a split, but gives none that jaxdata can read. A table of file "
+                "names with a `split` column would; without one, its rows are not held out"
+            )
+        is_for_labels = tables.is_named_for_labels(entry) or (named and words[-1] == "json")
+        wants_labels = is_for_labels and self._options.label_column != NO_LABELS
+        if wants_labels and own and not any(map(self._has_labels, own)):
+            return (
+                "is named for labels, but gives none that jaxdata can read. It reads them beside "
+                "the pixels, or from a CSV with a column of file names"
+            )
+        return None
+
+    def _has_labels(self, plan: SplitPlan) -> bool:
+        if plan.format == "images" or not plan.labels_from:
+            return bool(plan.labels_from)
+        options = Options(plan.edition, self._options.image_shape)
+        with options.decoders, self._open(plan, options) as table:
+            return len(next(table.blocks, {})) > 1
+
+    def _open(self, plan: SplitPlan, options: Options) -> contextlib.AbstractContextManager[Table]:
+        files = [self._source.entries[name].file for name in plan.parts[0].files]
+        return FORMATS[plan.format].open(files, plan.parts[0], options)
 
     def _why_not_read(self, entry: Entry) -> str:
         return self._left_out.get(entry) or describe(entry, self._source)[0]
@@ -235,6 +254,7 @@ class _Ledger:
         for entry in [*self._entries, *source.faults]:
             if entry.name in read or entry.name in of_others:
                 self._unexplained.pop(entry, None)
+                self._left_out.pop(entry, None)
                 if entry.name not in read:
                     self._left_out[entry] = f"is not in split={self._options.split!r}"
             elif entry not in self._left_out and entry not in self._unexplained:

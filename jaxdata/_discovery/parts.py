@@ -49,6 +49,8 @@ def read_files(reading: Reading, entries: Sequence[Entry], survey: Survey) -> No
             if isinstance(format, Paired):
                 group += [each for each in shared_labels if _folder(each) == _folder(group[0])]
                 parts = _pairs(format, group, survey.needs_labels)
+                if not (parts[0].labels_from or reading.edition.label_column):
+                    _check_not_classes(group)
             else:
                 parts = _numbered(group)
             inner_split = inner_splits[group[0], split]
@@ -145,6 +147,15 @@ def _pairs(format: Paired, entries: Sequence[Entry], needs_labels: bool) -> list
     if labels:
         return [_part(images[stem], labels[stem]) for stem in stems]
     return [dataclasses.replace(_part(images[stem]), labels_from=None) for stem in stems]
+
+
+def _check_not_classes(entries: Sequence[Entry]) -> None:
+    if len({re.sub(r"\d+", "", naming.spaced(entry.base)) for entry in entries}) > 1:
+        raise DataError(
+            f"{some(entry.name for entry in entries)} have no labels, and each may be one class. "
+            "If so, pass their arrays to jaxdata.create with labels. To join them unlabelled, pass "
+            "label_column='none' (--label_column)."
+        )
 
 
 def _named_role(entry: Entry) -> str | None:

@@ -167,6 +167,17 @@ class Search(contextlib.AbstractContextManager["Search"]):
         return archive.given or bool(self.loose.named[archive])
 
     def find(self, split: str) -> SplitPlan:
+        try:
+            return self._find(split)
+        except DataError as fault:
+            if "(--" in str(fault):  # It names an argument and its flag.
+                fault.args += (
+                    f"Only jaxdata.create takes those arguments. For {self.spec.name}, list just "
+                    "the right folders and files as source=[...].",
+                )
+            raise
+
+    def _find(self, split: str) -> SplitPlan:
         pointed = tuple(filter(self._points_here, self.archives))
         for archives in ((), pointed, self.archives):
             listing = self._listing(archives)

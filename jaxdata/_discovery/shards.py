@@ -15,7 +15,7 @@ from jaxdata._files import naming, scan
 from jaxdata._files.file import File
 from jaxdata._files.scan import Entry
 from jaxdata._formats import parquet, sidecars, webdataset
-from jaxdata._formats.base import Part
+from jaxdata._formats.base import Hints, Part
 from jaxdata._formats.tfrecord import Shards
 
 
@@ -173,7 +173,8 @@ def _has_a_table(tar: Entry, loose: Sequence[Entry]) -> bool:
             members = [e for archive in packing for e in scan.unpack(archive, stack, packing.get)]
             index = tables.ImageIndex([e for e in members if webdataset.is_image(e.base.lower())])
             found = [
-                tables.read_table(each, index) for each in index.tables_among([*members, *loose])
+                tables.read_table(each, index, Hints())
+                for each in index.tables_among([*members, *loose])
             ]
         except DataError:  # Reading the images with their table will say what is wrong.
             return True

@@ -10,6 +10,7 @@ from jaxdata._errors import DataError, some
 from jaxdata._files import naming
 from jaxdata._files.scan import Entry
 from jaxdata._formats import columns, pictures
+from jaxdata._formats.base import Hints
 from jaxdata._formats.cells import Cell
 from jaxdata._formats.columns import LABEL, WHOLE_NUMBER, plain_title
 from jaxdata._formats.text_tables import Row, read_rows
@@ -19,12 +20,13 @@ NOT_A_TABLE = re.compile(
     r"\b(submission|readme|licen[cs]e|checksums?|md 5|sha \d+|logs?)(sums?)?\b"
 )
 _FILE_TITLE = re.compile(r"(.*[ _-])?(file|image|img|path|name|id|index|photo|picture)\w*( \w+)?|")
+_LABELS_NAME = re.compile(r"label|annotation|ground.?truth|solution|\.cls$|^y[_.]|_y\.")
 _ROW_TITLES = ("", "index", "unnamed: 0")
 _BOXES = re.compile(r"([^\d\s]\S*( -?\d+(\.\d+)?){4}( |$))+")
 
 
 def is_named_for_labels(entry: Entry) -> bool:
-    return bool(re.search(r"label|annotation|ground.?truth|solution|\.cls$", entry.base.lower()))
+    return bool(_LABELS_NAME.search(entry.base.lower()))
 
 
 def may_be_table(entry: Entry) -> bool:
@@ -45,20 +47,39 @@ def path_key(path: str) -> tuple[str, ...]:
     return (*folders, str(int(number[1])) if number else stem)
 
 
+def _by_part(images: Iterable[Entry], from_end: int) -> dict[str, list[Entry]]:
+    groups = collections.defaultdict(list)
+    for image in images:
+        if len(image.parts) >= from_end:
+            groups[path_key(image.parts[-from_end])[-1]].append(image)
+    return groups
+
+
 class ImageIndex:
     """Finds the images that a cell may name: by the end of a path, with or without the suffix."""
 
     def __init__(self, images: Iterable[Entry]) -> None:
-        self._by_end = collections.defaultdict(list)
-        for image in images:
-            key = path_key("/".join(image.parts[-2:]))
-            for end in {key, key[-1:]}:
-                self._by_end[end].append(image)
-        self._folders = {end[0] for end in self._by_end if len(end) == 2}
+        images = list(images)
+        # The images with each end of a path, by the part before that. It is filled as needed.
+        self._by_end: dict[tuple[str, ...], dict[str, list[Entry]]] = {(): _by_part(images, 1)}
+        self._folders = set(_by_part({each.parts[-2:-1]: each for each in images}.values(), 2))
 
     def find(self, cell: str) -> list[Entry]:
-        end = path_key(cell)[-2:]
-        return self._by_end.get(end if end[0] in self._folders else end[-1:], [])
+        """Returns the images whose paths end in most of the cell."""
+        key = path_key(cell)
+        found = self._by_end[()].get(key[-1], [])
+        for length in range(1, len(key)):
+            if not found or (len(found) == 1 and length > 1):
+                break
+            groups = self._by_end.get(key[-length:]) or _by_part(found, length + 1)
+            if len(found) > 1:
+                self._by_end[key[-length:]] = groups
+            part = path_key(key[-length - 1])[-1]
+            closer = groups.get(part, [])
+            if not closer and (length > 1 or part not in self._folders):
+                break
+            found = closer
+        return found
 
     def tables_among(self, entries: Iterable[Entry]) -> list[Entry]:
         """Returns the files that may be tables. One named as an image is, describes only that."""
@@ -127,10 +148,9 @@ def _layout(table: Entry, rows: list[Row], index: ImageIndex) -> tuple[Row, list
     return header, rows, column
 
 
-def read_table(
-    entry: Entry, index: ImageIndex, chosen: str | int | None = None
-) -> LabelTable | None:
-    """Returns what a file says, or None if it is no table of images. `chosen` is `label_column`."""
+def read_table(entry: Entry, index: ImageIndex, hints: Hints) -> LabelTable | None:
+    """Returns what a file says, or None if it is no table of images."""
+    chosen = hints.label_column
     try:
         layout = _layout(entry, read_rows(entry.file), index)
     except DataError:
@@ -151,55 +171,75 @@ def read_table(
             others.pop(columns.chosen_column(entry.name, header, count, chosen), [])
         )
         table.is_certain = True
+    if not header and len(others) == 1 and {"split", "partition"} & set(naming.words(entry.base)):
+        header = ["split"] * count
     for at, cells in others.items():
         title = _cell(header, at)
-        if columns.is_split_column(title, cells):
+        is_class = title.lower() == "train" and len(others) > 2 and _are_flags(others.values())
+        if columns.is_split_column(title, cells) and not is_class:
             table.splits = [
                 columns.split_of_cell(entry.name, title, cell) for cell in others.pop(at)
             ]
             break
     if chosen is None:
-        _find_labels(table, header, others)
+        _find_labels(table, header, others, hints.label_type)
     table.unread = tuple(_cell(header, at) for at in others if _cell(header, at))
     table.labels = [] if set(table.labels) == {"-1"} else _without_boxes(table)
     return table
 
 
-def _find_labels(table: LabelTable, header: Row, others: dict[int, list[str]]) -> None:
+def _are_flags(others: Iterable[list[str]]) -> bool:
+    values = {cell.removesuffix(".0") for cells in others for cell in cells}
+    return values <= {"0", "1"} or values == {"-1", "1"}
+
+
+def _find_labels(
+    table: LabelTable, header: Row, others: dict[int, list[str]], label_type: str | None
+) -> None:
     """Moves the labels from `others` to `table`, or notes there why they are in doubt."""
     name = table.entry.name
-    if not header:
-        texts = [at for at, cells in others.items() if not WHOLE_NUMBER.fullmatch(cells[0])]
-        candidates = texts if len(texts) == 1 else list(others)  # As a class and its box's corners.
-        is_meant = is_named_for_labels(table.entry) or naming.split_in(table.entry.base)
-        # Values that never repeat may be sizes or captions.
-        if len(candidates) == 1 and (
-            is_meant or len(set(others[candidates[0]])) < len(table.files)
-        ):
-            table.labels = list(others.pop(candidates[0]))
-            table.is_certain = True
-        elif candidates:
-            table.doubt = columns.which_label(name, [f"the column {at}" for at in candidates])
-        return
-    titles = {_cell(header, at): at for at in others}
-    candidates = [at for title, at in titles.items() if columns.could_be_label(title)]
+    titles = {at: _cell(header, at) if header else str(at - 1) for at in others}
+    candidates = [at for at, title in titles.items() if columns.could_be_label(title)]
     try:
-        label = columns.label_titles(name, list(titles), None).get("label")
+        titled = columns.label_titles(name, list(titles.values()), None).get("label")
     except DataError as doubt:
         table.doubt = doubt
         return
+    if header:
+        label = next((at for at in titles if titles[at] == titled), None)
+    else:
+        label = _untitled_label(table, others)
     if label is not None:
-        table.labels = list(others.pop(titles[label]))
+        table.labels = list(others.pop(label))
         table.is_certain = True
-    elif len(candidates) > 1 and all(
-        set(others[at]) <= {"0", "1", "0.0", "1.0"} for at in candidates
-    ):
-        table.class_names = tuple(header[at] for at in candidates)
+    elif len(candidates) > 1 and _are_flags(others[at] for at in candidates):
+        table.class_names = tuple(titles[at] for at in candidates)
         for flags in zip(*(others.pop(at) for at in candidates), strict=True):
             pairs = zip(table.class_names, flags, strict=True)
-            table.labels.append(tuple(title for title, flag in pairs if float(flag)))
+            table.labels.append(tuple(title for title, flag in pairs if float(flag) > 0))
+    elif candidates and not header and label_type:  # The words are one label, or a list of them.
+        table.labels = [" ".join(words).strip() for words in zip(*others.values(), strict=True)]
+        table.is_certain = True
     elif candidates:
-        table.doubt = columns.which_label(name, [header[at] for at in candidates])
+        listed = [titles[at] if header else f"the column {at}" for at in candidates]
+        whole = ["If they are all one label, pass label_type='class' or 'multi' (--label_type)."]
+        asked = columns.which_label(name, listed)
+        table.doubt = DataError(*asked.args, *whole) if not header and listed[1:] else asked
+
+
+def _untitled_label(table: LabelTable, others: dict[int, list[str]]) -> int | None:
+    """Returns the label's column in a table with no header, if only one can be that."""
+    texts = [at for at, cells in others.items() if not WHOLE_NUMBER.fullmatch(cells[0])]
+    has_box = len(others) > 2 and len(texts) == 1  # A class, then numbers such as its corners.
+    candidates = texts if has_box else list(others)
+    if len(candidates) != 1:
+        return None
+    cells = others[candidates[0]]
+    if len(cells) > 3 and cells == [str(number + 1) for number in range(len(cells))]:
+        return None  # It counts the rows, as in ImageNet's lists.
+    is_meant = is_named_for_labels(table.entry) or naming.split_in(table.entry.base)
+    # Values that never repeat may be sizes or captions.
+    return candidates[0] if is_meant or len(set(cells)) < len(cells) else None
 
 
 def _without_boxes(table: LabelTable) -> list[Cell]:

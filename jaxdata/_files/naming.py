@@ -13,6 +13,12 @@ ALL_SPLITS = SPLITS | _RARER_SPLITS
 
 _COPY_MARK = re.compile(r" ?\(\d+\)|[ _-]+copy( \d+)?\b|^copy of ")
 _COMPRESSION = re.compile(r"\.(gz|gzip|bz2|xz)$")
+_JOINT = re.compile(
+    r"(?<=[a-z])(?=[A-Z][a-z])"  # trainImages
+    r"|(?<=^[xXyY])(?=train|test|val)"
+    r"|(?:(?<=^train)|(?<=^test)|(?<=^val))(?=[A-Z]$)"  # trainA
+    r"|(?<=[Tt]rain)(?=val)"
+)
 _WORD = re.compile(r"t10k|idx\d|[^\W\d_]+|\d+")
 
 
@@ -31,11 +37,7 @@ def words(name: str) -> tuple[str, ...]:
     >>> words("t10k-images.idx3_ubyte"), words("trainImages2")
     (('t10k', 'images', 'idx3', 'ubyte'), ('train', 'images', '2'))
     """
-    return tuple(
-        _WORD.findall(
-            plain(re.sub(r"(?<=[a-z])(?=[A-Z][a-z])|(?<=^[xXyY])(?=train|test|val)", " ", name))
-        )
-    )
+    return tuple(_WORD.findall(plain(_JOINT.sub(" ", name))))
 
 
 def spaced(name: str) -> str:
@@ -56,10 +58,12 @@ def phrase(name: str) -> re.Pattern[str]:
 def split_in(name: str, rare_words: bool = True) -> str | None:
     """Returns the split, if the words of this name hold exactly one.
 
-    >>> split_in("dev_images"), split_in("eval_test.npz"), split_in("train_and_test")
-    ('dev', 'test', None)
+    >>> [split_in(name) for name in ("dev_images", "eval_test.npz", "trainval", "train_and_test")]
+    ['dev', 'test', 'train', None]
     """
     splits = {SPLITS[word] for word in words(name) if word in SPLITS}
+    if "train" in splits:
+        splits -= set(VALIDATION)
     if rare_words and not splits:
         splits = {word for word in words(name) if word in _RARER_SPLITS}
     return splits.pop() if len(splits) == 1 else None
@@ -80,5 +84,5 @@ def is_for_training(split: str) -> bool:
     >>> [is_for_training(name) for name in ("Training", "train_set", "trainval", "train_eval")]
     [True, True, True, False]
     """
-    named = {ALL_SPLITS.get(word.replace("trainval", "train")) for word in words(split)}
+    named = {ALL_SPLITS.get(word) for word in words(split)}
     return "train" in named and named <= {"train", "extra", *VALIDATION, None}

@@ -53,6 +53,12 @@ def _list_marks(cells: Collection[Cell]) -> str:
     return next((mark for mark in "|;," if any(mark in text for text in texts)), " ")
 
 
+def as_lists(cells: Collection[Cell]) -> dict[Cell, Cell]:
+    """Returns the classes in each cell. The whole column shows what parts them."""
+    marks = _list_marks(cells)
+    return {cell: tuple(_classes_in(cell, marks)) for cell in cells}
+
+
 def _may_be_lists(texts: Collection[str]) -> str | None:
     """Returns a cell that reads as well as several classes as it does as one."""
     if all(re.fullmatch(r"-?\d+(,\d+)?", text) for text in texts):
@@ -106,8 +112,7 @@ def class_names_in(name: str, cells: Sequence[Cell], label_type: str) -> tuple[s
     if label_type == "class":
         names = {cell if isinstance(cell, str) else cell[0] for cell in distinct}
         return () if all(WHOLE_NUMBER.fullmatch(each) for each in names) else tuple(sorted(names))
-    marks = _list_marks(distinct)
-    names = {each for cell in distinct for each in _classes_in(cell, marks)}
+    names = {each for own in as_lists(distinct).values() for each in own}
     if not all(each.isdecimal() for each in names):
         return tuple(sorted(names))
     numbers = {int(each) for each in names}
@@ -119,11 +124,10 @@ def encode(name: str, cells: Sequence[Cell], label_type: str, names: Sequence[st
     """Returns a column as [N] class numbers, [N, classes] of 0 and 1, or [N] floats."""
     labels = {each: label for label, each in enumerate(names)}
     if label_type == "multi":
-        marks = _list_marks(set(cells))
+        lists = as_lists(set(cells))
         flags = np.zeros((len(cells), len(names)), np.uint8)
         for row, cell in enumerate(cells):
-            own = _classes_in(cell, marks)
-            flags[row, [labels[each] if each in labels else int(each) for each in own]] = 1
+            flags[row, [labels[each] if each in labels else int(each) for each in lists[cell]]] = 1
         return flags
     texts = [cell if isinstance(cell, str) else "|".join(cell) for cell in cells]
     if names and label_type == "class":

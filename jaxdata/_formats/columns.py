@@ -22,7 +22,8 @@ WHOLE_NUMBER = re.compile(r"([-+]?\d{1,18})([.,]0*)?")
 
 _COARSE_LABELS = ("coarse_label", "coarse_labels")
 _USUAL_LABELS = ("label", "labels", "fine_label", "fine_labels")
-_SPLIT_FLAG = re.compile(r"is[ _]?(train|test|val|valid|validation)")
+_SPLIT_FLAG = re.compile(r"is[ _]?(train|test|valid|val)(ing|ation)?([ _](img|image|set))?")
+_BARE_FLAG = re.compile(r"(train|test)(ing)?")
 
 
 def plain_title(title: str) -> str:
@@ -101,6 +102,8 @@ def is_split_column(title: str, cells: Iterable[object]) -> bool:
     if LABEL.fullmatch(title):
         return False
     texts = {str(cell) for cell in cells} - {""}
+    if _BARE_FLAG.fullmatch(title):
+        return all(text.lower() in ("0", "1", "true", "false") for text in texts)
     named = [text for text in texts if re.fullmatch(r"[\w -]+", text) and naming.split_in(text)]
     if title in ("subset", "set", "usage"):
         return bool(named)
@@ -114,9 +117,9 @@ def split_of_cell(name: str, title: str, cell: object) -> str:
     ['train', 'train']
     """
     text = "" if cell is None else str(cell).strip()
-    if flag := _SPLIT_FLAG.fullmatch(plain_title(title)):
+    if flag := _SPLIT_FLAG.fullmatch(plain_title(title)) or _BARE_FLAG.fullmatch(title.lower()):
         if text.lower() in ("1", "true"):
-            return flag[1]
+            return "validation" if flag[2] == "ation" else flag[1]
         if text.lower() in ("0", "false"):
             return "test" if flag[1] == "train" else "train"
     elif re.fullmatch(r"[^\W_][\w -]{0,59}", text) and text.lower() != "all":

@@ -60,11 +60,12 @@ def _cells(line: str, delimiter: str | None) -> list[str]:
 
 def _is_data(cells: list[str]) -> bool:
     """Nearly all numbers, so that a bad cell is reported and not mistaken for a title."""
-    counting = cells[-4:] == [str(at) for at in range(len(cells))][-4:]
-    shifted = cells[1:] == [str(at) for at in range(len(cells) - 1)]
-    numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
-    # pandas titles unnamed columns 0, 1, 2 and so on. The smallest image has 3 × 3 pixels.
-    return len(cells) >= 9 and 4 * numbers >= 3 * len(cells) and not (counting or shifted)
+    numbers = [cell for cell in cells if _NUMBER.fullmatch(cell)]
+    # pandas titles unnamed columns 0, 1, 2 and so on, and each block of them anew.
+    runs = ([str(first + at) for at in range(len(numbers))] for first in (-1, 0, 1, 2))
+    is_counting = any(numbers[1:] == run[1:] for run in runs)
+    # The smallest image has 3 × 3 pixels.
+    return len(cells) >= 9 and 4 * len(numbers) >= 3 * len(cells) and not is_counting
 
 
 @dataclasses.dataclass(frozen=True)

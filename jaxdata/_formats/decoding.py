@@ -132,7 +132,7 @@ def _to_eight_bits(data: bytes, image: Image.Image, target: Target) -> tuple[Ima
         raise Fault(
             MISFIT,
             "has more than 8 bits per channel, and 8 are stored. To scale it, name the value that "
-            "is white, as in max_value=65535 (--max_value).",
+            "is white, as max_value= (--max_value): 4095 for 12 bits, or 65535 for 16.",
         )
     colours = values[..., :3] if values.ndim == 3 else values
     peak = int(colours.max())

@@ -1,8 +1,10 @@
 """What formats that hold named arrays share: which array is the images, and which the labels."""
 
+import re
 from collections.abc import Callable, Collection, Mapping
 
 from jaxdata._errors import DataError, some
+from jaxdata._files import naming
 from jaxdata._formats import columns
 from jaxdata._formats.arrays import Array, Table, table_of
 from jaxdata._formats.base import Options
@@ -11,6 +13,7 @@ from jaxdata._formats.label_arrays import fields_in
 
 IMAGE_KEYS = ("data", "x", "image", "images", "imgs")
 _SHORT_LABEL_KEYS = ("y", "targets", "lbls")
+_DIVIDES = re.compile(r"\b(splits?|partition|subset|train|training|test|val|valid)\b")
 
 
 def image_key(name: str, keys: Collection[str], options: Options) -> str:
@@ -52,6 +55,12 @@ def keyed_table(name: str, arrays: Mapping[str, Callable[[], Array]], options: O
     labels = label_keys(name, arrays, options)
     images = as_images(arrays[key](), hints.channels)
     unread = tuple(each for each in arrays if each != key and each not in labels.values())
+    if dividing := [key for key in unread if _DIVIDES.search(naming.spaced(key))]:
+        raise DataError(
+            f"{name} holds {some(dividing)}, which may divide its rows into splits. Select each "
+            "split's rows, and pass them as jaxdata.create(name, {'train': {'image': images, "
+            "'label': labels}, 'test': ...})."
+        )
     fields = {field: arrays[each]() for field, each in labels.items()}
     if "label" in fields:
         fields = fields_in(fields.pop("label"), hints) | fields

@@ -70,6 +70,8 @@ def _parse_key(key: str) -> tuple[str | None, str]:
     >>> _parse_key("X_train"), _parse_key("val_images"), _parse_key("mean")
     (('train', 'X'), ('val', 'images'), (None, 'mean'))
     """
+    if short := re.fullmatch(r"(?i)([xy])_?(tr|va|te)", key):
+        return {"tr": "train", "va": "val", "te": "test"}[short[2].lower()], short[1]
     match = _SPLIT.search(key)
     return match and naming.ALL_SPLITS[match[0].lower()], _SPLIT.sub("", key, 1).strip("_- ")
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from jaxdata._errors import MissingError
+from jaxdata._errors import DataError, MissingError
 from jaxdata._files import naming
 from jaxdata._files.file import File, damaged
 from jaxdata._files.scan import Entry
@@ -57,7 +57,10 @@ def _pair(name: str, content: Any, part: Part) -> list[Any]:
 
     pairs = [content] if is_pair(content) else content
     if not (isinstance(pairs, list) and len(pairs) in _SPLITS and all(map(is_pair, pairs))):
-        raise damaged(name, "holds no dict of arrays, and no pairs of images and labels")
+        raise DataError(
+            f"{name} holds no dict of arrays, and no pairs of images and labels. If they are in "
+            "two files, load both, and pass their arrays to jaxdata.create."
+        )
     if part.split is None and len(pairs) > 1:
         raise damaged(name, f"holds {len(pairs)} splits, though its name is that of one")
     if (split := part.split or "train") not in _SPLITS[len(pairs)]:

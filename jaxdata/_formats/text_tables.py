@@ -8,7 +8,7 @@ import unicodedata
 from typing import Any
 
 from jaxdata._errors import WRONG_JSON, DataError
-from jaxdata._files import limits
+from jaxdata._files import limits, naming
 from jaxdata._files.file import File
 from jaxdata._formats import pictures
 
@@ -16,6 +16,8 @@ Row = list[str]
 
 _MAX_BYTES = 512 << 20
 _FILE_FIRST = re.compile(rf"(?i)(.*?(?:{'|'.join(map(re.escape, pictures.SUFFIXES))})) +(.*)")
+
+_HEADER = re.compile(r"(?i)(?=.*\b(label|class|split|file|image|path))([^\W\d]+\s*)++")
 
 
 def read_rows(file: File) -> list[Row]:
@@ -57,22 +59,41 @@ def _is_file_then_label(line: str, delimiter: str) -> bool:
 
 
 def _spaced_rows(text: str) -> list[Row]:
-    """Spaces part the cells, but may also stand in a file's name and in the last cell."""
+    """Spaces part the cells, but may also stand in a file's name and in the last cell.
+
+    >>> _spaced_rows("a b.png 1 7"), _spaced_rows("a.png sea lion")
+    ([['a b.png', '1', '7']], [['a.png', 'sea lion']])
+    """
     lines = [line.strip() for line in text.splitlines() if line.strip()]
-    first = lines[0].split()
-    has_header = not _FILE_FIRST.fullmatch(lines[0]) and all(
-        re.match(r"[^\W\d]+$", t) for t in first
+    lines[1:] = [line for line in lines[1:] if not line.startswith("#") or _has_suffix(line)]
+    rows = [
+        list(match.groups()) if (match := _FILE_FIRST.fullmatch(line)) else line.split(None, 1)
+        for line in lines
+    ]
+    if _has_suffix(lines[-1]):
+        tails = [row[-1].split() for row in rows if _has_suffix(row[0])]
+    else:
+        tails = [row[-1].split() for row in rows if not row[0].startswith("#")]
+    if _HEADER.fullmatch(lines[0]):
+        cuts = max(0, len(lines[0].split()) - 2)
+    else:
+        cuts = -1 if _are_columns(tails) else 0
+    rows = [[row[0], *"".join(row[1:]).split(None, cuts)] for row in rows]
+    if cuts < 0 and len(rows) == len(tails) + 2 and len(rows[1]) == len(tails[0]):
+        rows[:2] = [["file", *rows[1]]]  # CelebA's: a count, then the titles of all but the files.
+    return [[cell.strip('"') for cell in row] for row in rows]
+
+
+def _has_suffix(text: str) -> bool:
+    return bool(_FILE_FIRST.match(text + " "))
+
+
+def _are_columns(tails: list[Row]) -> bool:
+    """Returns whether the words after each file's name are columns, and not one label."""
+    return len(set(map(len, tails))) == 1 and any(
+        all(re.fullmatch(r"-?[\d.]+", word) or word.lower() in naming.SPLITS for word in column)
+        for column in zip(*tails, strict=True)
     )
-    has_header = has_header and bool(
-        re.search(r"(?i)\b(label|class|split|file|image|path)", lines[0])
-    )
-    splits = max(1, len(first) - 1) if has_header else 1
-    rows = []
-    for line in lines:
-        match = _FILE_FIRST.fullmatch(line)
-        cells = [match[1], *match[2].split(None, splits - 1)] if match else line.split(None, splits)
-        rows.append([cell.strip('"') for cell in cells])
-    return rows
 
 
 def _json_rows(text: str) -> list[Row]:
@@ -81,24 +102,29 @@ def _json_rows(text: str) -> list[Row]:
             records = json.loads(text)
         except json.JSONDecodeError:
             records = [json.loads(line) for line in text.split("\n") if line.strip()]
-        if (
-            isinstance(records, dict)
-            and len(records) == 1
-            and isinstance(records.get("labels"), list)
-        ):
-            records = [
-                {"file": file, "label": label} for file, label in records["labels"]
-            ]  # EDM's.
-        elif isinstance(records, dict):
-            records = [records] if "file_name" in records else list(map(list, records.items()))
+        records = _records_in(records) if isinstance(records, dict) else records
         if not isinstance(records[0], dict):
-            return [
-                [_text(v) for v in (row if isinstance(row, list) else [row])] for row in records
-            ]
+            return [[_text(value) for value in _listed(row)] for row in records]
         header = list({key: None for record in records for key in record})
         return [header, *([_text(record.get(key)) for key in header] for record in records)]
     except WRONG_JSON:
         return []
+
+
+def _records_in(content: dict[str, Any]) -> list[Any]:
+    if list(content) == ["labels"] and isinstance(content["labels"], list):  # EDM's.
+        return [{"file": file, "label": label} for file, label in content["labels"]]
+    if all(key.lower() in naming.ALL_SPLITS for key in content):
+        return [
+            row | {"split": split} if isinstance(row, dict) else [*_listed(row), split]
+            for split, rows in content.items()
+            for row in rows
+        ]
+    return [content] if "file_name" in content else list(map(list, content.items()))
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def _text(value: Any) -> str:

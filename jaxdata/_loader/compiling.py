@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import hashlib
+import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxdata._augment.stages import Batch
-from jaxdata._augment.tracing import ADVICE
+from jaxdata._augment.tracing import ADVICE, generator_states
 from jaxdata._backend.sizes import sizes_for
 from jaxdata._errors import some
 from jaxdata._loader.buffers import Donors, is_donor, shard_bytes
@@ -35,17 +36,19 @@ def with_traced_steps(program: Program, tables: Tables) -> Program:
     if not (steps := program.recipe.users_steps):
         return program
 
-    def traced() -> tuple[Program, str, bool]:
+    def traced() -> tuple[Program, str]:
         fresh = dataclasses.replace(program, recipe=program.recipe.traced_once())
         inputs = without_order(tables), HostFeed.input_spec(program, 1)
-        text = jax.jit(lambda *inputs: fresh.from_records(*inputs)).lower(*inputs).as_text()
-        stages = fresh.recipe.augment + fresh.recipe.transform
-        return fresh, text, any(stage.traces and stage.traces.has_drawn for stage in stages)
+        return fresh, jax.jit(lambda *each: fresh.from_records(*each)).lower(*inputs).as_text()
 
+    states = generator_states()
     with _own_settings(program.placement):
-        _, first_text, first_drew = traced()
-        fresh, text, drew = traced()
-    if text != first_text or (first_drew and drew):
+        before, modules = states(), len(sys.modules)
+        first_text = traced()[1]
+        if len(sys.modules) > modules:  # Importing may have drawn.
+            before = states()
+        fresh, text = traced()
+    if text != first_text or states() != before:
         raise ValueError(
             f"A step draws from random or NumPy, or does something else each time that it is "
             f"called: {some(steps)}. {ADVICE}"

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxdata._augment.composing import check_places
 from jaxdata._augment.mixing import check_classes
-from jaxdata._augment.stages import stages_of
+from jaxdata._augment.stages import Stage, nested, stages_of
 from jaxdata._batch import normalize as normalizing
 from jaxdata._batch.recipe import Recipe
 from jaxdata._dataset.dataset import MOST_SEED, Dataset, Inside, dataset
@@ -79,8 +79,8 @@ def load(
         drop_remainder: Drops an epoch's last batch if it is short.
         pad_remainder: Fills that batch with rows from the start of the pass, whose `mask` is false.
             Otherwise it is short. By default it is filled in a call that is plainly for training:
-            one that shuffles, and either takes whole splits or is given `shuffle`, `sampler`,
-            `augment` or `transform`. With a tuple `batch_size` or "pmap" it is always filled.
+            one that shuffles, and either takes whole splits or is given `shuffle`, `sampler`
+            or steps that may draw. With a tuple `batch_size` or "pmap" it is always filled.
         normalize: "channel", "pixel_mean", "unit", "symmetric", "nonzero", "dequantize",
             "dequantize_symmetric", a dataset's `stats`, (mean, std) in units of pixel / 255, or
             None for uint8.
@@ -132,15 +132,15 @@ def load(
     with hosts.together() as notes:
         rows, constants = opened()
         inside = Inside(rows)
-        is_asked_for = bool(shuffle or augments or transforms)
+        is_asked_for = bool(shuffle) or any(map(_may_draw, nested(augments + transforms)))
         shuffle = _shuffles(rows, shuffle, sampler)
         if pad_remainder is None:
             pad_remainder = sampler is not None or (shuffle and (is_asked_for or _is_whole(rows)))
         last_rows = (
             0 if pad_remainder or drop_remainder else _last_rows(rows, sampler, placement.rows)
         )
-        if isinstance(sampler, Blocks) and rows.labels is not None:
-            sampler.check_mixes(rows.labels)
+        if isinstance(sampler, Blocks):
+            sampler.check_mixes(lambda: rows.labels)
         order, order_tables, sampled = schedule(
             len(rows), inside.labels, placement.rows, sampler, shuffle, drop_remainder
         )
@@ -218,6 +218,11 @@ def _dataset(
 
 def _splits_of(data: Dataset) -> list[str]:
     return [copy.split for copy, _, _ in Inside(data).rows.by_copy(data.index)]
+
+
+def _may_draw(step: Stage) -> bool:
+    """Steps such as `CenterCrop` are no sign of training."""
+    return not step.is_ours or step.function.random
 
 
 def _is_whole(data: Dataset) -> bool:

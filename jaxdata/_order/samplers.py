@@ -87,12 +87,13 @@ class Blocks:
             object.__setattr__(self, "window", check_int("window", self.window, 1))
         check_int("rows × window", self.rows * self.window, 1, 1 << 24)
 
-    def check_mixes(self, labels: np.ndarray) -> None:
+    def check_mixes(self, read_labels: Callable[[], np.ndarray | None]) -> None:
         """Raises if the default window would hold only some of the classes."""
+        if not isinstance(self.window, _Default) or (labels := read_labels()) is None:
+            return
         classes = len(np.unique(labels))
-        is_default = isinstance(self.window, _Default)
         is_partial = classes > self.window and len(labels) > self.rows * self.window
-        if is_default and is_partial and is_class_by_class(labels):
+        if is_partial and is_class_by_class(labels):
             raise ValueError(
                 f"The rows lie class by class, so Blocks() would draw each batch from only some of "
                 f"the {classes:,} classes. Pass a window of several times that, such as "

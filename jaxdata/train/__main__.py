@@ -100,10 +100,17 @@ def restore(workdir: str, loader: jaxdata.Loader, check: bool = True) -> Any:
     return last_model(str(workdir), loader, _chosen(), check)
 
 
+def _report(unraisable: Any) -> None:
+    """Once one read of a damaged checkpoint has failed, tensorstore reports each other one here."""
+    if str(unraisable.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(unraisable)
+
+
 def main(argv: list[str]) -> None:
     if argv[1:]:
         sys.exit(f"Unexpected argument {argv[1]!r}. A config is given as --config={argv[1]}.")
     logging.set_verbosity(logging.WARNING)
+    sys.unraisablehook = _report
     try:
         cluster.join()
         train()
