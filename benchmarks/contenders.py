@@ -168,7 +168,6 @@ def mlx_data(images, labels, size, augmented):
 
 OURS = {
     "jaxdata, device": functools.partial(jaxdata_loader, residency="device"),
-    "jaxdata, device, reuse=1": functools.partial(jaxdata_loader, residency="device", reuse=1),
     "jaxdata, host": functools.partial(jaxdata_loader, residency="host"),
 }
 BY_HAND = {"JAX by hand, resident": jax_resident, "JAX by hand, host-fed": jax_host_fed}

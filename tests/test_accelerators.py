@@ -5,6 +5,7 @@ Tests marked `compiler` need that device's compiler, and no network:
     unshare -n pytest -m compiler -k tpu       # With jax[tpu]; or -k gpu with the CUDA plug-in.
 """
 
+import importlib.util
 import itertools
 import re
 
@@ -17,6 +18,10 @@ import jaxdata
 from jaxdata import PK, CutMix, Cutout, Flip, Mixup, Translate, Weighted
 
 BATCH, ROWS = 64, 40_000
+NO_TPU = pytest.mark.skipif(
+    not importlib.util.find_spec("libtpu"), reason="libtpu is not installed"
+)
+PLATFORMS = [pytest.param("tpu", marks=NO_TPU), "gpu"]
 MOVES = [Flip(), Translate(2), Cutout(3), Translate(1, "reflect")]
 JITTER = jaxdata.ColorJitter(0.4, 0.4, 0.4, 0.1)
 CASES = {  # Between them, every built-in step, sampler and normalization.
@@ -98,7 +103,7 @@ def test_what_is_lowered_for_an_accelerator(data, case, way):
 @pytest.mark.parametrize(
     ("case", "way"), [(c, way) for c in CASES for way in (WAYS[2:] if c == "heavy" else WAYS)]
 )
-@pytest.mark.parametrize("platform", ["tpu", "gpu"])
+@pytest.mark.parametrize("platform", PLATFORMS)
 def test_what_its_compiler_makes_for_four_chips(data, platform, case, way):
     program = lowered(_loader(data, case, way), described(platform), scan=way == "scan")
     found = facts(program.compile())
@@ -111,7 +116,7 @@ def test_what_its_compiler_makes_for_four_chips(data, platform, case, way):
 
 
 @pytest.mark.compiler
-@pytest.mark.parametrize("platform", ["tpu", "gpu"])
+@pytest.mark.parametrize("platform", PLATFORMS)
 def test_spread_rows_are_exchanged_once(data, platform):
     loader = jaxdata.load(data, batch_size=BATCH, residency="sharded", augment=MOVES[:2])
     executable = lowered(loader, described(platform)).compile()
@@ -129,7 +134,7 @@ def test_a_gpu_launches_few_kernels_even_for_four_steps(data, augment):
 
 
 @pytest.mark.compiler
-@pytest.mark.parametrize("platform", ["tpu", "gpu"])
+@pytest.mark.parametrize("platform", PLATFORMS)
 def test_a_wasteful_program_would_be_seen(platform):
     def wasteful(table, rows):
         table = jax.lax.optimization_barrier(table + 1)

@@ -11,7 +11,7 @@ from helpers import finish, free_port, run, start
 import jaxdata
 
 
-@pytest.fixture(params=["gcs", "s3"])
+@pytest.fixture(params=["gcs", pytest.param("s3", marks=pytest.mark.slow)])
 def bucket(request):
     return request.getfixturevalue(request.param)
 

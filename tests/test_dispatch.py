@@ -66,7 +66,7 @@ def test_a_users_function_runs_only_for_the_steps_asked_for(long):
 
 @pytest.fixture
 def reusing(monkeypatch):
-    """Treats an image batch of a few kilobytes as `reuse` treats one of a megabyte."""
+    """Treats an image batch of a few kilobytes as `reuse` treats one of 8 MiB."""
     if jax.default_backend() != "cpu":
         pytest.skip("An accelerator's allocator keeps its own pool")
     monkeypatch.setattr(sizes, "_CPU", sizes._CPU._replace(least_reused=256))
@@ -122,15 +122,15 @@ def test_a_view_of_one_shard_outlives_the_donation_of_its_batch():
         """
         import jax, numpy as np, jaxdata
         loader, owning = (
-            jaxdata.load("fashion_sample", batch_size=1000, reuse=n) for n in (2, None)
+            jaxdata.load("fashion_sample", batch_size=6000, reuse=n) for n in (2, None)
         )
         consume = jax.jit(lambda batch: batch["image"] * 2, donate_argnums=0)
         kept = []
-        for batch in loader.stream(0, 30):
+        for batch in loader.stream(0, 12):
             kept.append(np.asarray(batch["image"].addressable_data(0)))
             consume(batch)
         for step, view in enumerate(kept):
-            assert np.array_equal(view, owning.batch(step)["image"][:500])
+            assert np.array_equal(view, owning.batch(step)["image"][:3000])
         """,
         env={"JAX_NUM_CPU_DEVICES": "2"},
     )

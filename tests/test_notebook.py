@@ -5,8 +5,6 @@ import os
 from types import SimpleNamespace
 
 import jax
-import nbclient
-import nbformat
 import pytest
 import writers as w
 from helpers import ROOT, UNOPTIMIZED
@@ -33,25 +31,29 @@ install = lambda *packages: print("Installed", *packages)
 
 @pytest.fixture
 def notebook():
-    return nbformat.read(ROOT / "docs/colab_tpu.ipynb", 4)
+    return json.loads((ROOT / "docs/colab_tpu.ipynb").read_text())
 
 
 def test_it_stops_before_it_would_upgrade_jax(notebook, monkeypatch):
     monkeypatch.setattr("importlib.metadata.version", lambda name: "0.5.3")
     with pytest.raises(RuntimeError, match=r"has JAX 0\.5\.3"):
-        exec(notebook.cells[0].source, {})
+        exec("".join(notebook["cells"][0]["source"]), {})
 
 
 def test_no_install_may_change_jax(notebook, monkeypatch):
     commands, failed = [], SimpleNamespace(returncode=1)
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
     monkeypatch.setattr("subprocess.run", lambda command, **_: commands.append(command) or failed)
-    exec(notebook.cells[0].source, {})
+    exec("".join(notebook["cells"][0]["source"]), {})
     assert [each[-1] for each in commands if "pip" in each] == [f"jax=={jax.__version__}"] * 2
 
 
 @pytest.mark.slow
-def test_it_runs_on_eight_devices_as_written_and_with_its_other_choices(notebook, tmp_path, gcs):
+def test_it_runs_on_eight_devices_as_written_and_with_its_other_choices(tmp_path, gcs):
+    import nbclient  # Only the dev group has these.
+    import nbformat
+
+    notebook = nbformat.read(ROOT / "docs/colab_tpu.ipynb", 4)
     (tmp_path / "google").mkdir()
     (tmp_path / "google/colab.py").write_text(COLAB)
     images, labels = w.rows(8, (32, 32, 3), 10)

@@ -12,7 +12,8 @@ class Sizes(NamedTuple):
 
 
 # More in a dispatch would push batches out of the cache. glibc maps anything of 32 MiB anew.
-_CPU = Sizes(dispatch=7 << 20, fresh_pages=32 << 20, least_reused=1 << 20, can_deadlock=True)
+# Lending a batch costs about 0.3 ms, which smaller outputs do not repay.
+_CPU = Sizes(dispatch=7 << 20, fresh_pages=32 << 20, least_reused=8 << 20, can_deadlock=True)
 # Its allocator keeps a pool.
 _ACCELERATOR = Sizes(
     dispatch=32 << 20, fresh_pages=math.inf, least_reused=math.inf, can_deadlock=False

@@ -3,6 +3,7 @@
 A program is given old arrays to write over as donated arguments, here called donors.
 """
 
+import contextlib
 import math
 import threading
 import weakref
@@ -17,6 +18,7 @@ from jaxdata._loader.placement import Placement
 
 Donors = list[jax.Array]  # Those leaves of one batch that `is_donor` accepts.
 
+_TRANSFERS = "host_to_device", "device_to_host"
 _SPARE_BATCHES = 8  # A plain loop needs three, and one that queues batches a few more.
 
 
@@ -65,7 +67,9 @@ class Buffers:
                 array.shape, array.sharding, lambda index: memory[str(index)]
             )
 
-        with jax.transfer_guard("allow"):
+        # Setting a guard takes as long as lending does, so look first.
+        is_guarded = any(getattr(jax.config, f"jax_transfer_guard_{way}") for way in _TRANSFERS)
+        with jax.transfer_guard("allow") if is_guarded else contextlib.nullcontext():
             batch = jax.tree.map(lent, batch)
         with self._lock:
             self._lent = [*self._lent, (owners, views)][-self._most_lent :]
