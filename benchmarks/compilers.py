@@ -61,7 +61,7 @@ def described(platform, count=4):
     return topologies.get_topology_desc(f"v5e:2x{count // 2}", "tpu").devices
 
 
-def lowered(loader, devices, scan=False, most_steps=1, rows=None):
+def lowered(loader, devices, scan=False, max_steps=1, rows=None):
     """What `loader` would dispatch on `devices`; or a `scan` of three steps of `on_device()`.
 
     In `sharded` residency, `rows` stands in for the dataset's.
@@ -87,7 +87,7 @@ def lowered(loader, devices, scan=False, most_steps=1, rows=None):
         table = tables["shards"]
         tables["shards"] = table.update(shape=(rows + -rows % mesh.size, table.shape[1]))
     if not scan:
-        return compiled(program, type(feed), tables, Tuning(most_steps, math.inf)).lowered
+        return compiled(program, type(feed), tables, Tuning(max_steps, math.inf)).lowered
 
     def steps(data, numbers):
         return jax.lax.scan(lambda _, step: (None, data.batch(step)), None, numbers)[1]

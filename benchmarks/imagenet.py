@@ -41,7 +41,7 @@ def _child(function, *arguments):
 
 def generate(edition, folder):
     """Writes the ten batches, and returns the SHA-256 of the NHWC pixels."""
-    sys.path.append(str(Path(__file__).parent.parent / "tests"))
+    sys.path.append(str(Path(__file__).parent.parent / "tests/support"))
     import writers as w
 
     digest = hashlib.sha256()

@@ -37,7 +37,7 @@ def install(wheels):
 
 def tests(options):
     """Those that need no particular number of devices. The first file holds the golden digests."""
-    files = [f"tests/test_{name}.py" for name in ("golden", "backend", "dispatch", "ops")]
+    files = ["tests/released/test_golden.py", "tests/image", "tests/loader/test_dispatch.py"]
     workers = 0 if options.platform == "tpu" else min(4, os.cpu_count())
     _python(
         *("-m", "pytest", "-q", "-n", workers, "-m", "not compiler", *files),

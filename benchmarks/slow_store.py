@@ -16,9 +16,9 @@ from common import cifar_shaped, machine
 
 import jaxdata
 from jaxdata import Blocks
-from jaxdata._order.samplers import schedule
+from jaxdata._sampling.samplers import schedule
 
-sys.path.append(str(Path(__file__).parent.parent / "tests"))
+sys.path.append(str(Path(__file__).parent.parent / "tests/support"))
 
 BATCH = 512
 SAMPLERS = None, Blocks(32, 256), Blocks(128, 64), Blocks(128, 512)

@@ -10,25 +10,25 @@ import importlib
 from typing import Any
 
 from jaxdata import ops
-from jaxdata._augment.colour import Blur, ColorJitter, Grayscale, Solarize
-from jaxdata._augment.composing import Jointly, Maybe, OneOf, OnFloats, Views
-from jaxdata._augment.erase import Erase
-from jaxdata._augment.geometry import Affine, CenterCrop, Pad, RandomResizedCrop, Resize
-from jaxdata._augment.mixing import CutMix, Mixup
-from jaxdata._augment.policies import AutoAugment, RandAugment, TrivialAugment
-from jaxdata._augment.steps import Cutout, Flip, Translate
+from jaxdata._base.errors import DataError
 from jaxdata._catalog.spec import DatasetSpec, Edition, SplitSpec
 from jaxdata._dataset.concatenate import concatenate
 from jaxdata._dataset.create import create
 from jaxdata._dataset.dataset import Dataset, dataset
 from jaxdata._dataset.info import info
-from jaxdata._errors import DataError
 from jaxdata._files.download import Download
 from jaxdata._formats.idx import read_idx
 from jaxdata._loader.load import load
 from jaxdata._loader.loader import Loader
-from jaxdata._order.samplers import PK, Blocks, Repeat, Weighted
 from jaxdata._prepare.register import register
+from jaxdata._sampling.samplers import PK, Blocks, Repeat, Weighted
+from jaxdata._transforms.colour import Blur, ColorJitter, Grayscale, Solarize
+from jaxdata._transforms.composing import Jointly, Maybe, OneOf, OnFloats, Views
+from jaxdata._transforms.erase import Erase
+from jaxdata._transforms.geometry import Affine, CenterCrop, Pad, RandomResizedCrop, Resize
+from jaxdata._transforms.mixing import CutMix, Mixup
+from jaxdata._transforms.policies import AutoAugment, RandAugment, TrivialAugment
+from jaxdata._transforms.steps import Cutout, Flip, Translate
 
 __version__ = "0.1.0"
 

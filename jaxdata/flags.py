@@ -8,10 +8,10 @@ from typing import Any
 
 from absl import flags
 
-from jaxdata import _configs, _text
-from jaxdata._errors import suggest
+from jaxdata._base.errors import suggest
 from jaxdata._loader.load import load
 from jaxdata._loader.loader import Loader
+from jaxdata._text import configs, from_text
 
 __all__ = ["CONFIG_HELP", "DataFlags", "define", "parse", "serialize"]
 
@@ -34,7 +34,7 @@ _FLAGS: dict[str, tuple[Any, Any, str]] = {
                   "dequantize_symmetric, none, or MEAN:STD as in 0.49,0.48,0.45:0.25,0.24,0.26."),
     "dtype": (_STRING, "float32", "Of normalized images: float32, bfloat16 or float16."),
     "augment": (_STRING, "", "Steps such as flip,translate:4,maybe(0.2,grayscale), from: "
-                f"{_text.step_names('augment')}."),
+                f"{from_text.step_names('augment')}."),
     "eval_augment": (_STRING, "", "Steps for evaluation, such as resize:36,center_crop:32."),
     "transform": (_STRING, "", "A list of mixup:ALPHA, cutmix:ALPHA and erase:PROBABILITY."),
     "sharding": (_STRING, None, "pmap; by default, the current mesh or else all devices."),
@@ -46,10 +46,10 @@ _FLAGS: dict[str, tuple[Any, Any, str]] = {
     "download": (_BOOLEAN, True, "Whether a missing dataset may be downloaded."),
 }  # fmt: skip
 _PARSERS = {
-    "batch_size": _text.batch_size,
-    "eval_batch_size": _text.batch_size,
-    "sampler": _text.sampler,
-    "normalize": _text.normalize,
+    "batch_size": from_text.batch_size,
+    "eval_batch_size": from_text.batch_size,
+    "sampler": from_text.sampler,
+    "normalize": from_text.normalize,
 }
 _LISTS_OF_STEPS = {"augment": "augment", "eval_augment": "augment", "transform": "transform"}
 _FOR_EVALUATION = {
@@ -74,7 +74,7 @@ class DataFlags:
             return flag.value if flag.value not in ("", []) else None
         try:
             if name in _LISTS_OF_STEPS:
-                return _text.steps(flag.value, _LISTS_OF_STEPS[name], f"--{self._prefix}")
+                return from_text.steps(flag.value, _LISTS_OF_STEPS[name], f"--{self._prefix}")
             return _PARSERS[name](flag.value)
         except (ValueError, TypeError) as error:
             raise ValueError(f"--{flag.name}={flag.value}: {error}") from error
@@ -143,7 +143,7 @@ def parse(argv: Sequence[str], flag_values: flags.FlagValues = flags.FLAGS) -> l
         if name not in flag_values or flag_values[name].help == CONFIG_HELP
     ]
     try:
-        return flag_values([*argv[:1], *_configs.expand(argv[1:], flag_values, names)])
+        return flag_values([*argv[:1], *configs.expand(argv[1:], flag_values, names)])
     except flags.UnrecognizedFlagError as error:
         where = "" if any(error.flagname in each for each in argv[1:]) else " in a file of flags"
         nearest = _nearest(error.flagname, flag_values, names).replace(" '", " '--")
@@ -163,4 +163,4 @@ def _nearest(name: str, flag_values: flags.FlagValues, others: list[str]) -> str
 
 def serialize(some_flags: Iterable[flags.Flag]) -> list[str]:
     """The lines of a config file that gives `some_flags` their present values."""
-    return [_configs.quoted(line) for flag in some_flags for line in flag.serialize().splitlines()]
+    return [configs.quoted(line) for flag in some_flags for line in flag.serialize().splitlines()]

@@ -17,10 +17,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxdata._backend.fusion import usual_promotion
-from jaxdata._ops import resampling
-from jaxdata._ops.operations import OPERATIONS
-from jaxdata._ops.planes import Fill, check_fill, on_planes
+from jaxdata._base.fusion import usual_promotion
+from jaxdata._image import resampling
+from jaxdata._image.operations import OPERATIONS
+from jaxdata._image.planes import Fill, check_fill, on_planes
 
 __all__ = [
     "autocontrast", "blur", "brightness", "color", "contrast", "equalize", "grayscale", "hue",
@@ -28,7 +28,7 @@ __all__ = [
     "translate_x", "translate_y",
 ]  # fmt: skip
 
-_BOUNDS = {"posterize": (0, 8), "hue": (-0.5, 0.5), "blur": (0, resampling.MOST_SIGMA)}
+_BOUNDS = {"posterize": (0, 8), "hue": (-0.5, 0.5), "blur": (0, resampling.MAX_SIGMA)}
 
 
 @usual_promotion()

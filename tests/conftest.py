@@ -33,10 +33,9 @@ def _eight_devices():
 
 @pytest.fixture(scope="module", autouse=True)
 def _optimizing(request):
-    """XLA compiles sooner without its optimizations. Tests of values and of memory keep them."""
-    kept = "golden same_everywhere backend ops heavy_steps real_data dispatch accelerators"
-    module = request.module.__name__.removeprefix("test_")
-    jax.config.update("jax_disable_most_optimizations", module not in kept.split())
+    """XLA compiles sooner without its optimizations."""
+    is_optimized = request.node.get_closest_marker("optimized") is not None
+    jax.config.update("jax_disable_most_optimizations", not is_optimized)
 
 
 @pytest.fixture(autouse=True)

@@ -9,27 +9,11 @@ from helpers import run
 import jaxdata
 
 PACKAGE = Path(jaxdata.__file__).parent
-LAYERS = [
-    {"_backend"},
-    {"_errors", "_fork", "_hash"},
-    {"_progress"},
-    {"_files"},
-    {"_formats"},
-    {"_catalog"},
-    {"_store"},
-    {"_discovery", "_keys"},
-    {"_prepare"},
-    {"_dataset"},
-    {"_order"},
-    {"_ops"},
-    {"_augment", "ops"},
-    {"_batch"},
-    {"_loader"},
-    {"_calls"},
-    {"_text", "_configs", "__init__"},
-    {"flags", "_cli", "train"},
-    {"__main__"},
-]
+# Each part imports only from those before it. The two sides do not import from each other.
+BASE = ["jax_compat", "_base"]
+DATA_SIDE = ["_files", "_formats", "_catalog", "_store", "_discovery", "_prepare", "_dataset"]
+DEVICE_SIDE = ["_sampling", "_image", "ops", "_transforms"]
+ABOVE_BOTH = ["_loader", "_text", "__version__", "__init__", "flags", "_cli", "train", "__main__"]
 
 
 def _imports():
@@ -42,16 +26,13 @@ def _imports():
                 yield from ((part, prefix + alias.name) for alias in node.names)
 
 
-def test_each_layer_imports_only_from_those_above():
-    level = {part: number for number, parts in enumerate(LAYERS) for part in parts} | {
-        "__version__": len(LAYERS) - 3
-    }
+def test_each_part_imports_only_from_those_before_it_on_its_own_side():
+    order = BASE + DATA_SIDE + DEVICE_SIDE + ABOVE_BOTH
     for part, module in _imports():
         if module.startswith("jaxdata."):
             other = module.split(".")[1]
-            assert (
-                other == part or level[other] < level[part] or (part, other) == ("train", "flags")
-            ), (part, module)
+            assert order.index(other) <= order.index(part), (part, module)
+            assert not (part in DEVICE_SIDE and other in DATA_SIDE), (part, module)
 
 
 def test_who_may_use_what():
@@ -60,13 +41,15 @@ def test_who_may_use_what():
 
     assert users("tensorstore") == {"_store"}
     assert users("absl") == {"flags", "train"}
+    assert users("jax._src") == {"jax_compat"}
+    assert not {part for part, module in _imports() if module.split(".")[0] == "jax"} & {*DATA_SIDE}
     assert "train" not in users("jaxdata._")
     steps = [hasattr(getattr(jaxdata, name), "asks") for name in jaxdata.__all__]
     assert steps.count(False) < 25
 
 
 def test_no_module_reaches_into_anothers_private_attribute():
-    for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "train/__init__.py"}:
+    for path in PACKAGE.rglob("*.py"):
         nodes = list(ast.walk(ast.parse(text := path.read_text("utf-8"))))
         used = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
         for name in used - {"_replace", "_getframe"}:  # The standard library's.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from jaxdata._catalog.common import KERAS, NPZ, NPZ_PAIRS
 from jaxdata._catalog.spec import DatasetSpec, SplitSpec, Taxonomy
 from jaxdata._files.download import Download
-from jaxdata._formats.arrays import FLAGS
+from jaxdata._formats.arrays import MULTILABEL_FIELD
 
 _ZENODO = "https://zenodo.org/records/10519652/files/"
 _ORGANS = ("bladder", "femur-left", "femur-right", "heart", "kidney-left", "kidney-right", "liver",
@@ -17,7 +17,7 @@ def _findings() -> Taxonomy:
     names = ("atelectasis", "cardiomegaly", "effusion", "infiltration", "mass", "nodule",
              "pneumonia", "pneumothorax", "consolidation", "edema", "emphysema", "fibrosis",
              "pleural", "hernia")  # fmt: skip
-    return Taxonomy({FLAGS: names})
+    return Taxonomy({MULTILABEL_FIELD: names})
 
 
 def _sizes(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import ImageColor
 
-from jaxdata._errors import check_bool, check_choice, check_int
+from jaxdata._base.errors import check_bool, check_choice, check_int
 from jaxdata._files.download import Download, check_digest
 from jaxdata._formats import FORMATS
 from jaxdata._formats.base import Hints, unlisted

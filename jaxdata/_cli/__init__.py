@@ -8,13 +8,13 @@ import warnings
 from collections.abc import Callable, Sequence
 
 from jaxdata import __version__
+from jaxdata._base.errors import DataError, printable
 from jaxdata._cli import commands, preview
 from jaxdata._discovery.options import SourceOptions
-from jaxdata._errors import DataError, printable
 from jaxdata._formats import FORMATS
 from jaxdata._formats.cells import LABEL_TYPES
 from jaxdata._formats.decoding import FITS
-from jaxdata._text import step_names
+from jaxdata._text.from_text import step_names
 
 
 def _class_names(text: str) -> list[str] | dict[str, str]:

@@ -7,16 +7,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jaxdata import _catalog as catalog
+from jaxdata._base.errors import DataError, printable, some, suggest
+from jaxdata._base.progress import saying_to
 from jaxdata._dataset.create import create
 from jaxdata._dataset.dataset import Inside, dataset
 from jaxdata._dataset.info import info
 from jaxdata._discovery.source import source_paths
-from jaxdata._errors import DataError, printable, some, suggest
-from jaxdata._prepare.copies import copies_of, created_as, registered_copies
 from jaxdata._prepare.official import RIGHT_LABELS
-from jaxdata._progress import saying_to
-from jaxdata._store.copy import Copy
+from jaxdata._prepare.resolvers import created_as, registered_copies, resolver_for
 from jaxdata._store.store import Store
+from jaxdata._store.stored_split import StoredSplit
 
 
 def _size(nbytes: int) -> str:
@@ -41,13 +41,13 @@ def _few_splits(rows: Mapping[str, int]) -> str:
     return _splits(rows) if len(rows) < 8 else f"{len(rows)} splits of {counts}"
 
 
-def _stored(copies: Sequence[Copy]) -> str:
+def _stored(copies: Sequence[StoredSplit]) -> str:
     if len(copies) > 3:
         return f"{len(copies)} copies, {_size(sum(copy.nbytes for copy in copies))}"
     return ", ".join(f"{copy.split} {_size(copy.nbytes)}" for copy in copies) or "-"
 
 
-def _copies(store: Store, name: str) -> list[Copy]:
+def _copies(store: Store, name: str) -> list[StoredSplit]:
     if created := created_as(name, store):
         return list(created.copies.values())
     splits = spec.splits if (spec := catalog.CATALOG.get(name)) else ()
@@ -135,10 +135,10 @@ def prepare(
 
     Without --split it prepares every split that the source holds, or else the usual ones.
     """
-    copies = copies_of(name, Store(data_dir), source_paths(source), download)
-    for each in [split] if split else copies.usual_splits():
+    resolver = resolver_for(name, Store(data_dir), source_paths(source), download)
+    for each in [split] if split else resolver.usual_splits():
         data = dataset(name, each, source=source, data_dir=data_dir, download=download)
-        unchecked = RIGHT_LABELS in map(copies.verdict, Inside(data).rows.copies)
+        unchecked = RIGHT_LABELS in map(resolver.verdict, Inside(data).rows.copies)
         official = f", official{' by size and labels alone' * unchecked}" * data.official
         print(f"{data.name} {each}: {len(data):,} rows{official}, fingerprint {data.fingerprint}")
 

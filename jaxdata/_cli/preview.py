@@ -7,11 +7,11 @@ import jax
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from jaxdata import _text
+from jaxdata._base.errors import printable
 from jaxdata._dataset.html import picture
-from jaxdata._errors import printable
 from jaxdata._loader.load import load
 from jaxdata._loader.loader import Loader
+from jaxdata._text import from_text
 
 _COLUMNS, _MOST, _CELL, _CAPTION, _GAP = 8, 32, 128, 18, 6
 
@@ -39,9 +39,9 @@ def preview(
         seed=seed,
         pad_remainder=True,
         batch_size=128 + -128 % jax.device_count() if batch_size is None else batch_size,
-        augment=_text.steps(augment, "augment", "--"),
-        transform=_text.steps(transform, "transform", "--"),
-        normalize=_text.normalize(normalize),
+        augment=from_text.steps(augment, "augment", "--"),
+        transform=from_text.steps(transform, "transform", "--"),
+        normalize=from_text.normalize(normalize),
     )
     first = jax.device_get(loader.batch(0))
     start = time.perf_counter()

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from jaxdata._base.errors import some
 from jaxdata._dataset.dataset import Dataset, Inside
 from jaxdata._dataset.rows import Rows, frozen
-from jaxdata._errors import some
 from jaxdata._files import limits
-from jaxdata._prepare.copies import JoinedCopies, NamedCopies
 from jaxdata._prepare.numbering import Classes
-from jaxdata._store.copy import Copy
+from jaxdata._prepare.resolvers import JoinedResolver, NamedResolver
+from jaxdata._store.stored_split import StoredSplit
 
 
 def concatenate(datasets: Iterable[Dataset], fields: Sequence[str] | None = None) -> Dataset:
@@ -40,7 +40,7 @@ def concatenate(datasets: Iterable[Dataset], fields: Sequence[str] | None = None
     fields = _shared_fields(insides, fields)
     classes = {field: each for field in fields if (each := shared_classes(insides, field))}
     return Dataset(
-        JoinedCopies(_origins(insides)),
+        JoinedResolver(_origins(insides)),
         "+".join({term: None for each in insides for term in each.split.split("+")}),
         _joined([each.rows for each in insides], fields),
         classes,
@@ -51,19 +51,19 @@ def _title(part: Inside) -> str:
     return f"{part.data.name} {part.split}"
 
 
-def _location(copy: Copy) -> str:
+def _location(copy: StoredSplit) -> str:
     return copy.backend.url(copy.folder)
 
 
-def _origins(parts: Sequence[Inside]) -> tuple[tuple[NamedCopies, Copy], ...]:
+def _origins(parts: Sequence[Inside]) -> tuple[tuple[NamedResolver, StoredSplit], ...]:
     """Returns each dataset that the rows come from, once, however the views are nested."""
-    origins: dict[str, tuple[NamedCopies, Copy]] = {}
+    origins: dict[str, tuple[NamedResolver, StoredSplit]] = {}
     for part in parts:
-        copies = part.copies
-        pairs = (
-            copies.parts if isinstance(copies, JoinedCopies) else [(copies, part.rows.copies[0])]
-        )
-        origins |= {_location(copy): (known, copy) for known, copy in pairs}
+        if isinstance(part.resolver, JoinedResolver):
+            origins |= {_location(copy): (known, copy) for known, copy in part.resolver.parts}
+        else:
+            copy = part.rows.copies[0]
+            origins[_location(copy)] = part.resolver, copy
     return tuple(origins.values())
 
 

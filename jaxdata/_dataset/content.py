@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from jaxdata._base.errors import some
 from jaxdata._dataset.concatenate import shared_classes
 from jaxdata._dataset.dataset import Dataset, Inside
 from jaxdata._dataset.fields import as_field, as_images, class_count
 from jaxdata._dataset.splits import in_order
 from jaxdata._discovery.options import SourceOptions
-from jaxdata._discovery.own import UserSource
 from jaxdata._discovery.plan import SplitPlan
-from jaxdata._errors import some
-from jaxdata._formats.arrays import FLAGS, Block, PixelScale, block_rows
+from jaxdata._discovery.user_source import UserSource
+from jaxdata._formats.arrays import MULTILABEL_FIELD, Block, PixelScale, block_rows
 from jaxdata._formats.base import Report
 from jaxdata._formats.cells import check_class_numbers
 from jaxdata._prepare.convert import Conversion, counted
@@ -61,7 +61,7 @@ class Content:
             )
         self._labels.update(np.unique(block.get("label", [])).tolist())
         all_names = self.names()
-        for field in {"label", *all_names, *[FLAGS] * self.is_from_files} & set(block):
+        for field in {"label", *all_names, *[MULTILABEL_FIELD] * self.is_from_files} & set(block):
             values = block[field]
             count = values.shape[1] if values.ndim == 2 else class_count(values)
             names = all_names.get(field, ())
@@ -104,7 +104,7 @@ def from_files(
     def names() -> Names:
         names = dict(labelling.numbering.names)
         if labelling.label_type == "multi" and "label" in names:
-            names[FLAGS] = names.pop("label")
+            names[MULTILABEL_FIELD] = names.pop("label")
         return names
 
     def origin(plan: SplitPlan) -> Origin:

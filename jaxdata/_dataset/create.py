@@ -6,16 +6,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from jaxdata import _catalog
+from jaxdata._base.errors import DataError, check_bool, some
+from jaxdata._base.progress import say
 from jaxdata._dataset.content import Content, from_files, from_splits
 from jaxdata._dataset.dataset import Dataset, open_split
 from jaxdata._dataset.splits import in_order
 from jaxdata._discovery.options import SourceOptions
-from jaxdata._discovery.own import user_source
 from jaxdata._discovery.source import SourceArgument, source_paths
-from jaxdata._errors import DataError, check_bool, some
-from jaxdata._formats.arrays import FLAGS, TARGET
-from jaxdata._prepare.copies import CreatedCopies
-from jaxdata._progress import say
+from jaxdata._discovery.user_source import user_source
+from jaxdata._formats.arrays import MULTILABEL_FIELD, TARGET_FIELD
+from jaxdata._prepare.resolvers import CreatedResolver
 from jaxdata._store.created import Attempt, Created, latest
 from jaxdata._store.manifest import READING_RULES, check_name
 from jaxdata._store.store import Store
@@ -110,8 +110,8 @@ def create(
                 _check_no_split_is_lost(store, content)
             created = _store(store, content, overwrite)
     say(f"Stored {name}: {summary(created)}", *content.report.remarks())
-    copies = CreatedCopies(name, created)
-    return open_split(copies, copies.training_split or in_order(copies.splits)[0])
+    resolver = CreatedResolver(name, created)
+    return open_split(resolver, resolver.training_split or in_order(resolver.splits)[0])
 
 
 def _from_memory(name: str, splits: Any, options: SourceOptions, skip_broken: bool) -> Content:
@@ -127,16 +127,24 @@ def summary(created: Created) -> str:
     """Returns a line that gives the splits, their rows, the image shape and the classes."""
     manifests = {split: created.copies[split].manifest for split in in_order(list(created.copies))}
     fields = manifests[next(iter(manifests))].fields
-    label = next((field for field in ("label", FLAGS, TARGET) if field in fields), None)
+    label = next(
+        (field for field in ("label", MULTILABEL_FIELD, TARGET_FIELD) if field in fields), None
+    )
     splits = [
         f"{split} {each.rows:,}" + (" without labels" if label and label not in each.fields else "")
         for split, each in manifests.items()
     ]
-    classes = "no classes" + (f"; floats in the field {TARGET!r}" if label == TARGET else "")
+    classes = "no classes" + (
+        f"; floats in the field {TARGET_FIELD!r}" if label == TARGET_FIELD else ""
+    )
     if count := created.class_counts.get(label or ""):
         names = created.class_names.get(label or "")
         classes = f"{count:,} classes" + (f" ({some(names, 10)})" if names else "")
-        classes += f", several to a row, in the field {FLAGS!r}" if label == FLAGS else ""
+        classes += (
+            f", several to a row, in the field {MULTILABEL_FIELD!r}"
+            if label == MULTILABEL_FIELD
+            else ""
+        )
     return f"{', '.join(splits)}; images of {fields['image'].layout.shape[1:]}, {classes}"
 
 

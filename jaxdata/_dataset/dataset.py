@@ -9,18 +9,18 @@ from typing import Any, overload
 import numpy as np
 import numpy.typing as npt
 
+from jaxdata._base.errors import DataError, MissingError, check_bool, check_choice, check_int, some
+from jaxdata._base.stats import Stats
 from jaxdata._dataset import html, splits, subsets
 from jaxdata._dataset.fields import as_field, as_labels, class_count
 from jaxdata._dataset.rows import Rows, frozen
 from jaxdata._discovery.source import SourceArgument, source_paths
-from jaxdata._errors import DataError, MissingError, check_bool, check_choice, check_int, some
-from jaxdata._formats.arrays import FLAGS
-from jaxdata._prepare.copies import Copies, NamedCopies, copies_of
+from jaxdata._formats.arrays import MULTILABEL_FIELD
 from jaxdata._prepare.numbering import Classes
-from jaxdata._store.stats import Stats
+from jaxdata._prepare.resolvers import NamedResolver, SplitResolver, resolver_for
 from jaxdata._store.store import Store
 
-MOST_SEED = 2**32 - 1
+MAX_SEED = 2**32 - 1
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -37,7 +37,7 @@ class Dataset:
         (400, (28, 28, 1), 10)
     """
 
-    _copies: Copies
+    _resolver: SplitResolver
     _split: str
     _rows: Rows
     _classes: Mapping[str, Classes]  # By label field.
@@ -49,7 +49,7 @@ class Dataset:
     @property
     def name(self) -> str:
         """Of the dataset that it is a view of."""
-        return self._copies.name
+        return self._resolver.name
 
     @property
     def image_shape(self) -> tuple[int, ...]:
@@ -84,7 +84,7 @@ class Dataset:
     @property
     def official(self) -> bool:
         """Whether its splits match what the catalog knows of them, beyond their size."""
-        return all(self._copies.verdict(copy).official for copy in self._rows.copies)
+        return all(self._resolver.verdict(copy).official for copy in self._rows.copies)
 
     @functools.cached_property
     def stats(self) -> Stats:
@@ -97,7 +97,7 @@ class Dataset:
     def _train_stats(self, prepare: bool) -> Stats:
         first = self._rows.copies[0]
         try:
-            return self._copies.train_stats(first, prepare)
+            return self._resolver.train_stats(first, prepare)
         except MissingError as error:
             raise DataError(
                 f"Statistics come from the train split that goes with {self.name}, and there is "
@@ -181,7 +181,7 @@ class Dataset:
             seed: For one seed, a smaller selection lies inside every larger one.
         """
         labels, classes = self._need_labels("per_class")
-        seed = check_int("seed", seed, 0, MOST_SEED)
+        seed = check_int("seed", seed, 0, MAX_SEED)
         return self._select(subsets.per_class(labels, classes.names, n_or_counts, seed))
 
     def partition(
@@ -194,7 +194,7 @@ class Dataset:
             seed: Drives the choice.
             stratify: Gives each view its share of every class.
         """
-        seed = check_int("seed", seed, 0, MOST_SEED)
+        seed = check_int("seed", seed, 0, MAX_SEED)
         labels = self.labels if check_bool("stratify", stratify) else None
         labels = np.zeros(len(self), np.int32) if labels is None else labels
         _, firsts, distinct = np.unique(self.index, return_index=True, return_inverse=True)
@@ -215,7 +215,7 @@ class Dataset:
         labels = as_labels(field, self._rows.read(field))
         if (classes := self._classes.get(field)) is None:
             # Counted over the whole dataset, so that all its splits and views agree.
-            copies = self._copies.every_copy()
+            copies = self._resolver.every_copy()
             columns = (copy.column(field) for copy in copies if field in copy.manifest.fields)
             classes = Classes(max(map(class_count, columns)))
         return self._with({"label": labels}, {"label": classes})
@@ -293,8 +293,8 @@ class Inside:
     data: Dataset
 
     @property
-    def copies(self) -> Copies:
-        return self.data._copies
+    def resolver(self) -> SplitResolver:
+        return self.data._resolver
 
     @property
     def classes(self) -> Mapping[str, Classes]:
@@ -319,11 +319,15 @@ class Inside:
         counts = {}
         for field, spec in self.rows.fields.items():
             classes = self.classes.get(field)
-            if field == FLAGS and spec.shape:
+            if field == MULTILABEL_FIELD and spec.shape:
                 counts[field] = spec.shape[-1]
             elif classes and (classes.given_names or field == "label"):
                 counts[field] = classes.count
-            elif field.endswith(("_label", FLAGS)) and spec.dtype.kind in "iu" and not spec.shape:
+            elif (
+                field.endswith(("_label", MULTILABEL_FIELD))
+                and spec.dtype.kind in "iu"
+                and not spec.shape
+            ):
                 is_valid = self.rows.read(field).min(initial=0) >= 0
                 if is_valid and (count := self.data.with_label(field).num_classes):
                     counts[field] = count
@@ -347,11 +351,13 @@ def dataset(
     and `download` are as for `load`.
     """
     splits.parse(split)
-    known = copies_of(name, Store(data_dir), source_paths(source), check_bool("download", download))
+    known = resolver_for(
+        name, Store(data_dir), source_paths(source), check_bool("download", download)
+    )
     return open_split(known, split)
 
 
-def open_split(known: NamedCopies, expression: str) -> Dataset:
+def open_split(known: NamedResolver, expression: str) -> Dataset:
     terms = splits.parse(expression)
     meanings = {
         name: [splits.resolve(name, known.name, known.splits, known.val_is_test)]

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from PIL import Image
 
-from jaxdata._errors import printable
+from jaxdata._base.errors import printable
 
 
 def picture(image: np.ndarray) -> Image.Image:

@@ -7,21 +7,21 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from jaxdata import _catalog
+from jaxdata._base.errors import DataError, MissingError, suggest
+from jaxdata._base.progress import say
 from jaxdata._discovery.options import SourceOptions
-from jaxdata._discovery.own import user_source
 from jaxdata._discovery.plan import Plan
 from jaxdata._discovery.search import Search
 from jaxdata._discovery.source import SourceArgument, source_paths
-from jaxdata._errors import DataError, MissingError, suggest
-from jaxdata._formats.arrays import FLAGS
-from jaxdata._prepare.catalog_copies import CatalogCopies, SeveralCopiesError
+from jaxdata._discovery.user_source import user_source
+from jaxdata._formats.arrays import MULTILABEL_FIELD
+from jaxdata._prepare.catalog_resolver import CatalogResolver, SeveralCopiesError
 from jaxdata._prepare.convert import Conversion
-from jaxdata._prepare.copies import NamedCopies, copies_of, created_as
 from jaxdata._prepare.official import RIGHT_SIZE, VERIFIED, has_published_files, refuse_lookalike
-from jaxdata._progress import say
-from jaxdata._store.copy import Copy
+from jaxdata._prepare.resolvers import NamedResolver, created_as, resolver_for
 from jaxdata._store.manifest import NAME
 from jaxdata._store.store import Store
+from jaxdata._store.stored_split import StoredSplit
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,11 +86,11 @@ def info(
     if reading != SourceOptions():
         raise ValueError("The arguments about files, such as format, split and size, go with "
                          "source= and a name of your own, as for create.")  # fmt: skip
-    copies = copies_of(name, Store(data_dir), paths, download=True)
+    resolver = resolver_for(name, Store(data_dir), paths, download=True)
     try:
-        return _of_copies(copies, paths)
+        return _of_resolver(resolver, paths)
     except DataError as fault:
-        if paths and isinstance(copies, CatalogCopies) and _catalog.yields(copies.spec):
+        if paths and isinstance(resolver, CatalogResolver) and _catalog.yields(resolver.spec):
             with contextlib.suppress(DataError):
                 own = _of_own_files(name, paths, reading)
                 say(f"This is create's plan, as the files are not the catalog's {name}: {fault}")
@@ -98,16 +98,16 @@ def info(
         raise
 
 
-def _of_copies(copies: NamedCopies, paths: tuple[str, ...]) -> Info:
-    labels = copies.classes.get("label") or copies.classes.get(FLAGS)
+def _of_resolver(resolver: NamedResolver, paths: tuple[str, ...]) -> Info:
+    labels = resolver.classes.get("label") or resolver.classes.get(MULTILABEL_FIELD)
     classes = labels.names if labels else None
-    if isinstance(copies, CatalogCopies):
-        facts, plan = _in_source(copies) if paths else (_in_store(copies), None)
-        spec = copies.spec
+    if isinstance(resolver, CatalogResolver):
+        facts, plan = _in_source(resolver) if paths else (_in_store(resolver), None)
+        spec = resolver.spec
         return _info(spec.name, facts, classes, plan, spec.image_shape, spec.terms, spec.citation)
-    facts = {split: _facts(copies, copy) for split, copy in copies.created.copies.items()}
-    shape = copies.copy(copies.splits[0]).manifest.fields["image"].layout.shape[1:]
-    return _info(copies.name, facts, classes, None, shape)
+    facts = {split: _facts(resolver, copy) for split, copy in resolver.created.copies.items()}
+    shape = resolver.copy(resolver.splits[0]).manifest.fields["image"].layout.shape[1:]
+    return _info(resolver.name, facts, classes, None, shape)
 
 
 def _is_own(name: object, reading: SourceOptions, data_dir: Any) -> bool:
@@ -150,44 +150,46 @@ def _info(
     )
 
 
-def _facts(copies: NamedCopies, copy: Copy) -> _Facts:
-    return _Facts(copy.manifest.rows, copy.manifest.origin.edition, copies.verdict(copy).status)
+def _facts(resolver: NamedResolver, copy: StoredSplit) -> _Facts:
+    return _Facts(copy.manifest.rows, copy.manifest.origin.edition, resolver.verdict(copy).status)
 
 
-def _in_store(copies: CatalogCopies) -> dict[str, _Facts]:
+def _in_store(resolver: CatalogResolver) -> dict[str, _Facts]:
     """The catalog's figures, or those of the copy that `load` would use."""
     facts = {
-        split: _Facts(known.rows, "", "not stored") for split, known in copies.spec.splits.items()
+        split: _Facts(known.rows, "", "not stored") for split, known in resolver.spec.splits.items()
     }
     for split in facts:
         try:
-            facts[split] = _facts(copies, copy) if (copy := copies.stored(split)) else facts[split]
+            facts[split] = (
+                _facts(resolver, copy) if (copy := resolver.stored(split)) else facts[split]
+            )
         except SeveralCopiesError:
             facts[split] = facts[split]._replace(status="several copies")
     return facts
 
 
-def _in_source(copies: CatalogCopies) -> tuple[dict[str, _Facts], Plan | None]:
-    left = {split: copies.left_by(split, copies.paths) for split in copies.splits}
-    facts = {split: _facts(copies, copy) for split, copy in left.items() if copy}
-    if facts and not all(map(os.path.exists, copies.paths)):
+def _in_source(resolver: CatalogResolver) -> tuple[dict[str, _Facts], Plan | None]:
+    left = {split: resolver.left_by(split, resolver.paths) for split in resolver.splits}
+    facts = {split: _facts(resolver, copy) for split, copy in left.items() if copy}
+    if facts and not all(map(os.path.exists, resolver.paths)):
         return facts, None
     plans = {}
     missing = []
-    with Search(copies.paths, copies.spec) as search:
-        for split, known in copies.spec.splits.items():
+    with Search(resolver.paths, resolver.spec) as search:
+        for split, known in resolver.spec.splits.items():
             try:
                 plan = search.find(split)
-                rows = Conversion(search.source, copies.spec).count(split, plan)
+                rows = Conversion(search.source, resolver.spec).count(split, plan)
             except MissingError as error:
                 missing.append(error)
                 continue
             refuse_lookalike(search, split, plan)
             plans[split] = plan
-            if copy := copies.made_from(search, split):
-                facts[split] = _facts(copies, copy)
+            if copy := resolver.made_from(search, split):
+                facts[split] = _facts(resolver, copy)
                 continue
-            verdict = VERIFIED if has_published_files(copies.spec, split, plan) else RIGHT_SIZE
+            verdict = VERIFIED if has_published_files(resolver.spec, split, plan) else RIGHT_SIZE
             facts[split] = _Facts(
                 rows, plan.title, verdict.status if rows == known.rows else "differs"
             )

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxdata._store.arrays import as_slice, digest_of
-from jaxdata._store.copy import Copy
+from jaxdata._base.digests import digest_of
+from jaxdata._store.arrays import as_slice
 from jaxdata._store.manifest import digest
+from jaxdata._store.stored_split import StoredSplit
 
 
 class FieldSpec(NamedTuple):
@@ -22,7 +23,7 @@ class FieldSpec(NamedTuple):
         return math.prod(self.shape) * self.dtype.itemsize
 
 
-def _stored_fields(copy: Copy) -> dict[str, FieldSpec]:
+def _stored_fields(copy: StoredSplit) -> dict[str, FieldSpec]:
     layouts = {name: field.layout for name, field in copy.manifest.fields.items()}
     return {name: FieldSpec(np.dtype(each.dtype), each.shape[1:]) for name, each in layouts.items()}
 
@@ -34,7 +35,7 @@ def frozen(array: np.ndarray) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Rows:
-    copies: tuple[Copy, ...]
+    copies: tuple[StoredSplit, ...]
     index: np.ndarray  # For each position, its row among the copies laid end to end.
     held: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)  # By position.
     only: frozenset[str] | None = None  # The stored fields that it keeps, if not all.
@@ -59,7 +60,7 @@ class Rows:
         added = {name: frozen(array) for name, array in arrays.items()}
         return dataclasses.replace(self, held={**self.held, **added})
 
-    def by_copy(self, index: np.ndarray) -> Iterator[tuple[Copy, np.ndarray, np.ndarray]]:
+    def by_copy(self, index: np.ndarray) -> Iterator[tuple[StoredSplit, np.ndarray, np.ndarray]]:
         """Each copy that holds some of `index`, where in `index` they are, and its own rows."""
         start = 0
         for copy in self.copies:

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxdata._errors import some, suggest
+from jaxdata._base.errors import some, suggest
 from jaxdata._files.naming import VALIDATION
-from jaxdata._store.copy import Copy
 from jaxdata._store.manifest import FIELD
+from jaxdata._store.stored_split import StoredSplit
 
 _BOUND = r"(-?\d[\d_]{0,15}(?:(?:\.\d{1,9})?%)?)?"
 _TERM = re.compile(rf"({FIELD.pattern})(?:\[{_BOUND}:{_BOUND}\])?")
-_MOST_CHARACTERS = 10_000
+_MAX_CHARACTERS = 10_000
 _HOLDING_OUT = (
     "train on split='train[:90%]' and evaluate on 'train[90%:]', or draw them at random with "
     "jaxdata.dataset(...).partition([0.9, 0.1])."
@@ -49,9 +49,9 @@ class Term:
 def parse(expression: str) -> list[Term]:
     if not isinstance(expression, str):
         raise TypeError(f"split must be a string such as 'train' or 'a+b'; got {expression!r}.")
-    if len(expression) > _MOST_CHARACTERS:
+    if len(expression) > _MAX_CHARACTERS:
         raise ValueError(
-            f"split is longer than {_MOST_CHARACTERS:,} characters. Index the dataset instead."
+            f"split is longer than {_MAX_CHARACTERS:,} characters. Index the dataset instead."
         )
     terms = []
     for text in expression.split("+"):
@@ -97,7 +97,7 @@ def is_class_by_class(labels: np.ndarray) -> bool:
     return 1 < runs < len(labels) and runs == len(np.unique(labels))
 
 
-def order_for_shares(copy: Copy) -> np.ndarray:
+def order_for_shares(copy: StoredSplit) -> np.ndarray:
     """Returns a split's rows in the order that percentages count them.
 
     That is the stored order, unless it goes class by class. Then the classes are dealt out evenly,

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxdata._errors import as_array, check_int, printable, suggest
-from jaxdata._hash import Use, draw, key_of, permute
+from jaxdata._base.errors import as_array, check_int, printable, suggest
+from jaxdata._base.hashing import Use, draw, key_of, permute
 
 
 def labels_of(wanted: Iterable[Any], names: Sequence[str]) -> list[int]:

@@ -5,12 +5,12 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from jaxdata._base.errors import DataError, some
 from jaxdata._catalog.spec import Edition
 from jaxdata._discovery import folders, tables
 from jaxdata._discovery.folders import Place
 from jaxdata._discovery.survey import Survey
 from jaxdata._discovery.tables import ImageIndex, LabelTable
-from jaxdata._errors import DataError, some
 from jaxdata._files import naming
 from jaxdata._files.scan import Entry
 from jaxdata._formats.cells import Cell

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from jaxdata._errors import DataError, some
+from jaxdata._base.errors import DataError, some
 from jaxdata._files import naming
 from jaxdata._files.scan import Entry
 

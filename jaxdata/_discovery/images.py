@@ -5,12 +5,12 @@ import dataclasses
 import itertools
 from collections.abc import Collection, Mapping, Sequence
 
+from jaxdata._base.errors import DataError, some
 from jaxdata._discovery import folders, tables
 from jaxdata._discovery.evidence import Evidence
 from jaxdata._discovery.folders import Folder, Place
 from jaxdata._discovery.survey import Reading, Survey
 from jaxdata._discovery.tables import LabelTable
-from jaxdata._errors import DataError, some
 from jaxdata._files import naming
 from jaxdata._files.scan import Entry
 from jaxdata._formats import cells, class_names

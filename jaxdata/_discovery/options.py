@@ -5,8 +5,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from jaxdata._base.errors import check_choice, check_int, suggest
 from jaxdata._catalog.spec import Edition, image_shape_of, names_in_order
-from jaxdata._errors import check_choice, check_int, suggest
 from jaxdata._files import limits
 from jaxdata._formats import FORMATS
 from jaxdata._formats.arrays import Shape

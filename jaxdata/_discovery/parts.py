@@ -6,8 +6,8 @@ import itertools
 import re
 from collections.abc import Sequence
 
+from jaxdata._base.errors import DataError, some
 from jaxdata._discovery.survey import Reading, Survey
-from jaxdata._errors import DataError, some
 from jaxdata._files import naming
 from jaxdata._files.scan import Entry
 from jaxdata._formats import FORMATS

@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from jaxdata._base.errors import DataError, printable, some
 from jaxdata._catalog.spec import Edition
-from jaxdata._errors import DataError, printable, some
 from jaxdata._files.stamps import Stamps
 from jaxdata._formats.base import Part
 

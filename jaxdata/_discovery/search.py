@@ -6,13 +6,13 @@ import functools
 import re
 from collections.abc import Collection, Mapping, Sequence
 
+from jaxdata._base.errors import DataError, some
 from jaxdata._catalog.spec import DatasetSpec, Edition
 from jaxdata._discovery.paths import PathClassifier, published_format
 from jaxdata._discovery.plan import Plan, SplitPlan
 from jaxdata._discovery.readings import describe, is_of, not_found, read_as
 from jaxdata._discovery.source import Source
 from jaxdata._discovery.survey import Reading, Survey
-from jaxdata._errors import DataError, some
 from jaxdata._files import naming
 from jaxdata._files.scan import Entry
 from jaxdata._formats import FORMATS

@@ -7,10 +7,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from jaxdata._base.errors import DataError, some
 from jaxdata._discovery import tables
 from jaxdata._discovery.parts import read_files
 from jaxdata._discovery.survey import Reading, Survey
-from jaxdata._errors import DataError, some
 from jaxdata._files import naming, scan
 from jaxdata._files.file import File
 from jaxdata._files.scan import Entry

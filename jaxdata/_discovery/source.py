@@ -8,8 +8,8 @@ import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 
+from jaxdata._base.errors import DataError, MissingError
 from jaxdata._discovery import shards
-from jaxdata._errors import DataError, MissingError
 from jaxdata._files import scan
 from jaxdata._files.scan import Entry
 from jaxdata._files.stamps import Stamps, stamps_of

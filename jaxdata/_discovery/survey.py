@@ -4,9 +4,9 @@ import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 
+from jaxdata._base.errors import DataError
 from jaxdata._catalog.spec import DatasetSpec, Edition
 from jaxdata._discovery.paths import PathClassifier
-from jaxdata._errors import DataError
 from jaxdata._files.scan import Entry
 from jaxdata._formats.base import Part
 

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from jaxdata._errors import DataError, some
+from jaxdata._base.errors import DataError, some
 from jaxdata._files import naming
 from jaxdata._files.scan import Entry
 from jaxdata._formats import columns, pictures

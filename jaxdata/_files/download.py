@@ -14,13 +14,13 @@ from typing import BinaryIO
 import requests
 import urllib3
 
-from jaxdata._errors import DataError, MissingError, check_int
-from jaxdata._files import limits, room
-from jaxdata._progress import progress
+from jaxdata._base.errors import DataError, MissingError, check_int
+from jaxdata._base.progress import progress
+from jaxdata._files import disk_space, limits
 
 TIMEOUT_SECONDS = 20.0
 RETRY_SECONDS = (0.5, 2.0)  # The pauses between tries of one URL that gain nothing.
-_MOST_TRIES = 50  # Of one URL, however much each gains.
+_MAX_TRIES = 50  # Of one URL, however much each gains.
 _TRANSIENT = (408, 429, 500, 502, 503, 504)
 
 
@@ -116,7 +116,9 @@ def fetch(remote: Download, folder: Path, dataset: str, terms: str | None = None
                 print(f"The terms of {dataset}: {terms}", file=sys.stderr)
             try:
                 folder.mkdir(parents=True, exist_ok=True)
-                room.check(target, (remote.size or 0) - _size(part), room.free_bytes(folder))
+                disk_space.check(
+                    target, (remote.size or 0) - _size(part), disk_space.free_bytes(folder)
+                )
                 _download(url, remote, part)
                 with contextlib.suppress(FileNotFoundError):  # Another process moved it first.
                     part.replace(target)
@@ -124,7 +126,9 @@ def fetch(remote: Download, folder: Path, dataset: str, terms: str | None = None
             except _Failure as failure:
                 causes.append(f"  {re.sub(r'//[^/]*@', '//', url)}: {failure}")
     except OSError as error:
-        sizes = room.shortage(remote.size or _size(part), room.free_bytes(folder), not remote.size)
+        sizes = disk_space.shortage(
+            remote.size or _size(part), disk_space.free_bytes(folder), not remote.size
+        )
         raise DataError(
             f"Could not write {part}: {error}.{sizes} Free some space, or pass another data_dir."
         ) from error
@@ -142,7 +146,7 @@ def _download(url: str, remote: Download, part: Path) -> None:
     pauses, name = list(RETRY_SECONDS), "MD5" if remote.algorithm == "md5" else "SHA-256"
     furthest = inherited = _size(part)
     wanted = remote.checksum
-    for tries_left in reversed(range(_MOST_TRIES)):
+    for tries_left in reversed(range(_MAX_TRIES)):
         try:
             if _size(part) < remote.size if remote.size else _checksum(part, remote) != wanted:
                 _request(url, remote, part)

@@ -16,7 +16,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import IO, Any, Self
 
-from jaxdata._errors import DataError
+from jaxdata._base.errors import DataError
 from jaxdata._files import limits
 
 Stream = IO[bytes]

@@ -1,6 +1,6 @@
 """What a file may ask for. Each limit is far above any dataset in the catalog."""
 
-from jaxdata._errors import DataError
+from jaxdata._base.errors import DataError
 
 ROWS = 2**31 - 1
 ROW_BYTES = 4 << 20  # One image, or one row of another field.

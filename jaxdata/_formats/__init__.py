@@ -6,7 +6,7 @@ look for it unasked, give it an edition in `_catalog/common.py`.
 
 import re
 
-from jaxdata._errors import DataError
+from jaxdata._base.errors import DataError
 from jaxdata._files import naming
 from jaxdata._files.scan import Entry
 from jaxdata._formats import pictures

@@ -9,15 +9,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.lib import format as npy
 
-from jaxdata._errors import DataError
+from jaxdata._base.errors import DataError
 from jaxdata._files import limits
 from jaxdata._files.file import Stream, damaged, read_exactly
 
 Block = dict[str, np.ndarray]
 Shape = tuple[int, ...]
 
-FLAGS = "labels"  # The field of a row that may be in several classes: a 0 or a 1 for each.
-TARGET = "target"  # The field of a label that is a quantity, and no class.
+MULTILABEL_FIELD = (
+    "labels"  # The field of a row that may be in several classes: a 0 or a 1 for each.
+)
+TARGET_FIELD = "target"  # The field of a label that is a quantity, and no class.
 _BLOCK_BYTES = 4 << 20
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxdata._errors import WRONG_JSON, DataError
+from jaxdata._base.errors import WRONG_JSON, DataError
 from jaxdata._files.file import File, damaged
 from jaxdata._files.scan import Entry
 from jaxdata._formats import cells, columns, pictures

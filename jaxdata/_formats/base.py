@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from jaxdata._errors import DataError, some
+from jaxdata._base.errors import DataError, some
 from jaxdata._files.file import File
 from jaxdata._files.scan import Entry
 from jaxdata._formats.arrays import Shape, Table

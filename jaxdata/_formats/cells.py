@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxdata._errors import DataError, some
+from jaxdata._base.errors import DataError, some
 from jaxdata._formats.columns import WHOLE_NUMBER
 
 Cell = str | tuple[str, ...]  # A tuple holds the classes of a row, where the file lists them apart.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxdata._errors import DataError
+from jaxdata._base.errors import DataError
 from jaxdata._formats.arrays import Array, Shape
 
 MAX_EVIDENT_CHANNELS = 4

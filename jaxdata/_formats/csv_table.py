@@ -11,7 +11,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from jaxdata._errors import DataError
+from jaxdata._base.errors import DataError
 from jaxdata._files import limits, naming
 from jaxdata._files.file import File
 from jaxdata._files.scan import Entry

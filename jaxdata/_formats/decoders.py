@@ -14,7 +14,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from jaxdata._errors import DataError
+from jaxdata._base.errors import DataError
 from jaxdata._formats import decoding
 from jaxdata._formats.decoding import Outcome, Span, Target
 

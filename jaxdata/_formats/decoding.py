@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from PIL import ExifTags, Image, ImageOps
 
-MOST_PIXELS = 1 << 27  # In a photograph, at any stage of resizing it.
+MAX_PIXELS = 1 << 27  # In a photograph, at any stage of resizing it.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
 
 Span = tuple[str, int, int]  # A path, and the start and the length of some bytes in that file.
@@ -43,9 +43,9 @@ class Fault(Exception):
 
 
 def _check_size(width: int, height: int) -> None:
-    if width * height > MOST_PIXELS:
+    if width * height > MAX_PIXELS:
         raise Fault(
-            BROKEN, f"is past the limit for pixels: {width * height:,} against {MOST_PIXELS:,}"
+            BROKEN, f"is past the limit for pixels: {width * height:,} against {MAX_PIXELS:,}"
         )
 
 

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from jaxdata._errors import DataError
+from jaxdata._base.errors import DataError
 from jaxdata._formats import columns
 from jaxdata._formats.arrays import Block, PixelScale, Table
 from jaxdata._formats.base import NO_LABELS, Options

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 import numpy.typing as npt
 
-from jaxdata._errors import DataError
+from jaxdata._base.errors import DataError
 from jaxdata._files.file import File, damaged, read_exactly
 from jaxdata._formats.arrays import Array
 from jaxdata._formats.paired import Paired

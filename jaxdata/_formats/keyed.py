@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Mapping
 
-from jaxdata._errors import DataError, some
+from jaxdata._base.errors import DataError, some
 from jaxdata._files import naming
 from jaxdata._formats import columns
 from jaxdata._formats.arrays import Array, Table, table_of

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from jaxdata._errors import DataError
-from jaxdata._formats.arrays import FLAGS, Array
+from jaxdata._base.errors import DataError
+from jaxdata._formats.arrays import MULTILABEL_FIELD, Array
 from jaxdata._formats.base import Hints
 from jaxdata._formats.columns import chosen_column
 
@@ -25,7 +25,7 @@ def fields_in(labels: Array, hints: Hints) -> dict[str, Array]:
         )
     values = labels.read().reshape(-1, *row)
     if hints.label_flags:
-        fields = {FLAGS: _flags(labels.name, values)}
+        fields = {MULTILABEL_FIELD: _flags(labels.name, values)}
     elif hints.label_runs:
         field, count = hints.label_runs
         fields = {"label": values[:, 0], field: _runs(labels.name, values[:, 0], field, count)}

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import scipy  # Its parts load when first used.
 
-from jaxdata._errors import DataError
+from jaxdata._base.errors import DataError
 from jaxdata._files import limits
 from jaxdata._files.file import File, Stream, damaged
 from jaxdata._formats.arrays import Array, Shape, Table

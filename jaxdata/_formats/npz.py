@@ -6,7 +6,7 @@ import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from jaxdata._errors import DataError, some
+from jaxdata._base.errors import DataError, some
 from jaxdata._files import naming
 from jaxdata._files.file import File, reading
 from jaxdata._files.scan import Entry

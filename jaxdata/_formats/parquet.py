@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
-from jaxdata._errors import DataError
+from jaxdata._base.errors import DataError
 from jaxdata._files.file import File
 from jaxdata._formats.arrow_columns import ArrowFile, Columnar, using_pyarrow
 

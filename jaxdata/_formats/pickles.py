@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from jaxdata._errors import DataError, MissingError
+from jaxdata._base.errors import DataError, MissingError
 from jaxdata._files import naming
 from jaxdata._files.file import File, damaged
 from jaxdata._files.scan import Entry

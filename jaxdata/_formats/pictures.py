@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from PIL import Image
 
-from jaxdata._errors import DataError
+from jaxdata._base.errors import DataError
 from jaxdata._files import limits
 from jaxdata._files.file import File
 from jaxdata._formats import decoding

@@ -5,17 +5,17 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from jaxdata._errors import WRONG_JSON
+from jaxdata._base.errors import WRONG_JSON
 from jaxdata._files import limits
 from jaxdata._files.file import File, damaged
 
-_MOST_BYTES = 64 << 20
+_MAX_BYTES = 64 << 20
 
 
 def read_text(file: File) -> str:
     with file.open() as stream:
-        data = stream.read(_MOST_BYTES + 1)
-    limits.check(file.name, "bytes in a description", len(data), _MOST_BYTES)
+        data = stream.read(_MAX_BYTES + 1)
+    limits.check(file.name, "bytes in a description", len(data), _MAX_BYTES)
     return data.decode("utf-8-sig", "replace")
 
 

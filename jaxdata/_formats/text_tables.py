@@ -7,7 +7,7 @@ import re
 import unicodedata
 from typing import Any
 
-from jaxdata._errors import WRONG_JSON, DataError
+from jaxdata._base.errors import WRONG_JSON, DataError
 from jaxdata._files import limits, naming
 from jaxdata._files.file import File
 from jaxdata._formats import pictures

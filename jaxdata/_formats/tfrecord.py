@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
 
-from jaxdata._errors import DataError, some
+from jaxdata._base.errors import DataError, some
 from jaxdata._files.file import File, damaged
 from jaxdata._formats import columns, examples, pictures
 from jaxdata._formats.arrays import Table

@@ -6,7 +6,7 @@ import functools
 import re
 from collections.abc import Iterator, Sequence
 
-from jaxdata._errors import DataError, MissingError
+from jaxdata._base.errors import DataError, MissingError
 from jaxdata._files.file import File
 from jaxdata._files.scan import Entry
 from jaxdata._formats import t7

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from jaxdata._errors import DataError
+from jaxdata._base.errors import DataError
 from jaxdata._formats.arrays import Block, Shape
 from jaxdata._formats.channels import channels_last
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxdata._errors import DataError
+from jaxdata._base.errors import DataError
 from jaxdata._files import limits
 from jaxdata._files.file import File, Stream, damaged, read_exactly
 from jaxdata._formats.arrays import Array, block_rows

@@ -6,7 +6,7 @@ import tarfile
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from jaxdata._errors import DataError, some
+from jaxdata._base.errors import DataError, some
 from jaxdata._files import limits, scan
 from jaxdata._files.file import File, damaged, reading
 from jaxdata._formats import cells, columns, pictures, sidecars

@@ -12,9 +12,9 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
-from jaxdata._augment.stages import Batch
-from jaxdata._backend.sizes import sizes_for
-from jaxdata._loader.placement import Placement
+from jaxdata._loader.sharding import BatchSharding
+from jaxdata._loader.sizes import sizes_for
+from jaxdata._transforms.stages import Batch
 
 Donors = list[jax.Array]  # Those leaves of one batch that `is_donor` accepts.
 
@@ -39,10 +39,10 @@ class Buffers:
     be finished before it is lent.
     """
 
-    def __init__(self, placement: Placement, reuse: int | None) -> None:
+    def __init__(self, placement: BatchSharding, reuse: int | None) -> None:
         sizes = sizes_for(placement.mesh.devices.flat[0])
         self.least_bytes = min(sizes.fresh_pages, sizes.least_reused if reuse else math.inf)
-        self._most_lent = _SPARE_BATCHES + (reuse or 0)
+        self._max_lent = _SPARE_BATCHES + (reuse or 0)
         self._lock = threading.Lock()
         self._lent: list[tuple[Donors, list[Callable[[], object]]]] = []
 
@@ -72,7 +72,7 @@ class Buffers:
         with jax.transfer_guard("allow") if is_guarded else contextlib.nullcontext():
             batch = jax.tree.map(lent, batch)
         with self._lock:
-            self._lent = [*self._lent, (owners, views)][-self._most_lent :]
+            self._lent = [*self._lent, (owners, views)][-self._max_lent :]
         return batch
 
     def rest(self) -> None:

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping
 import jax
 import numpy as np
 
-from jaxdata._backend.tables import gather_rows, look_up, row_width, shared_length
 from jaxdata._dataset.rows import FieldSpec, Rows
 from jaxdata._loader.records import aligned, from_bytes
+from jaxdata._sampling.tables import gather_rows, look_up, row_width, shared_length
 
 
 def capacity(rows: Rows) -> int:

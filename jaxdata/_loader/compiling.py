@@ -11,19 +11,19 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxdata._augment.stages import Batch
-from jaxdata._augment.tracing import ADVICE, generator_states
-from jaxdata._backend.sizes import sizes_for
-from jaxdata._errors import some
+from jaxdata._base.errors import some
 from jaxdata._loader.buffers import Donors, is_donor, shard_bytes
 from jaxdata._loader.feeds import Feed, HostFeed
-from jaxdata._loader.placement import Placement
 from jaxdata._loader.program import Program, without_order
-from jaxdata._order.order import Tables
+from jaxdata._loader.sharding import BatchSharding
+from jaxdata._loader.sizes import sizes_for
+from jaxdata._sampling.orders import Tables
+from jaxdata._transforms.stages import Batch
+from jaxdata._transforms.tracing import ADVICE, generator_states
 
 
 @contextlib.contextmanager
-def _own_settings(placement: Placement) -> Iterator[None]:
+def _own_settings(placement: BatchSharding) -> Iterator[None]:
     with jax.set_mesh(placement.mesh), jax.disable_jit(False):
         yield
 
@@ -60,7 +60,7 @@ def with_traced_steps(program: Program, tables: Tables) -> Program:
 
 
 class Tuning(NamedTuple):
-    most_steps: int  # In one dispatch.
+    max_steps: int  # In one dispatch.
     least_donated: float  # Outputs of this many bytes on a device, or more, are written to donors.
 
 
@@ -98,7 +98,7 @@ class Compiled:
             )
             outputs = jax.tree.leaves(self.element_spec)
             self.steps = max(
-                1, min(tuning.most_steps, sizes.dispatch // sum(map(shard_bytes, outputs)))
+                1, min(tuning.max_steps, sizes.dispatch // sum(map(shard_bytes, outputs)))
             )
             donors = [each for each in outputs if is_donor(each, tuning.least_donated)]
             self.lowered = jax.jit(

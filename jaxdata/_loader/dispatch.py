@@ -7,13 +7,13 @@ from typing import Any
 
 import jax
 
-from jaxdata._augment.stages import Batch
 from jaxdata._loader.buffers import Buffers
 from jaxdata._loader.compiling import Tuning, compiled
 from jaxdata._loader.feeds import Feed
 from jaxdata._loader.prefetch import Prefetcher
 from jaxdata._loader.program import Program
 from jaxdata._loader.remainder import shortened
+from jaxdata._transforms.stages import Batch
 
 _LEAST_EPOCH = 64  # Steps. Shorter epochs would not repay compiling several copies of the step.
 _MAX_IN_FLIGHT = 1  # Dispatches that are not waited for, on devices that can deadlock.
@@ -23,13 +23,13 @@ class Dispatcher:
     """`last_rows` is how many rows an epoch's last batch is cut to, or 0 to leave it whole."""
 
     def __init__(
-        self, program: Program, feed: Feed, buffers: Buffers, most_steps: int, last_rows: int
+        self, program: Program, feed: Feed, buffers: Buffers, max_steps: int, last_rows: int
     ) -> None:
         recipe = program.recipe
         # Other steps take far longer than a dispatch, and a user's may have side effects.
-        if not recipe.light or recipe.order.steps < _LEAST_EPOCH:
-            most_steps = 1
-        tuning = Tuning(most_steps, buffers.least_bytes)
+        if not recipe.is_cheap or recipe.order.steps < _LEAST_EPOCH:
+            max_steps = 1
+        tuning = Tuning(max_steps, buffers.least_bytes)
         self.feed, self.buffers = feed, buffers
         self.has_lent_tables = False  # To `on_device`, whose caller may donate them.
         self._program = program
@@ -84,7 +84,7 @@ class Cursor:
         self._dispatcher = dispatcher
         self._made: dict[int, Batch] = {}
         self._prefetcher: Prefetcher | None = None
-        if threads := min(prefetch, dispatcher.feed.most_threads):
+        if threads := min(prefetch, dispatcher.feed.max_threads):
             firsts = steps[:: dispatcher.compiled.steps]
             self._prefetcher = Prefetcher(dispatcher.input, firsts, prefetch, threads)
 

@@ -9,27 +9,27 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxdata._augment.stages import Batch
+from jaxdata._base.errors import warn
 from jaxdata._dataset.rows import Rows
-from jaxdata._errors import warn
 from jaxdata._loader import columns, shards
-from jaxdata._loader.placement import LocalShards
 from jaxdata._loader.program import Program, without_order
 from jaxdata._loader.records import STEP, aligned
+from jaxdata._loader.sharding import LocalShards
 from jaxdata._loader.windows import Windows
-from jaxdata._order.order import Order, Tables
-from jaxdata._order.runs import Runs
+from jaxdata._sampling.blocks import BlockOrder
+from jaxdata._sampling.orders import Order, Tables
 from jaxdata._store.backends import Bucket
+from jaxdata._transforms.stages import Batch
 
-_MOST_THREADS = 8
+_MAX_THREADS = 8
 _POSITIONS_AT_ONCE = 16384  # Enough to spread NumPy's cost per call, few enough to stay in cache.
 
 
 class Feed(abc.ABC):
     """Making one is cheap, so that its program can compile while `fill` reads the rows."""
 
-    most_threads: int  # That may run `input` ahead of use.
-    most_steps = 4  # In one dispatch.
+    max_threads: int  # That may run `input` ahead of use.
+    max_steps = 4  # In one dispatch.
     tables: Tables  # On the devices, once filled.
 
     def __init__(self, program: Program, tables: Tables, rows: Rows) -> None:
@@ -69,7 +69,7 @@ class Feed(abc.ABC):
 class DeviceFeed(Feed):
     """Every device holds every row, and is told only the step."""
 
-    most_threads = 0
+    max_threads = 0
     batches = staticmethod(Program.from_columns)
 
     @staticmethod
@@ -142,7 +142,7 @@ class _RecordFeed(Feed):
 class HostFeed(_RecordFeed):
     """The rows wait in this process's memory."""
 
-    most_threads = 1
+    max_threads = 1
 
     def fill(self) -> None:
         super().fill()
@@ -156,8 +156,8 @@ class HostFeed(_RecordFeed):
 class StoreFeed(_RecordFeed):
     """The rows are read from the store at every step."""
 
-    most_threads = _MOST_THREADS
-    most_steps = 1  # Reading is the whole cost, and a fault must be raised at its own step.
+    max_threads = _MAX_THREADS
+    max_steps = 1  # Reading is the whole cost, and a fault must be raised at its own step.
 
     def fill(self) -> None:
         super().fill()
@@ -192,7 +192,7 @@ def _say_once(advice: str) -> None:
 class WindowFeed(_RecordFeed):
     """The store is read a run at a time, for an order that goes through windows of runs."""
 
-    most_threads = most_steps = 1  # The reads of a window all start at once.
+    max_threads = max_steps = 1  # The reads of a window all start at once.
 
     def fill(self) -> None:
         super().fill()
@@ -215,7 +215,9 @@ FEEDS: dict[str, type[Feed]] = {
 
 
 def feed_for(residency: str, order: Order) -> type[Feed]:
-    return WindowFeed if residency == "store" and isinstance(order, Runs) else FEEDS[residency]
+    return (
+        WindowFeed if residency == "store" and isinstance(order, BlockOrder) else FEEDS[residency]
+    )
 
 
 class _Positions:
@@ -233,7 +235,7 @@ class _Positions:
     def at(self, first: int, steps: int) -> tuple[np.ndarray, np.ndarray]:
         """The rows and the mask, each [shards, steps, slots]."""
         with self._lock:
-            near = abs(first - self._last) <= _MOST_THREADS
+            near = abs(first - self._last) <= _MAX_THREADS
             dispatches = max(1, _POSITIONS_AT_ONCE // (steps * self._slots)) if near else 1
             skipped = first // steps % dispatches * steps
             self._last, (rows, mask) = first, self._window(first - skipped, dispatches * steps)

@@ -16,8 +16,8 @@ from typing import Any
 
 import jax
 
-from jaxdata._errors import DataError, some
-from jaxdata._loader.compat import coordination_client
+from jaxdata._base.errors import DataError, some
+from jaxdata.jax_compat import coordination_client
 
 _SAY_AFTER_SECONDS = 10
 _ERRORS = {kind.__name__: kind for kind in (DataError, ValueError, TypeError)}

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from typing import Any, Protocol, Self
 
-from jaxdata._augment.stages import Batch
-from jaxdata._fork import refuse_after_fork
-from jaxdata._loader.compat import tracing
+from jaxdata._base.fork import refuse_after_fork
 from jaxdata._loader.dispatch import Cursor
-from jaxdata._loader.on_device import MOST_STEP
+from jaxdata._loader.on_device import MAX_STEP
 from jaxdata._loader.state import Identity
+from jaxdata._transforms.stages import Batch
+from jaxdata.jax_compat import is_tracing
 
 
 class _Loader(Protocol):
@@ -21,7 +21,7 @@ class _Loader(Protocol):
 
 def refuse_if_unsafe(what: str) -> None:
     refuse_after_fork()
-    if tracing():
+    if is_tracing():
         raise RuntimeError(
             f"{what} inside a JAX trace (jit, scan, vmap or grad), where one batch would be "
             "compiled in for good. Pass loader.on_device() in as an argument and call its "
@@ -68,7 +68,7 @@ class Steps(Iterator[Batch]):
             return batch
 
     def __length_hint__(self) -> int:
-        return self._stop - self._step if self._stop <= MOST_STEP else NotImplemented
+        return self._stop - self._step if self._stop <= MAX_STEP else NotImplemented
 
     def _stop_prefetching(self) -> None:
         cursor, self._cursor = self._cursor, None
@@ -109,5 +109,5 @@ class Steps(Iterator[Batch]):
             self._stop_prefetching()
             self._step, self._closed = step, False
             if self._one_epoch:
-                self._stop = min((step // steps + 1) * steps, MOST_STEP + 1)
+                self._stop = min((step // steps + 1) * steps, MAX_STEP + 1)
             self._loader.next_epoch = -(-(self._stop if self._one_epoch else step) // steps)

@@ -7,16 +7,16 @@ from typing import Any
 
 import jax
 
-from jaxdata._augment.stages import Batch, map_views
+from jaxdata._base.errors import check_int
+from jaxdata._base.fork import refuse_after_fork
 from jaxdata._dataset.dataset import Dataset, Inside
-from jaxdata._errors import check_int
-from jaxdata._fork import refuse_after_fork
 from jaxdata._loader.dispatch import Cursor, Dispatcher
 from jaxdata._loader.iterator import Steps, refuse_if_unsafe
-from jaxdata._loader.on_device import MOST_STEP, OnDevice
+from jaxdata._loader.on_device import MAX_STEP, OnDevice
 from jaxdata._loader.program import Program
 from jaxdata._loader.state import Identity
-from jaxdata._order.order import Tables
+from jaxdata._sampling.orders import Tables
+from jaxdata._transforms.stages import Batch, map_views
 
 
 class Loader:
@@ -62,20 +62,20 @@ class Loader:
 
     def epoch(self, n: int) -> Steps:
         """The batches of epoch `n`, counting from 0."""
-        start = check_int("The epoch", n, 0, MOST_STEP // len(self)) * len(self)
-        steps = range(start, min(start + len(self), MOST_STEP + 1))
+        start = check_int("The epoch", n, 0, MAX_STEP // len(self)) * len(self)
+        steps = range(start, min(start + len(self), MAX_STEP + 1))
         return Steps(self, self._identity, self._cursor_over, steps, one_epoch=True)
 
     def stream(self, start: int = 0, stop: int | None = None) -> Steps:
         """The steps from `start` up to `stop`: the epochs, end to end. Steps are below 2³¹."""
-        stop = MOST_STEP + 1 if stop is None else check_int("stop", stop, 0, MOST_STEP + 1)
-        steps = range(check_int("start", start, 0, MOST_STEP), stop)
+        stop = MAX_STEP + 1 if stop is None else check_int("stop", stop, 0, MAX_STEP + 1)
+        steps = range(check_int("start", start, 0, MAX_STEP), stop)
         return Steps(self, self._identity, self._cursor_over, steps, one_epoch=False)
 
     def batch(self, step: int) -> Batch:
         """The batch of that `step`, in constant time. Steps count on through the epochs."""
         refuse_if_unsafe("loader.batch was called")
-        return self._cursor.batch(check_int("step", step, 0, MOST_STEP))
+        return self._cursor.batch(check_int("step", step, 0, MAX_STEP))
 
     def on_device(self, *, any_length: bool = False) -> OnDevice:
         """A pytree with the rows on the devices, for use inside `jit`, `scan` and `vmap`.

@@ -10,17 +10,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxdata._augment.amounts import is_traced
-from jaxdata._augment.composing import check_places
-from jaxdata._augment.stages import Batch, nested, stages_of
-from jaxdata._dataset.dataset import MOST_SEED
-from jaxdata._errors import check_int
-from jaxdata._loader.compat import tracing
+from jaxdata._base.errors import check_int
+from jaxdata._dataset.dataset import MAX_SEED
 from jaxdata._loader.feeds import Feed
 from jaxdata._loader.program import Program
-from jaxdata._order.order import Tables
+from jaxdata._sampling.orders import Tables
+from jaxdata._transforms.amounts import is_traced
+from jaxdata._transforms.composing import check_places
+from jaxdata._transforms.stages import Batch, nested, stages_of
+from jaxdata.jax_compat import is_tracing
 
-MOST_STEP = 2**31 - 1
+MAX_STEP = 2**31 - 1
 
 
 @jax.tree_util.register_dataclass
@@ -61,7 +61,7 @@ class OnDevice:
         """
         tables = dict(self._tables)
         if seed is not None:
-            tables["seed"] = _scalar("seed", seed, MOST_SEED)
+            tables["seed"] = _scalar("seed", seed, MAX_SEED)
         program, run = self._program, _cached_batch
         if augment is not None or transform is not None:
             program = self._with(augment=augment, transform=transform)
@@ -71,8 +71,10 @@ class OnDevice:
             ]
             if program.recipe.users_steps or is_traced(*map(vars, steps)):
                 run = _uncached_batch
-        with contextlib.nullcontext() if tracing() else jax.set_mesh(self._program.placement.mesh):
-            batch = run(program, self._feed, tables, _scalar("step", step, MOST_STEP))
+        with (
+            contextlib.nullcontext() if is_tracing() else jax.set_mesh(self._program.placement.mesh)
+        ):
+            batch = run(program, self._feed, tables, _scalar("step", step, MAX_STEP))
             return program.placement.deliver(batch)
 
     def _with(self, **steps: Any) -> Program:

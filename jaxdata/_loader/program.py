@@ -9,14 +9,14 @@ import jax
 import jax.numpy as jnp
 from jax.sharding import AxisType, NamedSharding, PartitionSpec, get_abstract_mesh
 
-from jaxdata._augment.stages import Batch
-from jaxdata._backend.fusion import usual_promotion
-from jaxdata._backend.tables import look_up
-from jaxdata._batch.recipe import Recipe
+from jaxdata._base.fusion import usual_promotion
 from jaxdata._loader import columns, shards
-from jaxdata._loader.placement import Placement
+from jaxdata._loader.recipe import Recipe
 from jaxdata._loader.records import STEP, Records
-from jaxdata._order.order import Place, Tables
+from jaxdata._loader.sharding import BatchSharding
+from jaxdata._sampling.orders import StreamPosition, Tables
+from jaxdata._sampling.tables import look_up
+from jaxdata._transforms.stages import Batch
 
 # (tables, slots, *sharded) → for each step, those rows' fields, and STEP for each row.
 Fetch = Callable[..., list[Batch]]
@@ -44,7 +44,7 @@ class Program:
     """Equal programs compile to the same thing, so this is what caches are keyed on."""
 
     recipe: Recipe
-    placement: Placement
+    placement: BatchSharding
     records: Records
     users_code: str = ""  # A digest of what users' functions do; see `compiling.with_traced_steps`.
     owner: object = None  # An object of its own, if no other loader may have this program.
@@ -63,7 +63,7 @@ class Program:
         """The batches in uint8 [steps, *batch axes, bytes], which the hosts have gathered."""
         return self._run(self._unpack, tables, records)
 
-    def _place(self, tables: Tables, step: jax.Array, slots: Any) -> Place:
+    def _place(self, tables: Tables, step: jax.Array, slots: Any) -> StreamPosition:
         return self.recipe.order.with_sizes(tables["sizes"]).place(tables["seed"], step, slots)
 
     def _rows(self, tables: Tables, step: jax.Array, slots: Any) -> tuple[jax.Array, jax.Array]:

@@ -7,11 +7,11 @@ import jax
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
-from jaxdata._augment.stages import Batch
-from jaxdata._loader.placement import Placement
+from jaxdata._loader.sharding import BatchSharding
+from jaxdata._transforms.stages import Batch
 
 
-def shortened(batch: Batch, rows: int, placement: Placement) -> Batch:
+def shortened(batch: Batch, rows: int, placement: BatchSharding) -> Batch:
     """Returns a batch's first rows, on every device if they do not divide among the devices.
 
     They go by way of the host, so that no program is compiled for each length.

@@ -5,10 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxdata._backend.tables import look_up, row_width
 from jaxdata._dataset.rows import Rows
 from jaxdata._loader import columns
 from jaxdata._loader.records import Records, aligned
+from jaxdata._sampling.tables import look_up, row_width
 
 
 def split_over(mesh: Mesh) -> PartitionSpec:

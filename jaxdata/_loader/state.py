@@ -5,8 +5,8 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from jaxdata._errors import check_int
-from jaxdata._loader.on_device import MOST_STEP
+from jaxdata._base.errors import check_int
+from jaxdata._loader.on_device import MAX_STEP
 
 STATE_VERSION = 2
 
@@ -50,7 +50,7 @@ class Identity:
             )
             error.add_note("To go on all the same, use loader.stream(start=state['step']).")
             raise error
-        return check_int("The state's step", state.get("step"), 0, MOST_STEP + 1)
+        return check_int("The state's step", state.get("step"), 0, MAX_STEP + 1)
 
 
 def _without_mixing_defaults(state: Mapping[str, Any]) -> dict[str, Any]:

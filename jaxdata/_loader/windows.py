@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from jaxdata._dataset.rows import Rows
-from jaxdata._order.runs import Runs
+from jaxdata._sampling.blocks import BlockOrder
 
 _Reads = dict[str, Callable[[], np.ndarray]]  # For each field, what waits for one run's values.
 
 
 class Windows:
-    def __init__(self, rows: Rows, order: Runs, seed: Any) -> None:
+    def __init__(self, rows: Rows, order: BlockOrder, seed: Any) -> None:
         self._rows, self._order, self._seed = rows, order, seed
         self._lock = threading.Lock()
         self._held: dict[int, list[int]] = {}  # The runs of each window, counted through epochs.

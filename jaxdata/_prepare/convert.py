@@ -4,21 +4,21 @@ import contextlib
 import math
 from collections.abc import Generator, Iterable, Iterator
 
+from jaxdata._base.errors import DataError, MissingError, some
+from jaxdata._base.progress import progress
 from jaxdata._catalog.spec import DatasetSpec, Edition
 from jaxdata._discovery.options import SourceOptions
-from jaxdata._discovery.own import UserSource
 from jaxdata._discovery.plan import SplitPlan
 from jaxdata._discovery.source import Source
-from jaxdata._errors import DataError, MissingError, some
+from jaxdata._discovery.user_source import UserSource
 from jaxdata._files.file import File
 from jaxdata._formats import FORMATS, pictures, unflatten
-from jaxdata._formats.arrays import FLAGS, Block, Shape, Table
+from jaxdata._formats.arrays import MULTILABEL_FIELD, Block, Shape, Table
 from jaxdata._formats.base import Options, Part, Report
 from jaxdata._formats.images import ImagePart
 from jaxdata._formats.unflatten import Layout
 from jaxdata._prepare.labelling import Labelling, check_range
 from jaxdata._prepare.numbering import CatalogNumbering, Numbering
-from jaxdata._progress import progress
 
 
 def counted(
@@ -97,7 +97,7 @@ class Conversion:
                 is_unlabelled = "label" in block and (block["label"] == -1).all()
             if is_unlabelled:
                 check_range(block.pop("label"), -1, 1, f"{table.name} has labels of -1 and")
-            if needs_labels and block.keys().isdisjoint(("label", FLAGS)):
+            if needs_labels and block.keys().isdisjoint(("label", MULTILABEL_FIELD)):
                 raise DataError(
                     f"{table.name} has no labels, which {self._spec.name} needs. Use a labelled "
                     "copy, or store the images with jaxdata.create. A split that you register can "

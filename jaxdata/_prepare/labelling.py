@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from jaxdata._base.errors import DataError
 from jaxdata._catalog.spec import DatasetSpec, Edition
-from jaxdata._errors import DataError
 from jaxdata._files import limits
-from jaxdata._formats.arrays import FLAGS, TARGET, Block, Table
+from jaxdata._formats.arrays import MULTILABEL_FIELD, TARGET_FIELD, Block, Table
 from jaxdata._prepare.numbering import Numbering
 
 _TYPE_NAMES = {"class": "one class", "multi": "several classes", "float": "a quantity"}
@@ -50,9 +50,9 @@ class Labelling:
                 continue
             label_type = self._type_of(values, table, edition) if field == "label" else "class"
             if label_type == "float":
-                result[TARGET] = _quantities(values, holds)
+                result[TARGET_FIELD] = _quantities(values, holds)
             elif label_type == "multi":
-                result[FLAGS] = self._flags(values, labels, table.name)
+                result[MULTILABEL_FIELD] = self._flags(values, labels, table.name)
             else:
                 result[field] = self._classes(field, values, labels, table, split, edition)
         for field, derived in self._taxonomy.derived.items() if "label" in result else ():

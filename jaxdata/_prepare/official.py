@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxdata._base.errors import DataError
 from jaxdata._catalog import BUILT_IN
 from jaxdata._catalog.spec import DatasetSpec
 from jaxdata._discovery.plan import SplitPlan
 from jaxdata._discovery.search import Search
-from jaxdata._errors import DataError
 from jaxdata._files.download import is_published
 from jaxdata._formats import FORMATS
 from jaxdata._prepare.convert import Conversion
-from jaxdata._store.copy import Copy
+from jaxdata._store.stored_split import StoredSplit
 
 
 class Verdict(NamedTuple):
@@ -30,7 +30,7 @@ RIGHT_LABELS = Verdict("has the right size and labels", official=True)
 RIGHT_SIZE = Verdict("has the right size")
 
 
-def judge(spec: DatasetSpec, copy: Copy, downloaded: bool) -> Verdict:
+def judge(spec: DatasetSpec, copy: StoredSplit, downloaded: bool) -> Verdict:
     """`downloaded` says that its files had the published checksums."""
     known, rows, fields = spec.splits[copy.split], copy.manifest.rows, copy.manifest.fields
     digests = {"image": known.image_sha256, "label": known.label_sha256}

@@ -1,7 +1,5 @@
 """Opens one field as a tensorstore array."""
 
-import hashlib
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -36,15 +34,3 @@ def as_slice(rows: np.ndarray) -> slice | None:
 def read_into(out: np.ndarray, source: Any) -> Any:
     """A future. Where `out` is large, this takes about half the time of reading and copying."""
     return ts.array(out, copy=False, write=True).write(source)
-
-
-def little_endian(rows: np.ndarray) -> np.ndarray:
-    """The bytes that digests cover."""
-    return np.ascontiguousarray(rows, rows.dtype.newbyteorder("<")).reshape(-1).view(np.uint8)
-
-
-def digest_of(pieces: Iterable[np.ndarray]) -> str:
-    digest = hashlib.sha256()
-    for piece in pieces:
-        digest.update(little_endian(piece).data)
-    return digest.hexdigest()

@@ -12,9 +12,9 @@ from typing import Any
 
 import tensorstore as ts
 
-from jaxdata._errors import DataError
-from jaxdata._files import room
-from jaxdata._fork import refuse_after_fork
+from jaxdata._base.errors import DataError
+from jaxdata._base.fork import refuse_after_fork
+from jaxdata._files import disk_space
 
 BUCKET_SECONDS = 45.0  # For listing and for small files; shards may take as long as they need.
 # tensorstore's defaults keep an unreachable bucket silent for about 15 minutes.
@@ -113,7 +113,7 @@ class Disk:
         return os.path.exists(self.url(os.path.join(folder, name.swapcase())))
 
     def free_bytes(self) -> int | None:
-        return room.free_bytes(self.local)
+        return disk_space.free_bytes(self.local)
 
     def check_exists(self, writable: bool = False) -> None:
         """A folder is made when it is first written to."""

@@ -5,19 +5,19 @@ import dataclasses
 import secrets
 from collections.abc import Iterable, Iterator, Mapping
 
-from jaxdata._errors import DataError
+from jaxdata._base.errors import DataError
 from jaxdata._formats.arrays import Block
 from jaxdata._store import manifest as documents
-from jaxdata._store.copy import Copy, repair_advice
 from jaxdata._store.manifest import DRAFT, FIELD, FOLDER, KEY, Origin
 from jaxdata._store.store import RECORD, Store
+from jaxdata._store.stored_split import StoredSplit, repair_advice
 from jaxdata._store.writer import Written, write_arrays
 
 
 @dataclasses.dataclass(frozen=True)
 class Created:
     generation: int
-    copies: Mapping[str, Copy]
+    copies: Mapping[str, StoredSplit]
     class_counts: Mapping[str, int]
     class_names: Mapping[str, tuple[str, ...]]
 

@@ -11,9 +11,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxdata._errors import WRONG_JSON, DataError, some
+from jaxdata._base.errors import WRONG_JSON, DataError, some
+from jaxdata._base.stats import Stats
 from jaxdata._files import limits
-from jaxdata._store.stats import Stats, stats_from_json
+from jaxdata._store.stats import stats_from_json
 
 FORMAT_VERSION = 1
 READING_RULES = 1  # Goes up when a release corrects how some files are read.

@@ -1,22 +1,14 @@
 """Exact pixel statistics: integer sums, so neither block sizes nor row order can change them."""
 
 import base64
-import dataclasses
 import math
 from typing import Any
 
 import numpy as np
 
+from jaxdata._base.stats import Stats
+
 _ROWS = 128  # Few enough that sums of pixels fit 16 bits and a block stays in cache.
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Stats:
-    """In units of pixel / 255: `mean` and `std` are [C], and `mean_image` is [H, W, C]."""
-
-    mean: np.ndarray
-    std: np.ndarray
-    mean_image: np.ndarray
 
 
 class Sums:

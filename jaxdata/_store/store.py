@@ -16,13 +16,13 @@ import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from jaxdata._errors import DataError
+from jaxdata._base.errors import DataError
 from jaxdata._formats.arrays import Block
 from jaxdata._store import manifest as documents
 from jaxdata._store.backends import Disk, backend_at
-from jaxdata._store.copy import Copy, repair_advice
 from jaxdata._store.locks import locked
 from jaxdata._store.manifest import DRAFT, FIELD, FOLDER, KEY, NAME, Manifest, Origin
+from jaxdata._store.stored_split import StoredSplit, repair_advice
 from jaxdata._store.writer import Written, write_arrays
 
 _MANIFEST = re.compile(rf"({KEY.pattern})\.json")
@@ -66,16 +66,16 @@ class Store:
                 paths += [f"{name}/{split}/{child}" for child in inside if pattern.fullmatch(child)]
         return paths
 
-    def copy(self, name: str, split: str, key: str) -> Copy | None:
+    def copy(self, name: str, split: str, key: str) -> StoredSplit | None:
         path = f"{name}/{split}/{key}.json"
         if (data := self.backend.read(path)) is None:
             return None
         with documents.unseal(
             data, self.backend.url(path), repair_advice(self.backend, name)
         ) as body:
-            return Copy(self.backend, name, split, key, Manifest.from_json(body, key))
+            return StoredSplit(self.backend, name, split, key, Manifest.from_json(body, key))
 
-    def copies(self, name: str, split: str) -> list[Copy]:
+    def copies(self, name: str, split: str) -> list[StoredSplit]:
         """Oldest first."""
         keys = [
             m[1] for m in map(_MANIFEST.fullmatch, self.backend.children(f"{name}/{split}")) if m
@@ -83,7 +83,7 @@ class Store:
         found = [copy for key in keys if (copy := self.copy(name, split, key))]
         return sorted(found, key=lambda copy: copy.manifest.written_ns)
 
-    def every_copy(self, name: str) -> list[Copy]:
+    def every_copy(self, name: str) -> list[StoredSplit]:
         splits = filter(FIELD.fullmatch, self.backend.children(name))
         return [copy for split in splits for copy in self.copies(name, split)]
 
@@ -130,7 +130,7 @@ class Store:
         origin: Origin,
         class_names: Mapping[str, tuple[str, ...]],
         rows: int | None = None,
-    ) -> Copy:
+    ) -> StoredSplit:
         """Writes and commits a copy. If another writer commits the key first, returns theirs."""
         folder = self.new_folder(name, split, key)
         try:
@@ -154,7 +154,7 @@ class Store:
         matches = map(FOLDER.fullmatch, self.backend.children(f"{name}/{split}"))
         return [f"{name}/{split}/{match[0]}" for match in matches if match and match[1] == key]
 
-    def sweep(self, name: str, split: str, key: str) -> Copy | None:
+    def sweep(self, name: str, split: str, key: str) -> StoredSplit | None:
         """Once a key is committed, deletes its other folders and returns the copy that won."""
         folders = self._folders(name, split, key)
         # Drafts go first: without links, a rival could still rename its own over the manifest.
@@ -167,7 +167,7 @@ class Store:
                 self.backend.delete_folder(folder)
         return winner
 
-    def tidy(self, copy: Copy) -> None:
+    def tidy(self, copy: StoredSplit) -> None:
         """Finishes the sweep of any writer that was killed just after its commit."""
         folders = self._folders(copy.name, copy.split, copy.key)
         if len(folders) > 1 or self._lock_file(copy.name).exists():

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from jaxdata._errors import DataError, some
-from jaxdata._files import limits, room
+from jaxdata._base.digests import digest_of, little_endian
+from jaxdata._base.errors import DataError, some
+from jaxdata._base.progress import say
+from jaxdata._files import disk_space, limits
 from jaxdata._formats.arrays import Block
-from jaxdata._progress import say
-from jaxdata._store.arrays import digest_of, little_endian, open_array
+from jaxdata._store.arrays import open_array
 from jaxdata._store.backends import Backend, brief
 from jaxdata._store.manifest import DRAFT, Field, Layout, fingerprint_of
 from jaxdata._store.stats import Sums
@@ -140,7 +141,7 @@ def write_arrays(
     row_bytes = sum(array[:1].nbytes for array in block.values())
     free = backend.free_bytes() if backend else None
     if backend:
-        room.check(f"{what} in {backend.url('')}", (rows or 0) * row_bytes, free)
+        disk_space.check(f"{what} in {backend.url('')}", (rows or 0) * row_bytes, free)
         _check_letter_case(backend, folder, first)
     with contextlib.ExitStack() as stack:
         writers = {
@@ -164,8 +165,9 @@ def write_arrays(
                 block = next(blocks, None)
             fields = {name: writer.finish() for name, writer in writers.items()}
         except _WriteError as error:
+            shortage = disk_space.shortage((rows or seen) * row_bytes, free, at_least=not rows)
             raise DataError(
-                f"{error}{room.shortage((rows or seen) * row_bytes, free, at_least=not rows)} "
+                f"{error}{shortage} "
                 "Check the space and the permissions there, or pass another data_dir."
             ) from error.__cause__
     return Written(fields, sums.to_json())

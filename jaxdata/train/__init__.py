@@ -1,14 +1,20 @@
 """The reference trainer. It uses only jaxdata's public API: copy this folder to start your own."""
 
-import jax
-import jax._src.tree_util
+import importlib
+from typing import Any
+
+from jaxdata import jax_compat
+
+from .config import TrainConfig
+
+__all__ = ["TrainConfig", "restore", "train"]
+
+jax_compat.restore_pytree_registry()
 
 
-class PytreeTypes:
-    def __contains__(self, kind: type) -> bool:
-        return jax.tree_util.is_tree_node(kind)
-
-
-# Flax, as of 0.12.12, looks types up in a private table that JAX 0.12.2 no longer has. Asking pip
-# for an older JAX instead would break an installed GPU or TPU plug-in.
-vars(jax._src.tree_util).setdefault("_registry", PytreeTypes())
+def __getattr__(name: str) -> Any:
+    # These import Flax. Waiting for that lets `__main__` explain a missing or unsuitable one.
+    modules = {"restore": ".checkpoints", "train": ".loop"}
+    if name not in modules:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(modules[name], __name__), name)

@@ -2,26 +2,27 @@
 
 import importlib.util
 import json
+import os
 import re
 import secrets
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
 import orbax.checkpoint as ocp
-from absl.flags import FLAGS, Flag
-from absl.testing import flagsaver
 from etils import epath  # Orbax's own paths, which may be gs:// ones.
 from flax import nnx
 
-import jaxdata.flags
+import jaxdata
 
 from .cluster import from_each, say
+from .config import SCHEDULE, SHAPING, TrainConfig
+from .model import ModelBuilder, build_model
 from .trainer import State, Trainer
 
 SHARING_SECONDS = 5  # For a file to show on the other hosts.
-SHAPING = "model", "width", "depth", "optimizer"  # The flags that give the state its shapes.
 
 
 def located(path: str) -> epath.Path:
@@ -33,12 +34,14 @@ def located(path: str) -> epath.Path:
 
 
 def usable(path: str) -> epath.Path:
-    """The folder, once every process is known to see it."""
+    """Returns the folder, once every process is known to see it."""
     folder = located(path)
-    probe, fault = folder / f".probe{from_each(secrets.randbits(31))[0]}", None
+    probe = folder / f".probe{from_each(secrets.randbits(31))[0]}"
+    is_first = jax.process_index() == 0
+    fault = None
     try:
         folder.mkdir(parents=True, exist_ok=True)  # On all, as NFS remembers that it was absent.
-        if first := jax.process_index() == 0:
+        if is_first:
             probe.write_text("")
     except OSError as error:
         fault = error
@@ -48,7 +51,7 @@ def usable(path: str) -> epath.Path:
     while not probe.exists() and time.monotonic() < deadline:
         time.sleep(0.1)
     blind = [process for process, seen in enumerate(from_each(probe.exists())) if not seen]
-    if first:
+    if is_first:
         probe.unlink()
     if blind:
         raise ValueError(
@@ -56,18 +59,6 @@ def usable(path: str) -> epath.Path:
             "--workdir on a shared file system, or in gs://…; a pod's own disks are not shared."
         )
     return folder
-
-
-def flags_of_the_run() -> list[Flag]:
-    """Those that this folder defines, less the two that differ between processes."""
-    main = FLAGS.find_module_defining_flag("workdir")
-    return [
-        flag
-        for module, defined in FLAGS.flags_by_module_dict().items()
-        for flag in defined
-        if module == main or module.startswith(f"{__package__}.")
-        if flag.name not in ("process_id", "local_device_ids")
-    ]
 
 
 def _restore(checkpoints: ocp.CheckpointManager, step: int, **item: Any) -> Any:
@@ -114,21 +105,27 @@ def _changes(saved: dict[str, Any], now: dict[str, Any]) -> str:
     return "; ".join(f"--{name} was {saved.get(name)}, and is {now.get(name)}" for name in changed)
 
 
-def last_model(
-    path: str, loader: jaxdata.Loader, new_trainer: type[Trainer], check: bool
+def restore(
+    workdir: str | os.PathLike[str],
+    loader: jaxdata.Loader,
+    check: bool = True,
+    build_model: ModelBuilder = build_model,
 ) -> nnx.Module:
-    """It only reads, so the run may still be going on."""
+    """Returns the model of a run's last checkpoint, in evaluation mode, on the loader's devices.
+
+    It raises unless `loader` has the run's image size, classes and normalization. With
+    `check=False`, only the size and the number of classes must agree. It only reads, so the run
+    may still be going on.
+    """
+    path = str(workdir)
     folder = located(path) / "checkpoints"
     options = ocp.CheckpointManagerOptions(create=False)  # read_only would log three warnings.
     checkpoints = ocp.CheckpointManager(folder, options=options) if folder.exists() else None
     if checkpoints is None or (step := checkpoints.latest_step()) is None:
         raise ValueError(f"There is no checkpoint in {folder}.")
-    if not FLAGS.is_parsed():  # As in a notebook.
-        FLAGS.mark_as_parsed()
     run = _read_run(checkpoints, step)
-    with flagsaver.flagsaver(**run["model"]):
-        trainer = new_trainer(loader, 1)
-        state = trainer.initial()
+    trainer = Trainer(TrainConfig(**run["model"]), build_model, loader, 1)
+    state = trainer.initial()
     try:
         model = trainer.model_of(_read_state(checkpoints, step, state))
     except jaxdata.DataError as error:
@@ -147,8 +144,9 @@ def last_model(
 class Workdir:
     """Checkpoints, `metrics.jsonl` and `flags.cfg`. All processes must see the same folder."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, config: TrainConfig, flag_lines: Sequence[str]) -> None:
         self.path = usable(path)
+        self.flag_lines = flag_lines
         options = ocp.CheckpointManagerOptions(
             preservation_policy=ocp.checkpoint_managers.LatestN(2),
             cleanup_tmp_directories=True,
@@ -157,20 +155,20 @@ class Workdir:
         self.checkpoints = ocp.CheckpointManager(self.path / "checkpoints", options=options)
         self.history: list[dict[str, float]] = []
         self.classes: list[str] = []
-        self.shaping = {name: FLAGS[name].value for name in SHAPING}
-        settings = ("learning_rate", "warmup", "weight_decay", "label_smoothing", "epochs", "steps")
-        self.schedule = {name: FLAGS[name].value for name in settings}
+        self.seed = config.seed
+        self.shaping = config.values_of(SHAPING)
+        self.schedule = config.values_of(SCHEDULE)
 
     def _first_seed(self) -> int:
         """The first checkpoints do not hold the seed, but their `flags.cfg` does."""
         config = self.path / "flags.cfg"
         found = re.search(r"(?m)^--seed=(\d+)", config.read_text() if config.exists() else "")
-        return int(found[1]) if found else FLAGS.seed
+        return int(found[1]) if found else self.seed
 
     def _changes_that_refuse(self, run: dict[str, Any], step: int, steps: int) -> str:
         """A new schedule applies to the steps that are left, so it needs some."""
         saved = run["model"] | {"seed": run["seed"] if "seed" in run else self._first_seed()}
-        now = self.shaping | {"seed": FLAGS.seed}
+        now = self.shaping | {"seed": self.seed}
         if step >= steps:
             lengths = ("epochs", "steps") if step == steps else ()
             saved |= {name: each for name, each in run["schedule"].items() if name not in lengths}
@@ -206,7 +204,7 @@ class Workdir:
             "history": self.history,
             "model": self.shaping,
             "schedule": self.schedule,
-            "seed": FLAGS.seed,
+            "seed": self.seed,
             "classes": self.classes,
         }
         items = ocp.args.Composite(state=ocp.args.StandardSave(state), run=ocp.args.JsonSave(run))
@@ -215,8 +213,9 @@ class Workdir:
         self._write("metrics.jsonl", list(map(json.dumps, self.history)))
 
     def _write_flags(self) -> None:
-        self._write("flags.cfg", jaxdata.flags.serialize(flags_of_the_run()))
+        if self.flag_lines:
+            self._write("flags.cfg", self.flag_lines)
 
-    def _write(self, name: str, lines: list[str]) -> None:
+    def _write(self, name: str, lines: Sequence[str]) -> None:
         if jax.process_index() == 0:
             (self.path / name).write_text("".join(f"{line}\n" for line in lines))

@@ -4,34 +4,40 @@ import contextlib
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import jax
 import numpy as np
 import tqdm
-from absl.flags import FLAGS
 from jax.experimental import multihost_utils
 
 
-def join() -> None:
-    place = FLAGS.coordinator, FLAGS.num_processes, FLAGS.process_id
-    if 0 < place.count(None) < 3:
+def join(
+    distributed: bool,
+    coordinator: str | None,
+    num_processes: int | None,
+    process_id: int | None,
+    local_device_ids: Sequence[str] | None,
+) -> None:
+    """Joins the other processes, if these flags' values say that there are any."""
+    address = coordinator, num_processes, process_id
+    if 0 < address.count(None) < 3:
         sys.exit("--coordinator, --num_processes and --process_id go together. Give all or none.")
-    if not (FLAGS.coordinator or FLAGS.distributed):
-        if FLAGS.local_device_ids:
+    if not (coordinator or distributed):
+        if local_device_ids:
             sys.exit("--local_device_ids goes with --distributed or --coordinator.")
         return
     jax.distributed.initialize(
-        *place,
-        local_device_ids=FLAGS.local_device_ids and list(map(int, FLAGS.local_device_ids)),
-        cluster_detection_method="deactivate" if FLAGS.coordinator else None,
+        *address,
+        local_device_ids=[int(each) for each in local_device_ids] if local_device_ids else None,
+        cluster_detection_method="deactivate" if coordinator else None,
     )
     devices = ", ".join(map(str, jax.local_devices()))
     print(f"Process {jax.process_index()} of {jax.process_count()} has {devices}", flush=True)
 
 
 def from_each(value: int) -> list[int]:
-    """Every process's value, below 2³¹. All must call this at the same point."""
+    """Returns every process's value, below 2³¹. All must call this at the same point."""
     if jax.process_count() == 1:
         return [value]
     return multihost_utils.process_allgather(np.array([value], np.int32), tiled=True).tolist()

@@ -4,23 +4,25 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import jax
 import jax.numpy as jnp
 import tqdm
-from absl.flags import FLAGS
 
-import jaxdata.flags
+import jaxdata
 
 from .checkpoints import Workdir
 from .cluster import from_each, on_sigterm, say
+from .config import TrainConfig
+from .model import ModelBuilder, build_model
 from .trainer import Batch, State, Trainer, check_images
 
 # Reading the loss waits for the devices, so it is done only after so many steps, as is stopping.
 # A loop's step is two dispatches. With over 32 queued, `next` blocks as if data were late, and
 # several CPU devices can deadlock.
-STEPS_IN_A_LOOP, STEPS_IN_A_SCAN = 15, 100
+STEPS_IN_A_LOOP = 15
+STEPS_IN_A_SCAN = 100
 
 
 class Meter:
@@ -34,7 +36,13 @@ class Meter:
             mininterval=1,
             disable=jax.process_index() > 0,
         )
-        self.batch_rows, self.steps, self.seconds, self.waited = batch_rows, 0, 0.0, 0.0
+        self.batch_rows = batch_rows
+        self.restart()
+
+    def restart(self) -> None:
+        self.steps = 0
+        self.seconds = 0.0
+        self.waited = 0.0
 
     def timed(self, batches: Iterator[Batch]) -> Batch:
         start = time.perf_counter()
@@ -43,7 +51,8 @@ class Meter:
         return batch
 
     def update(self, steps: int, seconds: float, state: State) -> dict[str, float]:
-        self.steps, self.seconds = self.steps + steps, self.seconds + seconds
+        self.steps += steps
+        self.seconds += seconds
         total, count = state["loss"].tolist()
         loss = total / count
         speed = self.steps * self.batch_rows / self.seconds
@@ -54,9 +63,6 @@ class Meter:
         self.bar.update(steps)
         return {"train_loss": loss, "images_per_second": speed, "data_wait_fraction": share}
 
-    def restart(self) -> None:
-        self.steps, self.seconds, self.waited = 0, 0.0, 0.0
-
 
 def brief(value: float) -> str:
     return f"{value:.4f}" if value < 100 and value % 1 else f"{value:.0f}"
@@ -66,39 +72,50 @@ def line_of(metrics: dict[str, float]) -> str:
     return "  ".join(f"{name} {brief(value)}" for name, value in metrics.items())
 
 
-def scans(loader: jaxdata.Loader) -> bool:
-    """By default only accelerators do: on the CPU, XLA's convolutions are slower inside a loop."""
-    suits = loader.residency in ("device", "sharded") and jax.default_backend() != "cpu"
-    return suits if FLAGS.scan is None else FLAGS.scan
+def suits_scan(loader: jaxdata.Loader) -> bool:
+    """Only rows on accelerators do. On the CPU, XLA's convolutions are slower inside a loop."""
+    return loader.residency in ("device", "sharded") and jax.default_backend() != "cpu"
 
 
 def stop() -> None:
     sys.exit(128 + signal.SIGTERM)
 
 
-def run(
-    data: jaxdata.flags.DataFlags, new_trainer: type[Trainer], new_workdir: type[Workdir]
-) -> None:
+def train(
+    config: TrainConfig,
+    load_data: Callable[[], tuple[jaxdata.Loader, jaxdata.Loader]],
+    build_model: ModelBuilder = build_model,
+    flag_lines: Sequence[str] = (),
+) -> dict[str, float]:
+    """Trains a model, or goes on from the last checkpoint, and returns its evaluation's metrics.
+
+    Args:
+        config: The model, the optimizer and the length of the run.
+        load_data: Returns the loaders for training and for evaluation. It is called once the work
+            folder is known to be usable, since it may have to download.
+        build_model: A function of `config`, the images' shape and the number of classes.
+        flag_lines: What to keep in the work folder as `flags.cfg`.
+    """
     preempted = threading.Event()
     # There is nothing to save yet, but a process that left alone would make the others crash.
     with on_sigterm(stop if jax.process_count() == 1 else preempted.set):
-        workdir = new_workdir(FLAGS.workdir) if FLAGS.workdir else None
-        loader, test = data.train(pad_remainder=True), data.eval(pad_remainder=True)
+        workdir = Workdir(str(config.workdir), config, flag_lines) if config.workdir else None
+        loader, test = load_data()
         check_images(loader, test)
-        steps = FLAGS.steps or FLAGS.epochs * len(loader)
-        trainer = new_trainer(loader, steps)
-    every, scan = FLAGS.checkpoint_every or len(loader), scans(loader)
+        steps = config.steps or config.epochs * len(loader)
+        trainer = Trainer(config, build_model, loader, steps)
+    every = config.checkpoint_every or len(loader)
+    scan = suits_scan(loader) if config.scan is None else config.scan
     with on_sigterm(preempted.set), loader.stream() as batches:
         say(repr(loader))
-        state = (
-            workdir.resume(trainer.initial(), batches, loader, steps)
-            if workdir
-            else trainer.initial()
-        )
+        state = trainer.initial()
+        if workdir:
+            state = workdir.resume(state, batches, loader, steps)
         step = batches.get_state()["step"]
         if step >= steps:
-            say(f"The run is finished. {line_of(trainer.evaluate(state, test))}")
-            return
+            scores = trainer.evaluate(state, test)
+            say(f"The run is finished. {line_of(scores)}")
+            return scores
         meter = Meter(step, steps, loader.element_spec["mask"].size)
         while step < steps:
             epoch_end = min(steps, step - step % len(loader) + len(loader))
@@ -116,12 +133,8 @@ def run(
             progress = meter.update(count, time.perf_counter() - start, state)
             metrics = None
             if step == epoch_end:
-                metrics = {
-                    "step": step,
-                    "epoch": step / len(loader),
-                    **progress,
-                    **trainer.evaluate(state, test),
-                }
+                scores = trainer.evaluate(state, test)
+                metrics = {"step": step, "epoch": step / len(loader), **progress, **scores}
                 say(line_of(metrics))
                 state["loss"] = jnp.zeros_like(state["loss"])
                 meter.restart()
@@ -132,3 +145,4 @@ def run(
                 say(f"Stopped at step {step}, {'saved' if workdir else 'with no --workdir'}")
                 stop()
         meter.bar.close()
+    return scores

@@ -1,14 +1,19 @@
 """An MLP, a small CNN and a ResNet."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from absl.flags import FLAGS
 from flax import nnx
+
+from .config import TrainConfig
+
+Shape = tuple[int, ...]
+Layer = Callable[..., Any]
+ModelBuilder = Callable[[TrainConfig, Shape, int], nnx.Module]  # The last is how many classes.
 
 
 class ConvNorm(nnx.Module):
@@ -49,27 +54,44 @@ def halve(x: jax.Array) -> jax.Array:
     return x
 
 
-def build_model(image_shape: tuple[int, ...], classes: int) -> nnx.Module:
-    (height, width, channels), base = image_shape, FLAGS.width
+def _mlp(config: TrainConfig, image_shape: Shape, **common: Any) -> tuple[list[Layer], int]:
+    units = 16 * config.width
+    first = nnx.Linear(math.prod(image_shape), units, **common)
+    second = nnx.Linear(units, units, **common)
+    return [flatten, first, nnx.relu, second, nnx.relu], units
+
+
+def _cnn(config: TrainConfig, image_shape: Shape, **common: Any) -> tuple[list[Layer], int]:
+    height, width, channels = image_shape
+    layers: list[Layer] = []
+    for outputs in (config.width, 2 * config.width, 4 * config.width):
+        layers += [ConvNorm(channels, outputs, **common), nnx.relu]
+        if min(height, width) > 1:
+            layers.append(halve)
+            height //= 2
+            width //= 2
+        channels = outputs
+    layers += [flatten, nnx.Linear(height * width * channels, channels, **common), nnx.relu]
+    return layers, channels
+
+
+def _resnet(config: TrainConfig, image_shape: Shape, **common: Any) -> tuple[list[Layer], int]:
+    channels = config.width
+    layers: list[Layer] = [ConvNorm(image_shape[-1], channels, **common), nnx.relu]
+    for factor in (1, 2, 4, 8):
+        for _ in range(config.depth):
+            layers.append(Residual(channels, factor * config.width, **common))
+            channels = factor * config.width
+    layers.append(functools.partial(jnp.mean, axis=(1, 2)))
+    return layers, channels
+
+
+# Each returns all its layers but the last, and how many features they give.
+_BODIES = {"mlp": _mlp, "cnn": _cnn, "resnet": _resnet}
+
+
+def build_model(config: TrainConfig, image_shape: Shape, classes: int) -> nnx.Module:
     dtype = jnp.float32 if jax.default_backend() == "cpu" else jnp.bfloat16
-    common: dict[str, Any] = {"dtype": dtype, "rngs": nnx.Rngs(FLAGS.seed)}
-    layers: list[Callable[..., Any]]
-    if FLAGS.model == "mlp":
-        features = 16 * base
-        layers = [flatten, nnx.Linear(height * width * channels, features, **common), nnx.relu]
-        layers += [nnx.Linear(features, features, **common), nnx.relu]
-    elif FLAGS.model == "cnn":
-        layers = []
-        for outputs in (base, 2 * base, 4 * base):
-            layers += [ConvNorm(channels, outputs, **common), nnx.relu]
-            if min(height, width) > 1:
-                layers, height, width = [*layers, halve], height // 2, width // 2
-            channels = outputs
-        features = 4 * base
-        layers += [flatten, nnx.Linear(height * width * channels, features, **common), nnx.relu]
-    else:
-        layers, features = [ConvNorm(channels, base, **common), nnx.relu], base
-        for outputs in np.repeat([base, 2 * base, 4 * base, 8 * base], FLAGS.depth).tolist():
-            layers, features = [*layers, Residual(features, outputs, **common)], outputs
-        layers.append(functools.partial(jnp.mean, axis=(1, 2)))
+    common: dict[str, Any] = {"dtype": dtype, "rngs": nnx.Rngs(config.seed)}
+    layers, features = _BODIES[config.model](config, image_shape, **common)
     return nnx.Sequential(*layers, nnx.Linear(features, classes, **common))

@@ -6,30 +6,30 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import optax
-from absl.flags import FLAGS
 from flax import nnx
 
 import jaxdata
 
-from .model import build_model
+from .config import TrainConfig
+from .model import ModelBuilder
 
 Batch = dict[str, jax.Array]
 State = dict[str, Any]  # params, batch_stats, optimizer, and the sum of this epoch's losses.
 
 
-def build_optimizer(steps: int) -> optax.GradientTransformation:
+def build_optimizer(config: TrainConfig, steps: int) -> optax.GradientTransformation:
     schedule = optax.warmup_cosine_decay_schedule(
-        0, FLAGS.learning_rate, int(FLAGS.warmup * steps), steps
+        0, config.learning_rate, int(config.warmup * steps), steps
     )
     kernels = functools.partial(jax.tree.map, lambda leaf: leaf.ndim > 1)
-    if FLAGS.optimizer == "adamw":
-        return optax.adamw(schedule, weight_decay=FLAGS.weight_decay, mask=kernels)
-    decay = optax.add_decayed_weights(FLAGS.weight_decay, kernels)
+    if config.optimizer == "adamw":
+        return optax.adamw(schedule, weight_decay=config.weight_decay, mask=kernels)
+    decay = optax.add_decayed_weights(config.weight_decay, kernels)
     return optax.chain(decay, optax.sgd(schedule, momentum=0.9, nesterov=True))
 
 
 def split(model: nnx.Module) -> Any:
-    """The model's graph, its parameters and its batch statistics."""
+    """Returns the model's graph, its parameters and its batch statistics."""
     return nnx.split(model, nnx.Param, ...)
 
 
@@ -53,14 +53,16 @@ def check_images(*loaders: jaxdata.Loader) -> None:
 class Trainer:
     """The model, its optimizer and the compiled steps."""
 
-    new_model, new_optimizer = staticmethod(build_model), staticmethod(build_optimizer)
-
-    def __init__(self, loader: jaxdata.Loader, steps: int) -> None:
+    def __init__(
+        self, config: TrainConfig, build_model: ModelBuilder, loader: jaxdata.Loader, steps: int
+    ) -> None:
         if loader.num_classes is None:
             raise ValueError(f"{loader.dataset.name} has no labels to train on.")
-        self.classes, self.optimizer = loader.num_classes, self.new_optimizer(steps)
+        self.config = config
+        self.classes = loader.num_classes
+        self.optimizer = build_optimizer(config, steps)
         image_shape = loader.element_spec["image"].shape[-3:]
-        self.build = functools.partial(self.new_model, image_shape, self.classes)
+        self.build = functools.partial(build_model, config, image_shape, self.classes)
         self.graph = split(nnx.eval_shape(self.build))[0]
         # The state lives on the loader's mesh from the start, so each step compiles once.
         everywhere = jax.NamedSharding(loader.sharding.mesh, jax.P())
@@ -92,7 +94,7 @@ class Trainer:
         batch = rows_first(batch)
         labels = batch["label"]  # Mixup and CutMix have made them one-hot already.
         labels = jax.nn.one_hot(labels, self.classes) if labels.ndim == 1 else labels
-        labels = optax.smooth_labels(labels, FLAGS.label_smoothing)
+        labels = optax.smooth_labels(labels, self.config.label_smoothing)
 
         def loss_of(params: Any) -> tuple[jax.Array, Any]:
             logits, batch_stats = self._forward(state | {"params": params}, batch["image"], True)

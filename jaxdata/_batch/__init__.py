@@ -1,1 +1,0 @@
-"""The one pure function from uint8 rows to a batch."""

@@ -1,0 +1,82 @@
+"""Weighted sums of the pixels of planes, uint8 [C, H, W]. Every version is exact."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxdata._base.fusion import no_fuse
+from jaxdata._sampling.tables import look_up
+
+_MAX_DENSE = 128 * 128  # Pixels. Sampling by products grows with their number to the power 1.5.
+
+
+class Taps(NamedTuple):
+    """Where each output reads along one axis, and how much. Both are int32 [taps, outputs]."""
+
+    positions: jax.Array
+    weights: jax.Array | None = None  # None for one tap that is taken as it is.
+
+    def matrix(self, size: int) -> jax.Array:
+        """[outputs, size]. A position outside adds nothing."""
+        hits = self.positions[..., None] == lax.iota(jnp.int32, size)
+        if self.weights is None:
+            return hits[0]
+        return functools.reduce(jnp.add, jnp.where(hits, self.weights[..., None], 0))
+
+
+def weigh_pixels(planes: jax.Array, matrix: jax.Array, axis: int) -> jax.Array:
+    """int32 sums along axis 1 or 2, by int32 weights [outputs, inputs].
+
+    Weights must be below 2¹⁶, and sums below 2²⁴, for floats to hold them.
+    """
+    return _product("yh,chw->cyw" if axis == 1 else "xw,chw->chx", matrix, planes, axis)
+
+
+def _product(formula: str, matrix: jax.Array, planes: jax.Array, axis: int) -> jax.Array:
+    def multiplied(matrix: jax.Array, planes: jax.Array, dtype: type, precision: str) -> jax.Array:
+        operands = matrix.astype(dtype), planes.astype(dtype)
+        return jnp.einsum(
+            formula, *operands, precision=precision, preferred_element_type=jnp.float32
+        ).astype(jnp.int32)
+
+    def plain(matrix: jax.Array, planes: jax.Array) -> jax.Array:
+        return multiplied(matrix, planes, jnp.float32, "highest")
+
+    def by_bytes(matrix: jax.Array, planes: jax.Array) -> jax.Array:
+        """A TPU multiplies in bfloat16, which holds either byte of a weight."""
+        if matrix.dtype != bool:
+            matrix = jnp.concatenate([matrix & ~255, matrix & 255], -1)
+            planes = jnp.concatenate([planes, planes], axis)
+        return multiplied(matrix, planes, jnp.bfloat16, "default")
+
+    return lax.platform_dependent(matrix, planes, tpu=by_bytes, default=plain)
+
+
+def sample_pixels(planes: jax.Array, rows: Taps, columns: Taps) -> jax.Array:
+    """int32 [C, outputs]: sums over each pair of a row's and a column's taps, all inside."""
+    on_tpu = _by_products if planes[0].size <= _MAX_DENSE else _by_gathers
+    return lax.platform_dependent(planes, rows, columns, tpu=on_tpu, default=_by_gathers)
+
+
+def _by_gathers(planes: jax.Array, rows: Taps, columns: Taps) -> jax.Array:
+    def flat(rows: jax.Array, columns: jax.Array) -> jax.Array:
+        return rows[:, None] * planes.shape[2] + columns[None]
+
+    positions = no_fuse(flat, rows.positions, columns.positions)
+    values = jax.vmap(look_up, (0, None))(planes.reshape(len(planes), -1), positions)
+    if rows.weights is None or columns.weights is None:
+        return values[:, 0, 0].astype(jnp.int32)
+    weights = rows.weights[:, None] * columns.weights[None]
+    terms = (values[:, y, x] * weights[y, x] for y, x in np.ndindex(weights.shape[:2]))
+    return functools.reduce(jnp.add, terms)
+
+
+def _by_products(planes: jax.Array, rows: Taps, columns: Taps) -> jax.Array:
+    """A gather of single pixels is very slow on a TPU. This picks whole rows, then sums each."""
+    _, height, width = planes.shape
+    lines = _product("ph,chw->cpw", rows.matrix(height), planes, 1)
+    return (lines * columns.matrix(width)).sum(-1, dtype=jnp.int32)

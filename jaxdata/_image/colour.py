@@ -1,0 +1,150 @@
+"""Operations that leave every pixel in its place. Each takes planes and at most one int32."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxdata._base.fusion import no_fuse
+from jaxdata._image.backends.levels import count_levels, map_levels
+from jaxdata._sampling.tables import look_up
+
+FACTOR_BITS = 14
+
+_LEVELS = np.arange(256, dtype=np.int32)
+# Where one of these is a colour's hue exactly, Pillow's floats fall just short and give one less.
+_HUES_MISSED = [
+    *range(1, 32), *range(88, 105, 4), *range(129, 150, 2), *range(153, 210, 4), 176, 184,
+]  # fmt: skip
+
+
+def invert(planes: jax.Array) -> jax.Array:
+    return ~planes
+
+
+def posterize(planes: jax.Array, bits: jax.Array) -> jax.Array:
+    return planes & (0xFF00 >> jnp.clip(bits, 0, 8)).astype(jnp.uint8)
+
+
+def solarize(planes: jax.Array, threshold: jax.Array) -> jax.Array:
+    return jnp.where(planes.astype(jnp.int32) < threshold, planes, ~planes)
+
+
+@functools.cache
+def _last_bits() -> np.ndarray:
+    """[span, level]: the float64 level × (255 / span), in units of 2⁻⁵², modulo 2³²."""
+    products = _LEVELS * (255 / np.maximum(_LEVELS, 1))[:, None]
+    return (products % 2.0**-20 * 2.0**52).astype(np.uint32).view(np.int32)
+
+
+def autocontrast(planes: jax.Array) -> jax.Array:
+    def tables(low: jax.Array, high: jax.Array) -> jax.Array:
+        span = high - low
+        level, rest = jnp.divmod(jnp.clip(_LEVELS - low, 0, span) * 255, jnp.maximum(span, 1))
+        # Pillow truncates a difference of two floats. Where the true result is whole, their
+        # errors lose a level if they come to more than half the gap to the float below it.
+        bits = look_up(jnp.asarray(_last_bits()), span[:, 0])
+        error = bits - jnp.where(low == _LEVELS, bits, 0).sum(1, keepdims=True, dtype=jnp.int32)
+        gap = jnp.int32(1) << 32 - jax.lax.clz(jnp.maximum(level - 1, 0))
+        level -= (rest == 0) & (level > 0) & (4 * error < -gap)
+        return jnp.where(span > 0, level, _LEVELS).astype(jnp.uint8)
+
+    flat = planes.reshape(len(planes), -1)
+    low, high = (each[:, None].astype(jnp.int32) for each in (flat.min(1), flat.max(1)))
+    return map_levels(planes, no_fuse(tables, low, high))
+
+
+def equalize(planes: jax.Array) -> jax.Array:
+    def tables(counts: jax.Array) -> jax.Array:
+        below = jnp.cumsum(counts, 1) - counts
+        step = jnp.where(counts > 0, below, 0).max(1, keepdims=True) // 255
+        level = jnp.minimum((below + step // 2) // jnp.maximum(step, 1), 255)
+        return jnp.where(step > 0, level, _LEVELS).astype(jnp.uint8)
+
+    return map_levels(planes, no_fuse(tables, count_levels(planes)))
+
+
+def _rgb(planes: jax.Array) -> list[jax.Array]:
+    if len(planes) != 3:
+        raise ValueError(
+            f"Colour operations take grey or RGB images, [..., H, W, 1 or 3]; got {len(planes)} "
+            "channels."
+        )
+    return list(planes.astype(jnp.int32))
+
+
+def _grey(planes: jax.Array) -> jax.Array:
+    if len(planes) == 1:
+        return planes[0].astype(jnp.int32)
+    red, green, blue = _rgb(planes)
+    return (19595 * red + 38470 * green + 7471 * blue + 0x8000) >> 16  # ITU-R 601.
+
+
+def grayscale(planes: jax.Array) -> jax.Array:
+    return jnp.broadcast_to(_grey(planes).astype(jnp.uint8), planes.shape)
+
+
+def _blend(base: jax.Array | int, planes: jax.Array, factor: jax.Array) -> jax.Array:
+    factor = jnp.clip(factor, -256 << FACTOR_BITS, 256 << FACTOR_BITS)  # Or it would overflow.
+    change = factor * (planes.astype(jnp.int32) - base) >> FACTOR_BITS
+    return jnp.clip(base + change, 0, 255).astype(jnp.uint8)
+
+
+def brightness(planes: jax.Array, factor: jax.Array) -> jax.Array:
+    return _blend(0, planes, factor)
+
+
+def color(planes: jax.Array, factor: jax.Array) -> jax.Array:
+    return _blend(_grey(planes), planes, factor)
+
+
+def contrast(planes: jax.Array, factor: jax.Array) -> jax.Array:
+    def mean(grey: jax.Array) -> jax.Array:
+        total = grey.astype(jnp.uint32).sum(dtype=jnp.uint32)
+        return ((total + grey.size // 2) // grey.size).astype(jnp.int32)
+
+    return _blend(no_fuse(mean, _grey(planes)), planes, factor)
+
+
+def sharpness(planes: jax.Array, factor: jax.Array) -> jax.Array:
+    """Blends with a 3×3 smoothing whose centre counts five times. The border stays as it is."""
+    _, height, width = planes.shape
+    flat, size = planes.reshape(-1), planes.size
+    padded = no_fuse(lambda flat: jnp.pad(flat, width + 1), flat).astype(jnp.int32)
+    around = sum(padded[y * width + x :][:size] for y, x in np.ndindex(3, 3))
+    smooth = jax.lax.div(around + 4 * flat.astype(jnp.int32) + 6, np.int32(13))
+    rows, columns = (jnp.arange(side) for side in (height, width))
+    inner = ((rows > 0) & (rows < height - 1))[:, None] & (columns > 0) & (columns < width - 1)
+    return jnp.where(inner, _blend(smooth, flat, factor).reshape(planes.shape), planes)
+
+
+def _quotient(numerator: jax.Array, denominator: jax.Array | int) -> jax.Array:
+    """Floor division of integers below 2¹⁸. Floats vectorize, and the half absorbs their error."""
+    return ((numerator.astype(jnp.float32) + 0.5) / jnp.float32(denominator)).astype(jnp.int32)
+
+
+def _hue_and_saturation(planes: jax.Array) -> tuple[jax.Array, jax.Array]:
+    red, green, blue = _rgb(planes)
+    top = jnp.maximum(red, jnp.maximum(green, blue))
+    span = top - jnp.minimum(red, jnp.minimum(green, blue))
+    turn = jnp.where(green == top, 2 * span + blue - red, 4 * span + red - green)
+    turn = jnp.where(red == top, green - blue + jnp.where(green < blue, 6 * span, 0), turn)
+    hue = _quotient(85 * turn, 2 * jnp.maximum(span, 1))
+    words = np.packbits(np.isin(_LEVELS, _HUES_MISSED), bitorder="little").view("<i4")
+    missed = sum(jnp.where(hue >> 5 == n, word, 0) for n, word in enumerate(words)) >> (hue & 31)
+    hue -= missed & (hue * 2 * span == 85 * turn)
+    return hue, _quotient(255 * span, jnp.maximum(top, 1))
+
+
+def hue(planes: jax.Array, shift: jax.Array) -> jax.Array:
+    """Through Pillow's HSV, whose hue is one byte, to which `shift` is added."""
+    if len(planes) == 1:
+        return planes
+    hues, saturation = no_fuse(_hue_and_saturation, planes)
+    value = jnp.maximum(planes[0], jnp.maximum(planes[1], planes[2])).astype(jnp.int32)
+    # A channel dims as the hue moves away from its own. A sixth of the wheel is 255 here.
+    away = abs(6 * (hues + shift & 255) - 510 * np.arange(3, dtype=np.int32)[:, None, None])
+    dimming = jnp.clip(jnp.minimum(away, 1530 - away) - 255, 0, 255)
+    kept = (value * (65025 - saturation * dimming) + 32512).astype(jnp.uint32)
+    return (kept // 65025).astype(jnp.uint8)

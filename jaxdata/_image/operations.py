@@ -1,0 +1,72 @@
+"""The operations that keep an image's size, by name, and running one chosen from several."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxdata._base.fusion import apply_chosen
+from jaxdata._base.hashing import namespace
+from jaxdata._image import colour, resampling, warping
+from jaxdata._image.planes import Fill, fixed, on_planes
+
+Kernel = Callable[..., jax.Array]  # From planes, and the integers of an amount, to planes.
+
+
+@dataclasses.dataclass(frozen=True)
+class Operation:
+    kernel: Kernel
+    # From amounts and the image's height and width to int32 [..., count], in NumPy or JAX.
+    integers: Callable[[Any, int, int], Any] = lambda *_: np.zeros(0, np.int32)
+    count: int = 0
+
+    def run(self, planes: jax.Array, integers: jax.Array, method: str, fill: Fill) -> jax.Array:
+        if self.kernel is warping.warp:
+            return warping.warp(planes, integers, method, fill)
+        return self.kernel(planes, *integers[: self.count])
+
+
+def _of_one(kernel: Kernel, integer: Callable[[Any], Any]) -> Operation:
+    return Operation(kernel, lambda amount, *_: integer(amount)[..., None], 1)
+
+
+def _map(affine: Callable[[Any, int, int], Any]) -> Operation:
+    return Operation(warping.warp, affine, 6)
+
+
+OPERATIONS = {
+    "identity": Operation(lambda planes: planes),
+    "invert": Operation(colour.invert),
+    "autocontrast": Operation(colour.autocontrast),
+    "equalize": Operation(colour.equalize),
+    "grayscale": Operation(colour.grayscale),
+    "posterize": _of_one(colour.posterize, lambda bits: fixed(bits, 0)),
+    "solarize": _of_one(colour.solarize, lambda level: fixed(namespace(level).ceil(level), 0)),
+    **{
+        kernel.__name__: _of_one(kernel, lambda factor: fixed(factor, colour.FACTOR_BITS))
+        for kernel in (colour.brightness, colour.color, colour.contrast, colour.sharpness)
+    },
+    "hue": _of_one(colour.hue, lambda turns: fixed(namespace(turns).trunc(turns * 255), 0)),
+    "blur": Operation(resampling.blur, lambda sigma, *_: resampling.box(sigma), 2),
+    "shear_x": _map(lambda amount, *_: warping.affine_map(1, amount, 0, 0, 1, 0)),
+    "shear_y": _map(lambda amount, *_: warping.affine_map(1, 0, 0, amount, 1, 0)),
+    "translate_x": _map(lambda pixels, *_: warping.affine_map(1, 0, pixels, 0, 1, 0)),
+    "translate_y": _map(lambda pixels, *_: warping.affine_map(1, 0, 0, 0, 1, pixels)),
+    "rotate": _map(warping.rotation),
+}
+
+
+def run_chosen(
+    operations: Sequence[Operation],
+    image: jax.Array,
+    choices: jax.Array,
+    integers: jax.Array,
+    method: str = "nearest",
+    fill: Fill = 0,
+) -> jax.Array:
+    """Runs `operations[choice]` with a row of `integers`, for each of `choices` in turn."""
+    functions = [functools.partial(each.run, method=method, fill=fill) for each in operations]
+    return on_planes(lambda planes: apply_chosen(functions, planes, choices, integers), image)

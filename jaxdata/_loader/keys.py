@@ -1,0 +1,126 @@
+"""The key of a step or a sampler: its name and its plain parameter values, as one line of text.
+
+It is the same in every process, so saved states and the hosts of a pod can compare it.
+"""
+
+import enum
+import functools
+import inspect
+import types
+from collections.abc import Mapping, Set
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxdata._base.digests import digest_of
+
+_MAX_DEPTH = 24  # Of parameters within parameters. Beyond that, only names count.
+
+
+def describe(
+    value: Any, enclosing: tuple[int, ...] = (), names: frozenset[str] = frozenset()
+) -> str:
+    """Returns the key of a step, a sampler, or one of their parameters.
+
+    Of an object's attributes, those count that the code around it `names`.
+
+    >>> def scaled(factor):
+    ...     return lambda key, image: image * factor
+    >>> describe(scaled(2))
+    'scaled.<locals>.<lambda>(factor=2)'
+    """
+    if isinstance(value, enum.Enum):
+        return str(value)
+    if isinstance(value, np.ndarray | np.generic | jax.Array):
+        return _array_key(value)
+    if isinstance(value, bool | int | float | str | None | np.dtype):
+        return repr(value)
+    name = str(getattr(value, "__qualname__", type(value).__qualname__))
+    if id(value) in enclosing or len(enclosing) > _MAX_DEPTH:
+        return name
+    names |= _names_read_by(value)
+    inner = functools.partial(describe, enclosing=(*enclosing, id(value)), names=names)
+    if hasattr(type(value), "keyed_by"):  # Ours, where the attributes are not all parameters.
+        return inner(value.keyed_by())
+    if isinstance(value, Mapping):
+        return f"{{{', '.join(f'{inner(key)}: {inner(each)}' for key, each in value.items())}}}"
+    if isinstance(value, tuple | list | Set):
+        items = [inner(each) for each in value]
+        return f"[{', '.join(sorted(items) if isinstance(value, Set) else items)}]"
+    parameters = sorted(_parameters(value, names).items())
+    return f"{name}({', '.join(f'{title}={inner(each)}' for title, each in parameters)})"
+
+
+def _names_read_by(value: Any) -> set[str]:
+    """Returns the names in a callable's code, and in the methods and functions that it calls."""
+    owner = type(getattr(value, "__self__", value))
+    function = getattr(value, "func", None) if isinstance(value, functools.partial) else value
+    waiting = [
+        getattr(function, "__func__", function),
+        inspect.getattr_static(owner, "__call__", 0),
+    ]
+    names: set[str] = set()
+    while waiting:
+        function = waiting.pop()
+        if inspect.isfunction(function := getattr(function, "fget", function)):
+            new = _names_in(function.__code__) - names
+            names |= new
+            waiting += [getattr(function, "__wrapped__", None)]
+            waiting += [vars(each).get(name) for each in owner.__mro__ for name in new]
+            helpers = filter(inspect.isfunction, map(function.__globals__.get, new))
+            waiting += [each for each in helpers if each.__module__ == function.__module__]
+    return names
+
+
+def _names_in(code: types.CodeType) -> set[str]:
+    return set(code.co_names).union(*map(_names_in, filter(inspect.iscode, code.co_consts)))
+
+
+def _array_key(array: Any) -> str:
+    if isinstance(array, jax.Array):
+        if (
+            isinstance(array, jax.core.Tracer)
+            or array.is_deleted()
+            or not array.is_fully_addressable
+        ):
+            return "array"
+        if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
+            array = jax.random.key_data(array)
+    values = np.asarray(array)
+    if values.ndim == 0 or values.dtype == object:
+        return describe(values.tolist())
+    return f"array {digest_of([values])[:16]}"
+
+
+def _parameters(value: Any, names: frozenset[str]) -> dict[str, Any]:
+    """Returns what a function closes over or defaults to, or the attributes of an object."""
+    if isinstance(value, functools.partial):
+        return {"func": value.func, "args": value.args, **value.keywords}
+    if inspect.ismethod(value):
+        return {"self": value.__self__}
+    if inspect.isfunction(value):
+        signature = inspect.signature(value, follow_wrapped=False).parameters.values()
+        defaults = {each.name: each.default for each in signature if each.default is not each.empty}
+        cells = zip(value.__code__.co_freevars, value.__closure__ or (), strict=True)
+        return defaults | {name: _content(cell) for name, cell in cells}
+    if inspect.isclass(value) or inspect.ismodule(value):
+        return {}
+    if hasattr(value, "__wrapped__"):  # As a function under `jax.jit`.
+        return {"function": value.__wrapped__}
+    if callable(value) and not jax.tree_util.all_leaves([value]):  # As a model's module.
+        return {"leaves": jax.tree.leaves(value)}
+    attributes = dict(getattr(value, "__dict__", {}))
+    attributes |= {name: getattr(value, name, None) for name in getattr(value, "__slots__", ())}
+    is_builtin = type(value).__module__.startswith("jaxdata.")
+    fields = getattr(value, "__dataclass_fields__", ()) if callable(value) else ()
+    return {
+        name: each for name, each in attributes.items() if is_builtin or name in {*names, *fields}
+    }
+
+
+def _content(cell: Any) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:  # The variable has no value yet.
+        return None

@@ -1,0 +1,77 @@
+"""The arguments of `load` that can be checked without the data, and so before any download."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+
+from jaxdata._base.errors import check_bool, check_choice, check_int
+from jaxdata._dataset.dataset import MAX_SEED
+from jaxdata._loader.residency import RESIDENCIES
+from jaxdata._loader.sharding import BatchSharding, ShardingArgument, place
+from jaxdata._sampling.samplers import Blocks, Named, Sampler
+from jaxdata._transforms.composing import check_places
+from jaxdata._transforms.normalize import Normalize, normalizer
+from jaxdata._transforms.stages import stages_of
+
+
+@dataclasses.dataclass(kw_only=True)
+class LoadOptions:
+    """`load` describes each argument. Making this checks them, and derives the other attributes."""
+
+    batch_size: int | tuple[int, ...]
+    seed: int
+    shuffle: bool | None
+    sampler: Sampler
+    drop_remainder: bool
+    pad_remainder: bool | None
+    normalize: Normalize
+    dtype: jax.typing.DTypeLike
+    augment: Sequence[Callable[..., Any]]
+    transform: Sequence[Callable[..., Any]]
+    sharding: ShardingArgument
+    residency: str
+    prefetch: int
+    reuse: int | None
+
+    def __post_init__(self) -> None:
+        self.batch_sharding: BatchSharding = place(self.batch_size, self.sharding)
+        self.seed = check_int("seed", self.seed, 0, MAX_SEED)
+        self.prefetch = check_int("prefetch", self.prefetch, 0, 1024)
+        if self.reuse is not None:
+            self.reuse = check_int("reuse", self.reuse, 1)
+        self.drop_remainder = check_bool("drop_remainder", self.drop_remainder)
+        check_choice("residency", self.residency, RESIDENCIES)
+        self._check_shuffle()
+        self._check_padding()
+        self.normalizer = normalizer(self.normalize, self.dtype)
+        self.augment_stages = stages_of("augment", self.augment)
+        self.transform_stages = stages_of("transform", self.transform)
+        check_places(self.augment_stages)
+
+    def _check_shuffle(self) -> None:
+        if self.shuffle is None:
+            return
+        self.shuffle = check_bool("shuffle", self.shuffle)
+        if self.shuffle and not isinstance(self.sampler, Named | None):
+            raise ValueError(
+                "A sampler array is used as given, so shuffle=True cannot apply. Leave shuffle out."
+            )
+        if not self.shuffle and isinstance(self.sampler, Blocks):
+            raise ValueError("Blocks shuffles. For the rows in order, leave the sampler out.")
+
+    def _check_padding(self) -> None:
+        if self.pad_remainder is not None:
+            self.pad_remainder = check_bool("pad_remainder", self.pad_remainder)
+        has_fixed_shape = isinstance(self.batch_size, tuple | list) or isinstance(
+            self.sharding, str
+        )
+        if not has_fixed_shape:
+            return
+        if self.pad_remainder is False:
+            raise ValueError(
+                "pad_remainder=False needs one batch axis, and no 'pmap'. Pass batch_size as one "
+                "number, or count only the rows whose mask is true."
+            )
+        self.pad_remainder = True

@@ -1,0 +1,370 @@
+"""Gives the stored splits of a catalog dataset, converting or downloading them if need be."""
+
+import contextlib
+import dataclasses
+import hashlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from jaxdata import _catalog
+from jaxdata._base.errors import DataError, MissingError, some
+from jaxdata._base.progress import say
+from jaxdata._base.stats import Stats
+from jaxdata._catalog.spec import DatasetSpec, packaged
+from jaxdata._discovery.plan import SplitPlan
+from jaxdata._discovery.search import Search
+from jaxdata._files.download import Download, cached, fetch, offline
+from jaxdata._files.stamps import Stamps, are_unchanged, stamps_of
+from jaxdata._formats import FORMATS
+from jaxdata._formats.arrays import Block
+from jaxdata._prepare.choice import Action, Call, Candidate, choose
+from jaxdata._prepare.convert import Conversion, counted
+from jaxdata._prepare.numbering import Classes
+from jaxdata._prepare.official import Verdict, has_published_files, judge, refuse_lookalike
+from jaxdata._store.manifest import READING_RULES, Origin
+from jaxdata._store.stats import stats_from_json
+from jaxdata._store.store import Store
+from jaxdata._store.stored_split import StoredSplit
+from jaxdata._store.writer import write_arrays
+
+
+@dataclasses.dataclass(frozen=True)
+class CatalogResolver:
+    spec: DatasetSpec
+    store: Store
+    paths: tuple[str, ...]  # `source=`, or none.
+    download: bool
+    as_parent: bool = False  # It is opened only for statistics, as CIFAR-10 is for CIFAR-10-C.
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @property
+    def splits(self) -> list[str]:
+        return list(self.spec.splits)
+
+    @property
+    def val_is_test(self) -> bool:
+        return self.spec.val_is_test
+
+    @property
+    def has_stats(self) -> bool:
+        return bool(self.spec.parent) or "train" in self.splits
+
+    @property
+    def classes(self) -> Mapping[str, Classes]:
+        return {f: Classes(len(names), names) for f, names in self.spec.taxonomy.names.items()}
+
+    @property
+    def _reading(self) -> str:
+        """Returns the mark that this dataset's stored copies carry.
+
+        For a registered dataset it is a digest of the spec, so that a changed spec converts again.
+        For a name that `create` may also take, it is "catalog", so that the two are not confused.
+        """
+        spec = self.spec
+        if not spec.registered:
+            return "catalog" if _catalog.yields(spec) else ""
+        more = filter(None, (*(each.unlisted_values for each in spec.editions), spec.split_paths))
+        return store_key((spec.image_shape, spec.editions, spec.taxonomy.names, *more))
+
+    def _copies(self, split: str) -> list[StoredSplit]:
+        copies = self.store.copies(self.name, split)
+        return [copy for copy in copies if copy.manifest.origin.reading == self._reading]
+
+    def verdict(self, copy: StoredSplit) -> Verdict:
+        was_downloaded = copy.key == self._published_key(copy.split)
+        return judge(self.spec, copy, was_downloaded or copy.manifest.origin.is_published)
+
+    def copy(self, split: str) -> StoredSplit:
+        copy = self._from_source(split, self.paths) if self.paths else self._default(split)
+        self.store.tidy(copy)
+        return copy
+
+    def every_copy(self) -> list[StoredSplit]:
+        return list(map(self.copy, self.splits))
+
+    def all_splits(self) -> list[str]:
+        """The catalog's splits, less an optional one that cannot be had without being asked for."""
+        splits, labelled = [], {s: each for s, each in self.spec.splits.items() if each.labelled}
+        for split, known in (labelled or self.spec.splits).items():  # Their fields must agree.
+            with contextlib.suppress(MissingError):
+                if known.optional and (self.paths or not self._can_fetch(split)):
+                    self.copy(split)
+                splits.append(split)
+        return splits
+
+    def usual_splits(self) -> list[str]:
+        """Those that the source holds; without one, all but the optional."""
+        if not self.paths:
+            return [split for split, known in self.spec.splits.items() if not known.optional]
+        held = []
+        for split in self.splits:
+            with contextlib.suppress(MissingError):
+                held.append(self.copy(split).split)
+        return held or self.splits  # If it holds none, opening the first says why.
+
+    def train_stats(self, copy: StoredSplit, prepare: bool) -> Stats:
+        """Of the training split that goes with `copy`: its own source's, if that has one."""
+        if copy.split == "train":
+            return copy.stats
+        if not prepare:
+            return _Unwritten(self.spec, self.store, self.paths, self.download).train_stats(
+                copy, True
+            )
+        if self.spec.parent:  # Never from `source`, where these files could pass for the parent's.
+            spec = _catalog.CATALOG[self.spec.parent]
+            parent = dataclasses.replace(self, spec=spec, paths=(), as_parent=True)
+            return parent._default("train").stats
+        if "train" not in self.splits:
+            raise MissingError(f"{self.name} has only the splits {some(self.splits)}.")
+        origin = copy.manifest.origin.paths
+        if paths := self.paths or (origin if self.verdict(copy).difference else ()):
+            with contextlib.suppress(MissingError):
+                return self._from_source("train", paths).stats
+        try:
+            return self._default("train").stats
+        except DataError:  # None, or several: the source that `copy` came from settles it.
+            if paths or not origin:
+                raise
+            return self._from_source("train", origin).stats
+
+    def _from_source(self, split: str, paths: Sequence[str]) -> StoredSplit:
+        present = tuple(path for path in paths if os.path.exists(path))
+        if len(present) < len(paths):
+            if copy := self.left_by(split, paths):
+                return copy
+            if not present or not any(self.left_by(other, paths) for other in self.splits):
+                present = tuple(paths)  # Nothing came from there, so `Source` reports the path.
+        with Search(present, self.spec) as search:
+            if copy := self.made_from(search, split):
+                return copy
+            try:
+                with self._locked():
+                    return self.made_from(search, split) or self._convert(search, split)
+            except MissingError:
+                if copy := self.left_by(split, paths):
+                    return copy
+                raise
+
+    def made_from(self, search: Search, split: str) -> StoredSplit | None:
+        """The copy that the source's files have been converted to. It seldom opens an archive."""
+        plan = search.loose.whole(split)
+        if plan and (copy := self.store.copy(self.name, split, self._key(plan))):
+            return copy
+        if not (copies := self._copies(split)):
+            return None
+        there = stamps_of(entry.disk for entry in search.source.loose)
+        copies = [copy for copy in copies if _is_made_of(copy, there)]
+        if copies and not plan:
+            candidates = [*search.loose.claimed, *search.archives]
+            own = [e for e in candidates if search.loose.paths.split_of(e.parts) in (None, split)]
+            may_add = _paths(stamps_of(entry.disk for entry in own))
+            for copy in reversed(copies):
+                is_current = copy.manifest.origin.rules == READING_RULES
+                has_all = may_add <= _paths(copy.manifest.origin.files)
+                if (is_current and has_all) or not self.verdict(copy).difference:
+                    return copy
+            with contextlib.suppress(MissingError):  # A new archive may hold the rest of it.
+                plan = search.find(split)
+        return next((copy for copy in copies if plan and _is_made_by(copy, plan)), None)
+
+    def _key(self, plan: SplitPlan) -> str:
+        return store_key((self._reading, list(plan.on_disk)))
+
+    def left_by(self, split: str, paths: Sequence[str]) -> StoredSplit | None:
+        """The newest copy made from this source, whose files have since gone."""
+        roots = tuple(os.path.join(os.path.realpath(path), "") for path in paths)
+        for copy in reversed(self._copies(split)):
+            origin = copy.manifest.origin
+            files = [file["path"] for file in origin.files]
+            under = all(os.path.join(file, "").startswith(roots) for file in files)
+            if (origin.paths == tuple(paths) or under) and not all(
+                map(os.path.exists, (*paths, *files))
+            ):
+                return copy
+        return None
+
+    def _convert(self, search: Search, split: str, published: bool = False) -> StoredSplit:
+        plan = search.find(split)
+        if not published:
+            refuse_lookalike(search, split, plan)
+        conversion = Conversion(search.source, self.spec)
+
+        def blocks() -> Iterator[Block]:
+            for block in conversion.blocks(split, plan):
+                if len(block) > 1 and not self.spec.classes:
+                    raise DataError(
+                        f"{plan.files[0]} has labels, and {self.name} was registered without "
+                        "classes. Give its DatasetSpec classes=, with a name for each."
+                    )
+                yield block
+            conversion.report.check()
+
+        rows = counted(blocks(), f"Converting {self.name} {split}", self.spec.splits[split].rows)
+        with contextlib.closing(rows):
+            return self._write(split, plan, rows, () if published else search.source.paths)
+
+    def _write(
+        self, split: str, plan: SplitPlan, rows: Iterator[Block], paths: tuple[str, ...]
+    ) -> StoredSplit:
+        key = self._key(plan) if paths else self._published_key(split)
+        is_published = bool(paths) and has_published_files(self.spec, split, plan)
+        origin = Origin(plan.title, paths, plan.on_disk, self._reading, is_published=is_published)
+        count = plan.rows if paths else self.spec.splits[split].rows
+        copy = self.store.add(self.name, split, key, rows, origin, self.spec.taxonomy.names, count)
+        if how := self.verdict(copy).difference:
+            say(f"Stored {self.name} {split}, which differs from the official split: {how}.")
+        return copy
+
+    def _locked(self) -> contextlib.AbstractContextManager[None]:
+        return self.store.lock(self.name)
+
+    def _published_key(self, split: str) -> str:
+        known = self.spec.splits[split]
+        files = [each.checksum for each in known.downloads] or (
+            known.image_sha256,
+            known.label_sha256,
+        )
+        return store_key((files, self._reading) if self._reading else files)
+
+    def _can_fetch(self, split: str) -> bool:
+        files, folder = self.spec.splits[split].downloads, self.store.downloads(self.name)
+        online = self.download and not offline()
+        return bool(
+            self.spec.part_of or (files and (online or all(cached(f, folder) for f in files)))
+        )
+
+    def _choose(self, split: str) -> tuple[Action, list[StoredSplit]]:
+        """Returns what a call without `source=` does, and the copies that this concerns."""
+        if published := self.store.copy(self.name, split, self._published_key(split)):
+            return Action.USE, [published]
+        copies = self._copies(split)
+        rows = self.spec.splits[split].rows
+        candidates = [
+            Candidate(copy.manifest.fingerprint, copy.manifest.rows == rows, self.verdict(copy))
+            for copy in copies
+        ]
+        call = Call(self.download, self._can_fetch(split), self.spec.last_resort)
+        choice = choose(candidates, call)
+        return choice.action, [copies[position] for position in choice.positions]
+
+    def stored(self, split: str) -> StoredSplit | None:
+        """Returns the copy that a call without `source=` gets, or None if it is not stored."""
+        action, copies = self._choose(split)
+        if action is Action.REFUSE_AS_AMBIGUOUS:
+            raise self._ambiguous(split, copies)
+        return copies[0] if action is Action.USE else None
+
+    def _default(self, split: str) -> StoredSplit:
+        """Carries out the choice for a call without `source=`."""
+        action, copies = self._choose(split)
+        if action is Action.USE:
+            return copies[0]
+        if action is Action.REFUSE_AS_AMBIGUOUS:
+            raise self._ambiguous(split, copies)
+        self._check_store(writable=action is Action.DOWNLOAD)
+        if action is Action.REFUSE_AS_MISSING:
+            raise self._missing(split)
+        with self._locked():  # Another process may have stored it while this one waited.
+            return self.stored(split) or self._fetch(split)
+
+    def _ambiguous(self, split: str, copies: Sequence[StoredSplit]) -> DataError:
+        manifests = [copy.manifest for copy in copies]
+        origins = [f"{each.rows:,} rows from {some(each.origin.paths)}" for each in manifests]
+        drop = "Drop" if self.as_parent else "Pass source= to choose one, or drop"
+        return SeveralCopiesError(
+            f"The store holds several copies of the {split} split of {self.name} that differ: "
+            f"{'; '.join(origins)}. {drop} them all with `jaxdata remove {self.name}`."
+        )
+
+    def _missing(self, split: str) -> MissingError:
+        give = f"run `jaxdata prepare {self.name} --source …`" if self.as_parent else "pass source="
+        advice = self.spec.by_hand
+        if files := self.spec.splits[split].downloads:
+            advice = (
+                f"Downloading is off (download=False or JAXDATA_OFFLINE). Turn it on, or {give} "
+                f"with the path of {some(each.file for each in files)} or of any other edition. "
+                f"{advice}"
+            )
+        advice = advice.strip() or f"{give[0].upper()}{give[1:]} with the path of its files."
+        return MissingError(
+            f"The {split} split of {self.name} is not in the store at "
+            f"{self.store.backend.url('')}. {advice}",
+            *(self._why_not(copy) for copy in self._copies(split)[-3:]),
+        )
+
+    def _why_not(self, copy: StoredSplit) -> str:
+        origin = copy.manifest.origin
+        has_all_rows = copy.manifest.rows == self.spec.splits[copy.split].rows
+        return (
+            f"The copy from {some(origin.paths)} is not served under the bare name, as "
+            f"{self.verdict(copy).difference}. To use it, pass that source="
+            + (", or download=False." if has_all_rows else ".")
+        )
+
+    def _check_store(self, writable: bool) -> None:
+        self.store.backend.check_exists(writable)
+
+    def _download(self, file: Download) -> str:
+        return str(fetch(file, self.store.downloads(self.name), self.name, self.spec.terms))
+
+    def _fetch(self, split: str) -> StoredSplit:
+        paths = list(map(self._download, self.spec.splits[split].downloads))
+        # A user's own download is that dataset, whatever its folders are called.
+        also = _catalog.RESERVED if self.spec.registered else {}
+        with Search(paths or [packaged(self.name)], self.spec, also) as search:
+            return self._convert(search, split, published=True)
+
+
+def store_key(identity: object) -> str:
+    return hashlib.sha256(ascii(identity).encode()).hexdigest()[:24]
+
+
+def _paths(stamps: Stamps) -> set[str]:
+    return {stamp["path"] for stamp in stamps}
+
+
+def _is_made_of(copy: StoredSplit, there: Stamps) -> bool:
+    return are_unchanged(copy.manifest.origin.files, copy.manifest.written_ns, there)
+
+
+def _is_made_by(copy: StoredSplit, plan: SplitPlan) -> bool:
+    """Returns whether a copy of unchanged files holds what the plan would read from them."""
+    origin = copy.manifest.origin
+    # The first rules passed over a column of splits, and stored all the rows.
+    is_by_column = plan.parts[0].split and FORMATS[plan.format].has_split_column
+    return _paths(origin.files) == _paths(plan.on_disk) and not (is_by_column and origin.rules == 0)
+
+
+class SeveralCopiesError(DataError):
+    pass
+
+
+@dataclasses.dataclass(frozen=True)
+class _Measured:
+    stats: Stats
+
+
+class _Unwritten(CatalogResolver):
+    """Finds the same rows, but only measures those that are not stored, and downloads none."""
+
+    def _locked(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+    def _check_store(self, writable: bool) -> None:
+        pass
+
+    def _download(self, file: Download) -> str:
+        if not cached(file, folder := self.store.downloads(self.name)):
+            raise MissingError(
+                f"It is not stored, and `stats` starts no download. Call jaxdata.dataset("
+                f"{self.name!r}, 'train') first."
+            )
+        return str(folder / file.file)
+
+    def _write(self, split: str, plan: SplitPlan, rows: Iterator[Block], paths: Any) -> Any:
+        written = write_arrays(None, "", rows, f"the {split} split of {self.name}")
+        return _Measured(stats_from_json(written.statistics, written.fields["image"].layout.shape))

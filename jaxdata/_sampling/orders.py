@@ -1,0 +1,149 @@
+"""Which row stands in each slot of each step. The same code runs in NumPy and under `jit`."""
+
+import abc
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from jaxdata._base.hashing import Use, Words, draw, key_of, namespace, permute, uint32
+from jaxdata._sampling.tables import find_bin, look_up
+
+Tables = Mapping[str, Any]  # Arrays that an order needs: arguments, so as not to be compiled in.
+
+
+class StreamPosition(NamedTuple):
+    """Where slots of a batch lie in the stream. The members are uint32 and broadcast."""
+
+    seed: Words
+    epoch: Words
+    step: Words  # Within the epoch.
+    slot: Words  # Within the batch.
+    position: Words  # Within the epoch.
+    number: Words  # Of the step, within the stream.
+
+
+@dataclasses.dataclass(frozen=True)
+class Order(abc.ABC):
+    """Orders that differ only in their `sizes` are equal, so that they share a program.
+
+    That program is given the sizes as arguments, and must use the order only through `with_sizes`.
+    """
+
+    rows: int = dataclasses.field(compare=False)
+    batch: int
+    steps: int = dataclasses.field(compare=False)
+
+    @property
+    def sizes(self) -> Tables:
+        names = (field.name for field in dataclasses.fields(self) if not field.compare)
+        return {name: np.array(getattr(self, name), np.uint32) for name in names}
+
+    def with_sizes(self, sizes: Tables) -> Self:
+        return dataclasses.replace(self, **sizes)
+
+    @property
+    def scattered(self) -> bool:
+        """Whether a batch's rows lie all over the dataset."""
+        return getattr(self, "shuffle", True)
+
+    @property
+    def run_of_one_class(self) -> int:
+        """How many neighbouring rows of a batch it gives the same class."""
+        return getattr(self, "per_class", 1)
+
+    def place(self, seed: Any, step: Any, slot: Any) -> StreamPosition:
+        # Dividing first keeps every product below 2³², however long the run.
+        epoch, within = divmod(uint32(step), uint32(self.steps))
+        position = within * np.uint32(self.batch) + uint32(slot)
+        return StreamPosition(uint32(seed), epoch, within, uint32(slot), position, uint32(step))
+
+    @abc.abstractmethod
+    def at(self, tables: Tables, place: StreamPosition) -> tuple[Any, Any]:
+        """Positions in the dataset, and a mask that is false for filler rows."""
+
+
+@dataclasses.dataclass(frozen=True)
+class OnePassOrder(Order):
+    """Every row once. The last batch is filled by starting the pass again."""
+
+    shuffle: bool
+
+    def at(self, tables: Tables, place: StreamPosition) -> tuple[Any, Any]:
+        rows = place.position % uint32(self.rows)
+        if self.shuffle:
+            rows = permute(key_of(Use.ORDER, place.seed, place.epoch), rows, self.rows)
+        return rows.astype(np.int32), place.position < uint32(self.rows)
+
+
+@dataclasses.dataclass(frozen=True)
+class RepeatOrder(Order):
+    """Pass after pass over the rows, each starting in the slot after the last one's end."""
+
+    shuffle: bool
+
+    def at(self, tables: Tables, place: StreamPosition) -> tuple[Any, Any]:
+        count = uint32(self.rows)
+        passes, before = self._ahead(place.epoch)
+        within, rows = divmod(place.position, count)
+        carry, rows = divmod(before + rows, count)
+        if self.shuffle:
+            number = place.epoch + passes + within + carry
+            rows = permute(key_of(Use.ORDER, place.seed, number), rows, self.rows)
+        return rows.astype(np.int32), rows >= 0
+
+    def _ahead(self, epoch: Words) -> tuple[Words, Words]:
+        """The passes and rows that earlier epochs took beyond one pass each.
+
+        The product is made a bit at a time, since it may pass 2³².
+        """
+        count = uint32(self.rows)
+        surplus = uint32(self.steps) * np.uint32(self.batch) - count
+        whole, part = divmod(epoch, count)
+        passes = rest = whole * np.uint32(0)
+        for shift in reversed(range(self.batch.bit_length())):
+            bit = surplus >> np.uint32(shift) & np.uint32(1)
+            passes = passes + passes + whole * bit
+            for more in (rest, part * bit):
+                carry = (rest + more >= count).astype(np.uint32)
+                passes, rest = passes + carry, rest + more - count * carry
+        return passes, rest
+
+
+@dataclasses.dataclass(frozen=True)
+class WeightedOrder(Order):
+    """Independent draws: each of `candidates` owns the 32-bit values from its edge to the next."""
+
+    count: int = dataclasses.field(compare=False)
+
+    def at(self, tables: Tables, place: StreamPosition) -> tuple[Any, Any]:
+        value = draw(key_of(Use.WEIGHTED, place.seed, place.epoch), place.position)
+        chosen = find_bin(tables["edges"], len(tables["candidates"]), value)
+        return look_up(tables["candidates"], chosen), place.position < uint32(self.count)
+
+
+@dataclasses.dataclass(frozen=True)
+class PKOrder(Order):
+    """Distinct classes, each with a run of its `members`, which lie class by class."""
+
+    per_class: int
+    classes: int = dataclasses.field(compare=False)  # That have rows.
+
+    def at(self, tables: Tables, place: StreamPosition) -> tuple[Any, Any]:
+        group, member = divmod(place.slot, np.uint32(self.per_class))
+        step = place.seed, place.epoch, place.step
+        label = permute(key_of(Use.CLASSES, *step), group, self.classes)
+        count = uint32(look_up(tables["sizes"], label))
+        member = permute(key_of(Use.MEMBERS, *step, label), member % count, count)
+        return look_up(tables["members"], look_up(tables["starts"], label) + member), member >= 0
+
+
+@dataclasses.dataclass(frozen=True)
+class ExplicitOrder(Order):
+    """The user's own `positions`, the same in every epoch."""
+
+    def at(self, tables: Tables, place: StreamPosition) -> tuple[Any, Any]:
+        rows = look_up(tables["positions"], place.position.astype(np.int32))
+        filler = (place.position % uint32(self.rows)).astype(np.int32)
+        return namespace(rows).where(rows < 0, filler, rows), rows >= 0

@@ -1,0 +1,164 @@
+"""One stored copy of a split, read with every check that the format allows."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from jaxdata._base.digests import digest_of
+from jaxdata._base.errors import DataError
+from jaxdata._base.fork import refuse_after_fork
+from jaxdata._base.stats import Stats
+from jaxdata._store.arrays import as_slice, open_array, read_into
+from jaxdata._store.backends import Backend, Bucket, brief, bucket_fault
+from jaxdata._store.manifest import Manifest
+
+_CACHE_BYTES = 16 << 20  # Mainly for the shards' indexes, which each read would otherwise fetch.
+_BUCKET_READ_SECONDS = 120  # A stalled connection would otherwise hold a loader for good.
+_PIECE_BYTES = 8 << 20
+_SMALL_ROW_BYTES = 64  # Fields up to this, such as labels, are read whole once and kept.
+
+
+def repair_advice(backend: Backend, name: str) -> str:
+    root = backend.url("").rstrip("/")
+    return (
+        f"To repair the store, run `jaxdata remove {name} --data_dir {root}` and load or create "
+        "the dataset again."
+    )
+
+
+@dataclasses.dataclass(eq=False)
+class StoredSplit:
+    backend: Backend
+    name: str
+    split: str
+    key: str
+    manifest: Manifest
+
+    def __post_init__(self) -> None:
+        self._patience = _BUCKET_READ_SECONDS if isinstance(self.backend, Bucket) else None
+        self._arrays: dict[tuple[str, int], Any] = {}
+        self._columns: dict[str, np.ndarray] = {}
+        self._checked = {
+            name: np.zeros(f.layout.shards, bool) for name, f in self.manifest.fields.items()
+        }
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickles by location, for worker processes."""
+        return StoredSplit, (self.backend, self.name, self.split, self.key, self.manifest)
+
+    @property
+    def folder(self) -> str:
+        return f"{self.name}/{self.split}/{self.manifest.folder}"
+
+    @property
+    def nbytes(self) -> int:
+        return self.manifest.rows * sum(f.layout.row_bytes for f in self.manifest.fields.values())
+
+    def _damaged(self, field: str, cause: str) -> DataError:
+        url = self.backend.url(f"{self.folder}/{field}")
+        return DataError(
+            f"{url} is damaged, or has been removed or replaced since it was opened: {cause}. "
+            + repair_advice(self.backend, self.name)
+        )
+
+    @contextlib.contextmanager
+    def _reading(self, field: str) -> Iterator[None]:
+        refuse_after_fork()
+        try:
+            yield
+        except (ValueError, TimeoutError) as error:
+            url = self.backend.url(f"{self.folder}/{field}")
+            if str(error).startswith("PERMISSION_DENIED"):
+                raise DataError(f"Reading {url} is forbidden. Check its permissions.") from error
+            passing = isinstance(error, TimeoutError) or str(error).startswith(
+                ("ABORTED", "UNAVAILABLE")
+            )
+            if isinstance(self.backend, Bucket) and passing:
+                raise DataError(f"The bucket of {url} {bucket_fault(error)}") from error
+            raise self._damaged(field, brief(error)) from error
+
+    def _array(self, field: str, rows: np.ndarray, cache_bytes: int = 0) -> Any:
+        """The field's array, once the shards that hold `rows` are known to be the right files."""
+        described, path = self.manifest.fields[field], f"{self.folder}/{field}"
+        layout, checked = described.layout, self._checked[field]
+        if (array := self._arrays.get((field, cache_bytes))) is None:
+            if self.backend.read(f"{path}/zarr.json") != layout.zarr_json():
+                raise self._damaged(field, "its zarr.json is missing or differs from the manifest")
+            array = open_array(self.backend, path, layout, cache_bytes=cache_bytes)
+            self._arrays[field, cache_bytes] = array
+        if not checked.all():
+            shards = [int(at) for at in np.unique(rows // layout.shard_rows) if not checked[at]]
+            reads = [[array[probe].read() for probe in layout.probes(shard)] for shard in shards]
+            for shard, probes in zip(shards, reads, strict=True):
+                if (
+                    digest_of(read.result(self._patience) for read in probes)
+                    != described.shard_digests[shard]
+                ):
+                    raise self._damaged(
+                        field, f"{layout.shard_file(shard)} is not the shard written"
+                    )
+                checked[shard] = True
+        return array
+
+    def is_small(self, field: str) -> bool:
+        return field != "image" and self.manifest.fields[field].layout.row_bytes <= _SMALL_ROW_BYTES
+
+    @property
+    def stats(self) -> Stats:
+        return self.manifest.stats
+
+    def column(self, field: str) -> np.ndarray:
+        """A small field, whole, read-only, and checked against its full digest."""
+        if field not in self._columns:
+            column = np.concatenate(list(self.scan(field, np.arange(self.manifest.rows))))
+            self._check_whole(field, digest_of([column]))
+            column.flags.writeable = False
+            self._columns[field] = column
+        return self._columns[field]
+
+    def _check_whole(self, field: str, digest: str) -> None:
+        if digest != self.manifest.fields[field].sha256:
+            raise self._damaged(field, "its SHA-256 differs from the manifest's")
+
+    def take(
+        self,
+        field: str,
+        rows: np.ndarray,
+        cache_bytes: int = _CACHE_BYTES,
+        out: np.ndarray | None = None,
+    ) -> Callable[[], np.ndarray]:
+        """Starts reading some rows, and returns the function that waits for them."""
+        with self._reading(field):
+            source = self._array(field, rows, cache_bytes)[as_slice(rows) or rows]
+            future = source.read() if out is None else read_into(out, source)
+
+        def wait() -> np.ndarray:
+            with self._reading(field):
+                values = future.result(self._patience)
+            return np.asarray(values) if out is None else out
+
+        return wait
+
+    def scan(
+        self, field: str, rows: np.ndarray, out: np.ndarray | None = None
+    ) -> Iterator[np.ndarray]:
+        """Many rows, a piece at a time, with the next pieces already on their way.
+
+        With `out`, the pieces are parts of it.
+        """
+        step = max(1, _PIECE_BYTES // self.manifest.fields[field].layout.row_bytes)
+        waits = []
+        for start in range(0, len(rows), step):
+            part = slice(start, start + step)
+            waits.append(self.take(field, rows[part], 0, None if out is None else out[part]))
+            if len(waits) > 2:
+                yield waits.pop(0)()
+        yield from (wait() for wait in waits)
+
+    def verify(self) -> None:
+        """Reads every byte, checking each CRC and the digests that make up the fingerprint."""
+        for field in self.manifest.fields:
+            self._check_whole(field, digest_of(self.scan(field, np.arange(self.manifest.rows))))

@@ -1,0 +1,1 @@
+"""Arguments written as text, for flags, config files and the command line."""

@@ -1,0 +1,95 @@
+"""`load`'s arguments as text, for flags and the command line."""
+
+import re
+from typing import Any
+
+from jaxdata._sampling.samplers import PK, Blocks, Named, Repeat, Weighted
+from jaxdata._text.calls import Forms, calls
+from jaxdata._transforms.colour import Blur, ColorJitter, Grayscale, Solarize
+from jaxdata._transforms.composing import Jointly, Maybe, OneOf, Views
+from jaxdata._transforms.erase import Erase
+from jaxdata._transforms.geometry import Affine, CenterCrop, Pad, RandomResizedCrop, Resize
+from jaxdata._transforms.mixing import CutMix, Mixup
+from jaxdata._transforms.normalize import Normalize
+from jaxdata._transforms.policies import AutoAugment, RandAugment, TrivialAugment
+from jaxdata._transforms.steps import Cutout, Flip, Translate
+
+STEPS: Forms = {
+    "flip": (Flip, "flip or flip(alternate=true)"),
+    "translate": (Translate, "translate:4 or translate:4:reflect"),
+    "cutout": (Cutout, "cutout:8 or cutout(8, fill=(125, 123, 114))"),
+    "resize": (Resize, "resize:48 or resize((24, 40), bicubic)"),
+    "center_crop": (CenterCrop, "center_crop:20"),
+    "pad": (Pad, "pad:4 or pad(4, padding_mode=reflect)"),
+    "random_resized_crop": (RandomResizedCrop, "random_resized_crop(32, scale=(0.2, 1))"),
+    "affine": (Affine, "affine:30 or affine(15, translate=(0.1, 0.1), scale=(0.9, 1.1))"),
+    "color_jitter": (ColorJitter, "color_jitter:0.4:0.4:0.4:0.1"),
+    "grayscale": (Grayscale, "grayscale"),
+    "blur": (Blur, "blur or blur(sigma=(0.1, 2))"),
+    "solarize": (Solarize, "solarize:128"),
+    "rand_augment": (RandAugment, "rand_augment or rand_augment(2, 9, fill=128)"),
+    "trivial_augment": (TrivialAugment, "trivial_augment"),
+    "auto_augment": (AutoAugment, "auto_augment:cifar10"),
+    "maybe": (Maybe, "maybe(0.2, grayscale)"),
+    "one_of": (OneOf, "one_of(blur:1, solarize:128)"),
+    "views": (Views, "views(weak=[flip], strong=[flip, rand_augment])"),
+    "jointly": (Jointly, "jointly(regions, flip, translate:4)"),
+    "mixup": (Mixup, "mixup:0.2"),
+    "cutmix": (CutMix, "cutmix:1.0"),
+    "erase": (Erase, "erase:0.25 or erase(0.25, value=random)"),
+}
+
+
+def step_names(argument: str) -> str:
+    return ", ".join(name for name, (step, _) in STEPS.items() if step.argument in (argument, None))
+
+
+def steps(text: str, argument: str, prefix: str) -> list[Any]:
+    """The steps for `load`'s `argument`, whose flag is `prefix` and that name.
+
+    >>> steps("flip, Translate:4:reflect", "augment", "--")
+    [Flip(), Translate(pixels=4, mode='reflect')]
+    """
+
+    def check(step: Any) -> None:
+        if step.argument not in (argument, None):
+            raise ValueError(f"{step.__name__} belongs in {prefix}{step.argument}.")
+
+    return calls(text, STEPS, check)
+
+
+def sampler(text: str) -> Named | None:
+    forms: Forms = {
+        "weighted": (Weighted, "weighted:balanced or weighted:balanced:10000"),
+        "balanced": (lambda *count: Weighted("balanced", *count), "balanced or balanced:10000"),
+        "pk": (PK, "pk:8:4"),
+        "blocks": (Blocks, "blocks or blocks:128:64"),
+        "repeat": (Repeat, "repeat"),
+    }
+    samplers = calls(text, forms)
+    if len(samplers) > 1:
+        raise ValueError("There can be only one sampler.")
+    return samplers[0] if samplers else None
+
+
+def batch_size(text: str | int) -> int | tuple[int, ...]:
+    """
+    >>> batch_size("512"), batch_size("(4, 256)"), batch_size("4x256")
+    (512, (4, 256), (4, 256))
+    """
+    sizes = re.split(r"\s*[,x]\s*", str(text).lower().strip("()[] ,"))
+    if not all(re.fullmatch(r"[1-9][\d_]*", size) for size in sizes):
+        raise ValueError("A batch size is a number such as 1024, or a list such as 4,256.")
+    return int(sizes[0]) if len(sizes) == 1 else tuple(map(int, sizes))
+
+
+def normalize(text: str) -> Normalize:
+    """
+    >>> normalize("None"), normalize("pixel-mean"), normalize("0.5,0.4,0.3:0.25")
+    (None, 'pixel_mean', ([0.5, 0.4, 0.3], [0.25]))
+    """
+    if ":" not in text:
+        mode = text.strip().lower().replace("-", "_")
+        return None if mode == "none" else mode
+    mean, std = ([float(value) for value in part.split(",")] for part in text.split(":", 1))
+    return mean, std

@@ -1,0 +1,1 @@
+"""Random steps on images and batches, and normalizing."""

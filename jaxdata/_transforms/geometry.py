@@ -1,0 +1,194 @@
+"""Steps that resize, crop, pad or warp an image, with torchvision's arguments and draws."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxdata._base.errors import check_choice, check_int
+from jaxdata._base.hashing import namespace
+from jaxdata._image import resampling, warping
+from jaxdata._image.planes import Fill, by_channel, check_fill, fixed, on_planes
+from jaxdata._image.resampling import MAX_SIDE, check_method, check_size, height_and_width
+from jaxdata._transforms.amounts import check_amount, check_range, check_spread, is_traced, shape_of
+from jaxdata._transforms.draws import draw_rows, evenly, scattered
+from jaxdata._transforms.stages import BuiltIn, jitted
+from jaxdata._transforms.windows import check_shapes, draw_window
+
+Size = int | tuple[int, int]
+
+_MAPS = 4096
+
+
+class _Geometry(BuiltIn):
+    is_geometric = True
+
+    def for_fields(self) -> Any:
+        plain = {"interpolation": "nearest", "fill": 0}
+        step: Any = self
+        return dataclasses.replace(step, **{k: v for k, v in plain.items() if hasattr(self, k)})
+
+
+@dataclasses.dataclass(frozen=True)
+class Resize(_Geometry):
+    """Resizes, with antialiasing, to (height, width) or so that the shorter side is `size`."""
+
+    size: Size
+    interpolation: str = "bilinear"
+    random = False
+
+    def __post_init__(self) -> None:
+        method = check_method("interpolation", self.interpolation)
+        self.settle(size=check_size(self.size), interpolation=method)
+
+    @jitted
+    def __call__(self, key: jax.Array, image: jax.Array) -> jax.Array:
+        size, sides = self.size, image.shape[-3:-1]
+        if isinstance(size, int):
+            size = size * sides[0] // min(sides), size * sides[1] // min(sides)
+        resize = functools.partial(resampling.resize, size=size, method=self.interpolation)
+        return on_planes(resize, image)
+
+
+@dataclasses.dataclass(frozen=True)
+class CenterCrop(_Geometry):
+    """Keeps the middle (height, width), or a square. A smaller image is padded with zeros."""
+
+    size: Size
+    random = False
+
+    def __post_init__(self) -> None:
+        self.settle(size=check_size(self.size))
+
+    def __call__(self, key: jax.Array, image: jax.Array) -> jax.Array:
+        edges = [(0, 0, 0)] * image.ndim
+        for axis, side in zip((-3, -2), height_and_width(self.size), strict=True):
+            gain = side - image.shape[axis]
+            before = gain // 2 if gain > 0 else round(gain / 2)
+            edges[axis] = before, gain - before, 0
+        return jax.lax.pad(image, np.zeros((), image.dtype), edges)
+
+
+@dataclasses.dataclass(frozen=True)
+class Pad(_Geometry):
+    """Adds `pixels` all round, or (left and right, top and bottom) or (left, top, right, bottom).
+
+    `padding_mode` is "constant", which uses `fill`, or "edge", "reflect" or "symmetric".
+    """
+
+    pixels: int | tuple[int, ...]
+    fill: Fill = 0
+    padding_mode: str = "constant"
+    random = False
+
+    def __post_init__(self) -> None:
+        if shape_of(self.pixels) not in ((), (1,), (2,), (4,)):
+            raise ValueError(f"pixels must be one, two or four numbers; got {self.pixels!r}.")
+        given: Any = self.pixels if shape_of(self.pixels) else [self.pixels]
+        sides = tuple(check_int("pixels", each, 0, MAX_SIDE) for each in given)
+        self.settle(pixels=(sides * 4)[:4], fill=check_fill(self.fill))
+        modes = "constant", "edge", "reflect", "symmetric"
+        check_choice("padding_mode", self.padding_mode, modes)
+
+    def __call__(self, key: jax.Array, image: jax.Array) -> jax.Array:
+        margins = [(0, 0)] * image.ndim
+        margins[-2], margins[-3] = np.reshape(self.pixels, (2, 2)).T.tolist()
+        if self.padding_mode != "constant":
+            return jnp.pad(image, margins, self.padding_mode)
+        fill = by_channel(self.fill, image.shape[-1]).astype(np.uint8)
+        fill = np.expand_dims(fill, tuple(range(image.ndim - 1)))
+        return jnp.pad(image ^ fill, margins) ^ fill
+
+
+@dataclasses.dataclass(frozen=True)
+class RandomResizedCrop(_Geometry):
+    """Crops a share `scale` of the area, at a width-to-height `ratio`, and resizes to `size`."""
+
+    size: Size
+    scale: tuple[float, float] = (0.08, 1.0)
+    ratio: tuple[float, float] = (3 / 4, 4 / 3)
+    interpolation: str = "bilinear"
+
+    def __post_init__(self) -> None:
+        self.settle(
+            size=check_size(self.size),
+            interpolation=check_method("interpolation", self.interpolation),
+            **check_shapes(self.scale, self.ratio),
+        )
+
+    def window(self, key: jax.Array, height: int, width: int) -> jax.Array:
+        """The crop that this key gives, as int32 top, left, height and width."""
+        xp, (least, most) = namespace(*self.ratio), self.ratio
+        fallback = xp.clip(
+            xp.rint(xp.array([width / least, height * most])), 1, np.array([height, width])
+        )
+        return draw_window(key, (height, width), self.scale, self.ratio, fallback)
+
+    @jitted
+    def __call__(self, key: jax.Array, image: jax.Array) -> jax.Array:
+        window, size = self.window(key, *image.shape[-3:-1]), height_and_width(self.size)
+        return on_planes(
+            lambda planes: resampling.resize_window(planes, window, size, self.interpolation), image
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Affine(_Geometry):
+    """Shears, turns clockwise and scales about the centre, then shifts, each by a uniform amount.
+
+    Like Pillow's affine map, it does not antialias.
+
+    Args:
+        degrees: (least, most), or one number for ± that.
+        translate: The most that it shifts, as shares of the (width, height).
+        scale: (least, most).
+        shear: Degrees along x, given like `degrees`; or four numbers, the last two along y.
+    """
+
+    degrees: float | tuple[float, float]
+    translate: tuple[float, float] | None = None
+    scale: tuple[float, float] | None = None
+    shear: float | tuple[float, ...] | None = None
+    interpolation: str = "nearest"
+    fill: Fill = 0
+
+    def __post_init__(self) -> None:
+        translate: Any = 0 if self.translate is None else self.translate
+        shear: Any = self.shear
+        shears = (shear[:2], shear[2:]) if shape_of(shear) == (4,) else (shear, 0)
+        if shape_of(translate) not in ((), (2,)):
+            raise TypeError(f"translate must be shares of the (width, height); got {translate!r}.")
+        shares = translate if shape_of(translate) else (translate, translate)
+        self.settle(
+            degrees=check_spread("degrees", self.degrees, 0, -360, 360),
+            translate=tuple(check_amount("translate", each, 0, 1) for each in shares),
+            scale=check_range("scale", (1, 1) if self.scale is None else self.scale, 0.05, 100),
+            shear=sum((check_spread("shear", each, 0, -80, 80) for each in shears), ()),
+            interpolation=check_method("interpolation", self.interpolation),
+            fill=check_fill(self.fill),
+        )
+
+    def _tables(self: Any, height: int, width: int) -> list[Any]:
+        """Of maps that keep the centre, of shifts to the right, and of shifts down."""
+        xp = jnp if is_traced(vars(self)) else np
+        *angles, scale = scattered(
+            [self.degrees, self.shear[:2], self.shear[2:], self.scale], _MAPS
+        )
+        turn, along_x, along_y = map(xp.radians, angles)
+        d, e = -xp.sin(turn - along_y) / xp.cos(along_y), xp.cos(turn - along_y) / xp.cos(along_y)
+        a, b = xp.cos(turn) + d * xp.tan(along_x), xp.sin(turn) + e * xp.tan(along_x)
+        maps = warping.about_centre(a / scale, b / scale, d / scale, e / scale, height, width)
+        reach = self.translate[0] * width, self.translate[1] * height
+        return [maps, *(fixed(evenly((-most, most)), 0) for most in reach)]
+
+    @jitted
+    def __call__(self, key: jax.Array, image: jax.Array) -> jax.Array:
+        affine, right, down = draw_rows(key, *self._tables(*image.shape[-3:-1]))
+        a, b, c, d, e, f = affine
+        affine = jnp.stack([a, b, c - a * right - b * down, d, e, f - d * right - e * down])
+        return on_planes(
+            lambda planes: warping.warp(planes, affine, self.interpolation, self.fill), image
+        )

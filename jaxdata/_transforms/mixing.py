@@ -1,0 +1,274 @@
+"""Mixup and CutMix: transforms that blend each row of a batch with an earlier one."""
+
+import contextlib
+import contextvars
+import dataclasses
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy  # Its parts load when first used.
+
+from jaxdata._base.errors import check_bool, check_choice, check_int
+from jaxdata._base.fusion import usual_promotion
+from jaxdata._image.backends.pixels import Box, select_pixels
+from jaxdata._transforms.amounts import check_amount, is_traced
+from jaxdata._transforms.draws import draw_below
+from jaxdata._transforms.stages import Batch, BuiltIn
+
+_QUANTILES = 4096
+_ALWAYS_KEPT = "index", "mask"
+_CLASS_FIELDS = "label", "coarse_label", "labels"  # Outside a loader, which knows them all.
+
+
+class Loaded(NamedTuple):
+    """What a loader knows of a batch before any transform."""
+
+    image_shapes: set[tuple[int, ...]]  # [H, W, C], of each view.
+    classes: Mapping[str, int]  # How many each class field has.
+    offset: int  # How far back a row's partner is, so that a sampler has not made them alike.
+
+
+# A transform's signature is fn(key, batch), and ours may be called from inside a user's.
+_LOADED: contextvars.ContextVar[Loaded | None] = contextvars.ContextVar("loaded", default=None)
+
+
+@contextlib.contextmanager
+def known(loaded: Loaded) -> Iterator[None]:
+    token = _LOADED.set(loaded)
+    try:
+        yield
+    finally:
+        _LOADED.reset(token)
+
+
+def check_channels_last(step: object, images: jax.Array) -> None:
+    loaded, shape, name = _LOADED.get(), images.shape[-3:], type(step).__name__
+    for before in loaded.image_shapes if loaded and shape not in loaded.image_shapes else ():
+        if shape[1:] == before[:2]:
+            raise ValueError(
+                f"{name} takes images as [H, W, C], but an earlier transform has turned {before} "
+                f"into {shape}. Move the channels after {name}."
+            )
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Mixing(BuiltIn):
+    alpha: float
+    num_classes: int | None = None
+    _: dataclasses.KW_ONLY
+    fields: Any = ()
+    keep: Any = ()
+    offset: int | None = None
+    skip_filler: bool = True
+    argument = "transform"
+    is_cheap = is_geometric = True
+
+    def __post_init__(self) -> None:
+        alpha = check_amount("alpha", self.alpha, -math.inf, math.inf)
+        if not is_traced(alpha) and not 0 < alpha < math.inf:
+            raise ValueError(
+                f"alpha must be above 0; got {self.alpha}. For no mixing, leave the transform out."
+            )
+        self.settle(
+            alpha=alpha,
+            fields=_checked_fields(self.fields),
+            keep=(self.keep,) if isinstance(self.keep, str) else tuple(self.keep),
+            offset=None if self.offset is None else check_int("offset", self.offset, 1),
+            skip_filler=check_bool("skip_filler", self.skip_filler),
+        )
+        if self.num_classes is not None:
+            check_int("num_classes", self.num_classes, 1)
+
+    def __repr__(self) -> str:
+        offset = "" if self.offset in (None, 1) else f", offset={self.offset}"
+        return (
+            f"{type(self).__name__}(alpha={self.alpha}, num_classes={self.num_classes!r}{offset})"
+        )
+
+    def _partners(self, batch: Batch, values: jax.Array) -> jax.Array:
+        """What each row is mixed with. One that is to stay as it is has itself."""
+        loaded = _LOADED.get()
+        offset = self.offset or (loaded.offset if loaded else 1)
+        partners = jnp.roll(values, offset, 0)
+        if not self.skip_filler or "mask" not in batch:
+            return partners
+        real = batch["mask"] & jnp.roll(batch["mask"], offset, 0)
+        return jnp.where(real.reshape(-1, *[1] * (values.ndim - 1)), partners, values)
+
+    def _share(self, key: jax.Array) -> jax.Array:
+        """λ, how much of each row is kept, interpolated between Beta's quantiles.
+
+        `jax.random.beta` would add seconds to compiling, and may change with JAX's version.
+        """
+        cell, within = draw_below(key, _QUANTILES, _QUANTILES)
+        if is_traced(self.alpha):
+            low, high = _bisected(self.alpha, (cell + jnp.arange(2)) / _QUANTILES)
+        else:
+            levels = np.linspace(0, 1, _QUANTILES + 1)
+            quantiles = jnp.asarray(
+                scipy.special.betaincinv(self.alpha, self.alpha, levels), jnp.float32
+            )
+            low, high = quantiles[cell], quantiles[cell + 1]
+        return low + (high - low) * (within.astype(jnp.float32) + 0.5) / _QUANTILES
+
+    def _targets(self, batch: Batch, pasted: tuple[int, ...] | None = None) -> dict[str, jax.Array]:
+        """Returns the fields to mix, with a row of floats in place of each class's number.
+
+        Fields with the height and width `pasted` keep their numbers.
+        """
+        loaded = _LOADED.get()
+        counts: dict[str, int | None] = dict.fromkeys(_CLASS_FIELDS)
+        counts |= loaded.classes if loaded else {}
+        if self.num_classes:
+            counts["label"] = self.num_classes
+        for name in (*self.keep, *dict(self.fields)):
+            check_choice(f"Each field that {type(self).__name__} names", name, batch)
+        counts |= {name: count or counts.get(name) for name, count in self.fields}
+        targets = {}
+        for name, count in counts.items():
+            if name not in batch or name in self.keep:
+                continue
+            values = batch[name]
+            # Rows of whole numbers are flags, unless the user has counted their classes.
+            may_be_classes = values.ndim != 2 or dict(self.fields).get(name)
+            is_whole = jnp.issubdtype(values.dtype, jnp.integer)
+            if is_whole and may_be_classes and values.shape[1:3] != pasted:
+                if count is None:
+                    argument = "num_classes=" if name == "label" else f"fields={{{name!r}: count}}"
+                    raise ValueError(
+                        f"{type(self).__name__} does not know how many classes {name} has. Pass "
+                        f"{argument}, or cast the field to floats if it holds quantities."
+                    )
+                values = jax.nn.one_hot(values, count, dtype=jnp.float32)
+            targets[name] = values
+        return targets
+
+    def _blended(self, batch: Batch, values: jax.Array, share: jax.Array) -> jax.Array:
+        values = values.astype(jnp.float32)
+        return share * values + (1 - share) * self._partners(batch, values)
+
+    def _kept(self, batch: Batch) -> Batch:
+        return {name: batch[name] for name in (*_ALWAYS_KEPT, *self.keep) if name in batch}
+
+
+def _checked_fields(fields: Any) -> tuple[tuple[str, int | None], ...]:
+    if isinstance(fields, Mapping):
+        return tuple((name, check_int(f"fields[{name!r}]", n, 1)) for name, n in fields.items())
+    fields = [fields] if isinstance(fields, str) else fields
+    return tuple((each, None) if isinstance(each, str) else tuple(each) for each in fields)
+
+
+def _bisected(alpha: Any, levels: jax.Array) -> jax.Array:
+    """Quantiles of Beta(alpha, alpha), to float32's precision."""
+
+    def halve(number: jax.Array, value: jax.Array) -> jax.Array:
+        further = value + jnp.float32(0.5) ** number.astype(jnp.float32)
+        return jnp.where(jax.lax.betainc(alpha, alpha, further) <= levels, further, value)
+
+    alpha = jnp.full(2, jnp.maximum(alpha, 1e-6))
+    return jax.lax.fori_loop(1, 25, halve, 0 * alpha * levels.astype(jnp.float32))
+
+
+def as_if_mixed(batches: Sequence[Batch], mixings: Sequence[Mixing]) -> list[Batch]:
+    """Returns batches that only some steps have mixed, all with the fields and types of those."""
+    shared = [name for name in batches[0] if all(name in batch for batch in batches)]
+    for mixing in mixings:
+        if lost := [name for name in (*dict(mixing.fields), *mixing.keep) if name not in shared]:
+            raise ValueError(
+                f"{mixing} names the field {lost[0]!r}, and another of the steps drops it. Name it "
+                "in each one's fields= or keep=."
+            )
+    # A user's step that mixes shows it by its labels.
+    drops_fields = mixings or len({jnp.ndim(batch.get("label", 0)) for batch in batches}) > 1
+    results = [
+        {name: each[name] for name in shared} if drops_fields else dict(each) for each in batches
+    ]
+    for name in shared if drops_fields else {"label"} & set(shared):
+        columns = [result[name] for result in results]
+        floats = [each for each in columns if getattr(each, "dtype", None) == jnp.float32]
+        if name == "image" or not floats:
+            continue
+        for result, values in zip(results, columns, strict=True):
+            if values.ndim < floats[0].ndim:
+                values = jax.nn.one_hot(values, floats[0].shape[1])
+            result[name] = values.astype(jnp.float32)
+    return results
+
+
+def check_classes(first_transform: object, labels: np.ndarray | None) -> None:
+    """A later transform may be given other labels than the dataset's."""
+    count = first_transform.num_classes if isinstance(first_transform, Mixing) else None
+    if count and labels is not None and labels.max() >= count:
+        raise ValueError(
+            f"{first_transform} has too few classes for the label {labels.max()}. Leave "
+            "num_classes out."
+        )
+
+
+class Mixup(Mixing):
+    """Blends each row with another, by one λ for the batch.
+
+    `label` and every other class field become float32 [B, classes], and multi-label `labels` become
+    float32. Of the other fields, which would describe only part of a row, `index` and `mask` stay.
+
+    Args:
+        alpha: λ is drawn from Beta(alpha, alpha).
+        num_classes: Needed only outside a loader.
+        fields: More fields to mix, such as a regression's target. For a field of class numbers, use
+            a dict from its name to the number of classes.
+        keep: Fields that stay in the batch unmixed.
+        offset: Row i is paired with row i − offset. By default that is 1, or `PK`'s `per_class`.
+        skip_filler: Leaves a pair unmixed if it includes a filler row.
+    """
+
+    @usual_promotion()
+    def __call__(self, key: jax.Array, batch: Batch) -> Batch:
+        share = self._share(key)
+
+        def blended(images: jax.Array) -> jax.Array:
+            values = self._blended(batch, images, share)
+            whole = jnp.issubdtype(images.dtype, jnp.integer)
+            return (jnp.round(values) if whole else values).astype(images.dtype)
+
+        targets = self._targets(batch)
+        mixed = {name: self._blended(batch, values, share) for name, values in targets.items()}
+        return {"image": jax.tree.map(blended, batch["image"])} | mixed | self._kept(batch)
+
+
+class CutMix(Mixing):
+    """Pastes a box of another row into each row, with an area of about 1 − λ, as torchvision does.
+
+    Labels are weighted by the pixels really pasted, since edges may cut the box off. A field in
+    `fields` that has a value for each pixel gets the box pasted too. The arguments are as for
+    `Mixup`.
+    """
+
+    @usual_promotion()
+    def __call__(self, key: jax.Array, batch: Batch) -> Batch:
+        image = batch["image"]
+        if isinstance(image, dict):
+            raise TypeError(
+                "CutMix cannot weight one label by a box in each of several views. In a transform "
+                "of your own, call it on one: CutMix(1)(key, batch | {'image': view})."
+            )
+        check_channels_last(self, image)
+        sides = image.shape[-3:-1]
+        reach = 0.5 * jnp.sqrt(1 - self._share(key))
+        height, width = (2 * jnp.floor(reach * side).astype(jnp.int32) for side in sides)
+        centre = draw_below(key, 1, 1, *sides)[2:]  # The first two draws went to λ.
+        box = Box(centre, height, width)
+        share = 1 - box.mask(*sides).mean(dtype=jnp.float32)
+
+        def mixed(values: jax.Array) -> jax.Array:
+            if values.shape[1:3] != sides:
+                return self._blended(batch, values, share)
+            pixels = values.reshape(len(values), *sides, -1)
+            return select_pixels(box, self._partners(batch, pixels), pixels).reshape(values.shape)
+
+        targets = {name: mixed(values) for name, values in self._targets(batch, sides).items()}
+        pasted = select_pixels(box, self._partners(batch, image), image)
+        return {"image": pasted} | targets | self._kept(batch)

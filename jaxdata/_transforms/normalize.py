@@ -1,0 +1,165 @@
+"""From uint8 pixels to floats, and back."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxdata._base.digests import digest_of
+from jaxdata._base.errors import check_choice
+from jaxdata._base.fusion import no_fuse
+from jaxdata._base.hashing import Use, draw, key_of, namespace
+from jaxdata._base.stats import Stats
+from jaxdata._sampling.orders import StreamPosition, Tables
+from jaxdata._transforms.chain import view_number
+from jaxdata._transforms.stages import map_views
+
+_DEQUANTIZED = {"dequantize": 0, "dequantize_symmetric": -1}  # Each runs from there to 1.
+MODES = ("channel", "pixel_mean", "unit", "symmetric", "nonzero", *_DEQUANTIZED)
+DTYPES = ("float32", "bfloat16", "float16")
+
+Normalize = str | Stats | tuple[Any, Any] | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Normalizer:
+    """Most modes are (pixel − offset) × scale, with both in the tables."""
+
+    mode: str | None  # One of MODES, or "given" for the user's mean and std.
+    dtype: str
+
+    def __call__(self, tables: Tables, place: StreamPosition, pixels: Any, *view: int) -> Any:
+        """`pixels` is uint8 [B, ..., H, W, C], or a dict of such views."""
+        if isinstance(pixels, dict):
+            return map_views(
+                lambda name, each: self(tables, place, each, view_number(name)), pixels
+            )
+        if self.mode is None:
+            return pixels
+        if self.mode == "nonzero":
+            return (pixels != 0).astype(self.dtype)
+        if (low := _DEQUANTIZED.get(self.mode)) is not None:
+            return _dequantize(place, pixels, *view) * (1 - low) + low
+        shape = pixels.shape[-3:]
+        if any(table.shape not in (shape, (1, *shape[1:])) for table in tables.values()):
+            tables = no_fuse(lambda tables: spread(tables, shape), tables)
+        # A loop along an image's row vectorizes; one over three channels does not.
+        rows = pixels.reshape(*pixels.shape[:-2], -1).astype(jnp.float32)
+        offset, scale = (tables[name].reshape(-1, rows.shape[-1]) for name in ("offset", "scale"))
+        return ((rows - offset) * scale).astype(self.dtype).reshape(pixels.shape)
+
+    def undo(self, tables: Tables, image: Any) -> np.ndarray:
+        if not getattr(image, "is_fully_addressable", True) and not image.is_fully_replicated:
+            raise ValueError("The batch spans hosts. Pass a local part: image.addressable_data(0).")
+        values = np.asarray(image).astype(np.float32)
+        for table in tables.values():
+            if any(
+                n not in (1, m) for n, m in zip(table.shape[::-1], values.shape[::-1], strict=False)
+            ):
+                raise ValueError(f"denormalize takes images as [..., H, W, C]; got {values.shape}.")
+        if self.mode == "nonzero":
+            values = values * 255
+        elif (low := _DEQUANTIZED.get(self.mode or "")) is not None:
+            values = np.floor((values - low) / (1 - low) * 256)
+        elif self.mode is not None:
+            values = values / tables["scale"] + tables["offset"]
+        return np.clip(np.rint(values), 0, 255).astype(np.uint8)
+
+
+def spread(tables: Tables, shape: tuple[int, ...]) -> Tables:
+    """Each table as [1 or H, W, C], for images of this shape."""
+    for table in tables.values():
+        if any(size not in (1, wanted) for size, wanted in zip(table.shape, shape, strict=True)):
+            raise ValueError(
+                f"normalize has values of shape {table.shape}, which do not broadcast to images "
+                f"of shape {shape} (after any augmentation). Use one value for each of their "
+                "channels, or another normalize, such as 'symmetric'."
+            )
+    return {
+        name: namespace(table).broadcast_to(table, (len(table), *shape[1:]))
+        for name, table in tables.items()
+    }
+
+
+def _dequantize(place: StreamPosition, pixels: jax.Array, *view: int) -> jax.Array:
+    left, right = key_of(Use.NOISE, place.seed, place.epoch, place.position, *view)
+    counter = jnp.arange(math.prod(pixels.shape[1:]), dtype=jnp.uint32)
+    # 8 bits of pixel and 16 of noise fill a float32 exactly, so none rounds into the next bin.
+    noise = (draw((left[:, None], right[:, None]), counter) >> 16).reshape(pixels.shape)
+    return (pixels.astype(jnp.uint32) << 16 | noise).astype(jnp.float32) * np.float32(2**-24)
+
+
+def normalizer(normalize: Normalize, dtype: Any) -> Normalizer:
+    """Checks both arguments as far as that can be done without the data."""
+    try:
+        name = "float32" if dtype is None else jnp.dtype(dtype).name
+    except TypeError:
+        name = dtype
+    if normalize is None:
+        check_choice("dtype", name, (*DTYPES, "uint8"))
+        return Normalizer(None, "uint8")
+    check_choice("dtype", name, DTYPES)
+    if isinstance(normalize, Stats | tuple | list):
+        _mean_and_std(normalize)
+        return Normalizer("given", name)
+    if not isinstance(normalize, str):
+        raise TypeError(
+            f"normalize must be one of {MODES}, a dataset's stats, (mean, std) or None; "
+            f"got {normalize!r:.80}."
+        )
+    if normalize in _DEQUANTIZED and name != "float32":
+        raise ValueError(
+            f"normalize={normalize!r} needs dtype=float32: {name} would round the noise away."
+        )
+    return Normalizer(check_choice("normalize", normalize, MODES), name)
+
+
+def _mean_and_std(pair: Any) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(pair, Stats):
+        return pair.mean, np.where(pair.std == 0, 1, pair.std)
+    if len(pair) != 2:
+        raise ValueError(f"normalize must be a pair (mean, std); got {len(pair)} items.")
+    try:
+        mean, std = (np.asarray(each, np.float64) for each in pair)
+    except ValueError as error:
+        raise ValueError(f"normalize must be (mean, std) in numbers; got {pair!r:.80}.") from error
+    if not (np.isfinite(mean).all() and np.isfinite(std).all() and (std > 0).all()):
+        raise ValueError("normalize needs a finite mean, and a finite std above 0.")
+    if max(mean.ndim, std.ndim) > 3:
+        raise ValueError("normalize's mean and std must broadcast to one image, [H, W, C].")
+    for name, values in {"mean": mean, "std": std}.items():
+        if (values > 1).any():
+            raise ValueError(
+                f"normalize has a {name} of {values.max():g}, but its units are pixel / 255, from "
+                "0 to 1. Divide the mean and the std by 255."
+            )
+    return mean, std
+
+
+def constants(normalize: Normalize, read_stats: Callable[[], Stats]) -> dict[str, np.ndarray]:
+    """Returns the `offset` and `scale`, each of rank 3, for the modes that have them."""
+    mean: Any
+    std: Any
+    if isinstance(normalize, Stats | tuple | list):
+        mean, std = _mean_and_std(normalize)
+    elif normalize == "channel":
+        mean, std = _mean_and_std(read_stats())
+    elif normalize == "pixel_mean":
+        mean, std = read_stats().mean_image, 1
+    elif normalize in ("unit", "symmetric"):
+        mean, std = (0, 1) if normalize == "unit" else (0.5, 0.5)
+    else:
+        return {}
+    values = {"offset": 255 * mean, "scale": 1 / (255 * std)}
+    return {name: np.array(value, np.float32, ndmin=3) for name, value in values.items()}
+
+
+def describe(mode: str | None, tables: Tables) -> str | None:
+    """For an iterator's state. Statistics count too: they may come from another split."""
+    if mode in ("channel", "pixel_mean", "given"):
+        return f"{mode} {digest_of([tables['offset'], tables['scale']])[:16]}"
+    return mode

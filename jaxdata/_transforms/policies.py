@@ -1,0 +1,303 @@
+"""RandAugment, TrivialAugment and AutoAugment: operations and amounts drawn from a table.
+
+Every choice that a policy can make is worked out on the host, as a row of integers.
+"""
+
+import dataclasses
+import functools
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxdata._base.errors import check_choice, check_int, check_number
+from jaxdata._base.hashing import namespace
+from jaxdata._image import warping
+from jaxdata._image.operations import OPERATIONS, Operation, run_chosen
+from jaxdata._image.planes import Fill, check_fill
+from jaxdata._image.resampling import check_method
+from jaxdata._sampling.tables import look_up
+from jaxdata._transforms import policy_tables
+from jaxdata._transforms.amounts import check_amount, check_range, shape_of
+from jaxdata._transforms.draws import COIN, draw_below, evenly, odds
+from jaxdata._transforms.stages import BuiltIn, Stage, jitted, operation_name
+
+_SHARES = {"translate_x_share": ("translate_x", 1), "translate_y_share": ("translate_y", 0)}
+_MAX_BINS, _QUANTILES = 256, 32
+
+
+class _Choice(NamedTuple):
+    operation: str | Stage
+    chance: Any  # That it is applied.
+    strengths: Any  # An array, from 0 to 1. Each is a choice of its own.
+
+
+@dataclasses.dataclass(frozen=True)
+class _Policy(BuiltIn):
+    """A subclass lists equally likely choices, and says which of them each round takes."""
+
+    # `table`, or else `TABLE` as it was when the step was made.
+    entries: Any = dataclasses.field(init=False, repr=False)
+    TABLE: ClassVar[Mapping]
+
+    def _choices(self) -> Sequence[_Choice]:
+        raise NotImplementedError
+
+    def _rounds(self, key: jax.Array, choices: int) -> tuple[jax.Array, jax.Array]:
+        """For each round, a choice's number and a draw below 2 × COIN."""
+        raise NotImplementedError
+
+    def _settle_shared(self: Any) -> None:
+        self.settle(
+            entries=_checked_table(self.TABLE if self.table is None else self.table),
+            table=self.table if self.table is None else _checked_table(self.table),
+            interpolation=check_method("interpolation", self.interpolation),
+            fill=check_fill(self.fill),
+        )
+
+    @property
+    def _amounts(self) -> dict[Any, tuple[float, ...]]:
+        return dict(self.entries)
+
+    @property
+    def parts(self) -> tuple[Stage, ...]:
+        return tuple(each for each in self._amounts if isinstance(each, Stage))
+
+    @property
+    def asks(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def is_geometric(self) -> bool:
+        names = (each.operation for each in self._choices())
+        return any(str(name).startswith(("shear", "translate", "rotate")) for name in names)
+
+    def for_fields(self) -> Any:
+        if self.parts:
+            raise TypeError(f"Jointly cannot tell how {self.parts[0]}, in a policy, moves pixels.")
+        return self._follow
+
+    def _follow(self, key: jax.Array, field: jax.Array) -> jax.Array:
+        """Makes the same draws as for an image, and applies only those that move pixels."""
+        operations, chosen, integers = self._draw(key, field)
+        identity = OPERATIONS["identity"]
+        moves = [each if each.kernel is warping.warp else identity for each in operations]
+        return run_chosen(moves, field, chosen, integers)
+
+    def _rows(self, height: int, width: int) -> tuple[list[Operation], Any]:
+        """int32 [choices × 2 directions, 8]: a chance, an operation's number, and its integers."""
+        operations: dict[Any, Operation] = {"identity": OPERATIONS["identity"]}
+        amounts, rows = self._amounts, []
+        for name, chance, strengths in self._choices():
+            xp, (weakest, *strongest) = namespace(chance, strengths), amounts[name] or (0,)
+            amount = weakest + strengths[:, None] * (np.resize(strongest or weakest, 2) - weakest)
+            operation, integers = _resolved(name, amount.ravel(), height, width)
+            kernel = name if isinstance(name, Stage) else operation.kernel
+            operations.setdefault(kernel, operation)  # All geometry shares one kernel.
+            unused = [0] * (6 - operation.count)
+            columns = odds(chance), list(operations).index(kernel), *integers.T, *unused
+            rows.append(xp.stack([xp.broadcast_to(each, amount.size) for each in columns], 1))
+        return list(operations.values()), xp.concatenate(rows).astype(np.int32)
+
+    def _draw(
+        self, key: jax.Array, image: jax.Array
+    ) -> tuple[list[Operation], jax.Array, jax.Array]:
+        """Returns the operations, and for each round the number of one and its integers."""
+        operations, table = self._rows(*image.shape[-3:-1])
+        numbers, coins = self._rounds(key, len(table) // 2)
+        rows = look_up(jnp.asarray(table), 2 * numbers + coins % 2)
+        chosen = jnp.where(coins // 2 < rows[:, 0], rows[:, 1], 0)
+        return operations, chosen, rows[:, 2:]
+
+    @jitted
+    def __call__(self: Any, key: jax.Array, image: jax.Array) -> jax.Array:
+        operations, chosen, integers = self._draw(key, image)
+        return run_chosen(operations, image, chosen, integers, self.interpolation, self.fill)
+
+
+def _checked_operation(given: Any) -> Any:
+    given = operation_name(given) or given
+    if callable(given):
+        return Stage(given)
+    return check_choice("Each operation", given, (*OPERATIONS, *_SHARES))
+
+
+def _checked_table(table: Any) -> tuple[tuple[Any, tuple[float, ...]], ...]:
+    if not isinstance(table, Mapping) or not table:
+        raise TypeError(
+            "table must be a dict from operations to amounts, such as {'rotate': (0, 30, -30), "
+            f"'equalize': ()}}; got {table!r:.80}."
+        )
+    entries = []
+    for name, amounts in table.items():
+        name = _checked_operation(name)
+        amounts = () if amounts is None else np.atleast_1d(amounts).tolist()
+        needs_one = OPERATIONS[name].count > 0 if name in OPERATIONS else name in _SHARES
+        if not needs_one <= len(amounts) <= 3:
+            raise ValueError(
+                f"{name} needs its weakest amount and then its strongest, in one direction or in "
+                f"each of two; got {amounts}."
+            )
+        amounts = tuple(check_number(f"Each amount of {name}", n, -4096, 4096) for n in amounts)
+        entries.append((name, amounts))
+    return tuple(entries)
+
+
+def _resolved(name: Any, amount: Any, *sides: int) -> tuple[Operation, Any]:
+    if isinstance(name, Stage):
+        operation = Operation(functools.partial(_users, name), count=1)
+        return operation, amount.astype(np.float32).view(np.int32)[:, None]
+    if name in _SHARES:
+        name, amount = _SHARES[name][0], amount * sides[_SHARES[name][1]]
+    if name in ("solarize", "translate_x", "translate_y"):
+        amount = amount.round(3)  # Or a float's error could take it across a whole number.
+        amount = amount if name == "solarize" else namespace(amount).trunc(amount)
+    return OPERATIONS[name], OPERATIONS[name].integers(amount, *sides)
+
+
+def _users(stage: Stage, planes: jax.Array, bits: jax.Array) -> jax.Array:
+    image = jnp.moveaxis(planes, 0, -1)
+    result = stage.function(image, jax.lax.bitcast_convert_type(bits, jnp.float32))
+    if (getattr(result, "dtype", None), np.shape(result)) != (image.dtype, image.shape):
+        raise TypeError(
+            f"The policy's operation {stage}, as fn(image, amount), must return a uint8 image of "
+            f"the shape that it is given, {image.shape}."
+        )
+    return jnp.moveaxis(result, -1, 0)
+
+
+@dataclasses.dataclass(frozen=True)
+class RandAugment(_Policy):
+    """Applies `num_ops` operations, each picked at random from the table, at one `magnitude`.
+
+    Args:
+        magnitude: From 0 to `num_magnitude_bins` − 1; or (least, most), to draw one each time.
+        num_magnitude_bins: How many magnitudes span each operation's range.
+        table: Each operation's weakest amount and its strongest, in one direction or each of two.
+            By default `RandAugment.TABLE`. A key may be your own `fn(image, amount)`.
+        p: The chance that a picked operation is applied.
+        magnitude_std: Of normal noise that is added to a single magnitude each time.
+    """
+
+    num_ops: int = 2
+    magnitude: Any = 9
+    num_magnitude_bins: int = 31
+    interpolation: str = "nearest"
+    fill: Fill = 0
+    _: dataclasses.KW_ONLY
+    table: Any = None
+    p: float = 1.0
+    magnitude_std: float = 0.0
+    TABLE = policy_tables.RAND_AUGMENT
+
+    def __post_init__(self) -> None:
+        self._settle_shared()
+        most = check_int("num_magnitude_bins", self.num_magnitude_bins, 2, _MAX_BINS) - 1
+        check = check_range if shape_of(self.magnitude) else check_amount
+        self.settle(
+            num_ops=check_int("num_ops", self.num_ops, 0, 16),
+            num_magnitude_bins=most + 1,
+            magnitude=check("magnitude", self.magnitude, 0, most),
+            p=check_amount("p", self.p, 0, 1),
+            magnitude_std=check_number("magnitude_std", self.magnitude_std, 0, most),
+        )
+        if self.magnitude_std and shape_of(self.magnitude):
+            raise ValueError("magnitude_std goes with one magnitude, and not with a range.")
+
+    def _choices(self) -> Sequence[_Choice]:
+        if shape_of(self.magnitude):
+            magnitudes = evenly(self.magnitude, _QUANTILES)
+        else:
+            levels = evenly((0, 1), _QUANTILES if self.magnitude_std else 1)
+            noise = np.array([statistics.NormalDist().inv_cdf(level) for level in levels])
+            magnitudes = self.magnitude + self.magnitude_std * noise
+        strengths = (magnitudes / (self.num_magnitude_bins - 1)).clip(0, 1)
+        return [_Choice(name, self.p, strengths) for name in self._amounts]
+
+    def _rounds(self, key: jax.Array, choices: int) -> tuple[jax.Array, jax.Array]:
+        draws = draw_below(key, *[choices, 2 * COIN] * self.num_ops)
+        return draws[::2], draws[1::2]
+
+
+@dataclasses.dataclass(frozen=True)
+class TrivialAugment(_Policy):
+    """Applies one operation from the table, at a random magnitude: `TrivialAugmentWide`.
+
+    The arguments are as for `RandAugment`. The default table is `TrivialAugment.TABLE`.
+    """
+
+    num_magnitude_bins: int = 31
+    interpolation: str = "nearest"
+    fill: Fill = 0
+    table: Any = dataclasses.field(default=None, kw_only=True)
+    TABLE = policy_tables.TRIVIAL_AUGMENT
+
+    def __post_init__(self) -> None:
+        self._settle_shared()
+        bins = check_int("num_magnitude_bins", self.num_magnitude_bins, 2, _MAX_BINS)
+        self.settle(num_magnitude_bins=bins)
+
+    def _choices(self) -> Sequence[_Choice]:
+        strengths = np.linspace(0, 1, self.num_magnitude_bins)
+        return [_Choice(name, 1, strengths) for name in self._amounts]
+
+    def _rounds(self, key: jax.Array, choices: int) -> tuple[jax.Array, jax.Array]:
+        draws = draw_below(key, choices, 2 * COIN)
+        return draws[:1], draws[1:]
+
+
+@dataclasses.dataclass(frozen=True)
+class AutoAugment(_Policy):
+    """Applies one of a policy's sequences of operations, picked at random.
+
+    Args:
+        policy: "imagenet", "cifar10" or "svhn"; or a list of equally long sequences, each a list
+            of (operation, probability, magnitude from 0 to 9).
+        table: As for `RandAugment`, and by default `AutoAugment.TABLE`.
+    """
+
+    policy: Any = "imagenet"
+    interpolation: str = "nearest"
+    fill: Fill = 0
+    table: Any = dataclasses.field(default=None, kw_only=True)
+    TABLE = policy_tables.AUTO_AUGMENT
+
+    def __post_init__(self) -> None:
+        self._settle_shared()
+        policy = getattr(self.policy, "name", self.policy)  # torchvision's enum.
+        if isinstance(policy, str):
+            self.settle(policy=check_choice("policy", policy.lower(), policy_tables.POLICIES))
+        elif np.array(policy, object).shape[2:] == (3,):
+            self.settle(policy=tuple(tuple(map(self._checked, each)) for each in policy))
+        else:
+            raise TypeError(
+                "policy must be a name, or a list of equally long lists of (operation, "
+                f"probability, magnitude); got {policy!r:.80}."
+            )
+        if missing := {each.operation for each in self._choices()} - set(self._amounts):
+            raise ValueError(f"The table lacks {', '.join(sorted(map(str, missing)))}.")
+
+    @staticmethod
+    def _checked(entry: Sequence[Any]) -> tuple[Any, float, float]:
+        name, chance, magnitude = entry
+        return (
+            _checked_operation(name),
+            check_number("Each probability", chance, 0, 1),
+            check_number("Each magnitude", magnitude or 0, 0, 9),
+        )
+
+    @property
+    def _sequences(self) -> Any:
+        return policy_tables.POLICIES.get(self.policy, self.policy)
+
+    def _choices(self) -> Sequence[_Choice]:
+        entries = (entry for sequence in self._sequences for entry in sequence)
+        return [_Choice(name, p, np.array([level / 9])) for name, p, level in entries]
+
+    def _rounds(self, key: jax.Array, choices: int) -> tuple[jax.Array, jax.Array]:
+        length = len(self._sequences[0])
+        draws = draw_below(key, choices // length, *[2 * COIN] * length)
+        return draws[0] * length + np.arange(length, dtype=np.int32), draws[1:]

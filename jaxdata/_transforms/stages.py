@@ -1,0 +1,197 @@
+"""What a loader knows of a step, whether ours or a user's: its name, its parts and what it asks."""
+
+import contextlib
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxdata._base.digests import digest_of
+from jaxdata._base.fusion import usual_promotion
+from jaxdata._transforms.amounts import is_traced
+from jaxdata._transforms.tracing import Traces
+
+Batch = dict[str, Any]
+Row = Mapping[str, jax.Array]
+FACTS = "seed", "epoch", "step", "index", "label"  # Of a row, which a step may ask for.
+
+
+class BuiltIn:
+    """The base of our steps, which are frozen dataclasses."""
+
+    argument: ClassVar[str | None] = "augment"  # Of `load`, in which it belongs; None for either.
+    is_cheap: ClassVar = False  # It keeps the image's shape, and is quick to compile and to run.
+    random: ClassVar = True  # It draws.
+    is_fusable: ClassVar[Any] = False  # It has a `move`, which shares a pass with its neighbours'.
+    is_geometric: ClassVar[Any] = False  # It takes pixels to other places.
+
+    @property
+    def asks(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for part in self.parts for name in part.asks))
+
+    @property
+    def parts(self) -> tuple["Stage", ...]:
+        return ()
+
+    def for_fields(self) -> Callable[..., jax.Array]:
+        """A step that moves any bytes as this one moves pixels, and fills with zeros."""
+        return self if self.is_geometric else lambda key, field, **row: field  # type: ignore[return-value]
+
+    def settle(self, **fields: Any) -> None:
+        """For `__post_init__`: keeps arguments in a checked, hashable form."""
+        for name, value in fields.items():
+            object.__setattr__(self, name, value)
+
+
+def jitted(method: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
+    """Equal steps are traced and compiled once, unless they hold a tracer or a user's function."""
+    plain = usual_promotion()(method)
+    cached = jax.jit(plain, static_argnums=0)
+
+    @functools.wraps(method)
+    def call(self: BuiltIn, key: jax.Array, image: jax.Array) -> jax.Array:
+        return (plain if self.parts or is_traced(vars(self)) else cached)(self, key, image)
+
+    return call
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Stage:
+    """An augmentation or transform. It can key a cache even if the function cannot be hashed."""
+
+    function: Any
+    traces: Traces | None = None  # If it is traced once, and replayed from then on.
+
+    def keyed_by(self) -> Any:
+        return self.function
+
+    def traced_once(self) -> "Stage":
+        """Returns a stage that keeps its first trace, if any of its code is a user's."""
+        is_built_in = all(each.is_builtin for each in nested([self]))
+        return self if is_built_in else Stage(self.function, Traces())
+
+    @property
+    def _identity(self) -> object:
+        try:
+            hash(self.function)
+        except TypeError:
+            return id(self.function)
+        return self.function
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Stage) and self._identity == other._identity
+
+    def __repr__(self) -> str:
+        return _name(self.function)
+
+    @property
+    def is_builtin(self) -> bool:
+        return _is_builtin(self.function)
+
+    @functools.cached_property
+    def asks(self) -> tuple[str, ...]:
+        """The facts that it names as arguments. One with a default is the function's own."""
+        if self.is_builtin:
+            return self.function.asks
+        with contextlib.suppress(ValueError, TypeError):  # It has no signature, or takes no more.
+            further = list(inspect.signature(self.function).parameters.values())[2:]
+            names = [p.name for p in further if p.name in FACTS and p.default is p.empty]
+            if inspect.isfunction(self.function):  # A decorator may have supplied them itself.
+                own = inspect.signature(self.function, follow_wrapped=False)
+                own.bind_partial(**dict.fromkeys(names))
+            return tuple(names)
+        return ()
+
+    def __call__(self, key: jax.Array, value: Any, row: Row) -> Any:
+        if missing := [name for name in self.asks if name not in row]:
+            raise ValueError(
+                f"The step {self} asks for {missing[0]!r}, and there is none: the dataset has no "
+                "labels, or the step was called outside a loader without it."
+            )
+        facts = {name: row[name] for name in self.asks}
+        if self.traces is None:
+            return self._run(key, value, facts)
+        return self.traces.call(self, self._run, key, value, facts)
+
+    def _run(self, key: jax.Array, value: Any, facts: Row) -> Any:
+        try:
+            return self.function(key, value, **facts)
+        except Exception as error:
+            if not self.is_builtin:
+                error.add_note(
+                    f"jaxdata was tracing {self}, as fn(key, image) for augment or fn(key, batch) "
+                    f"for transform. It may also name {', '.join(FACTS)} as arguments. A function "
+                    "that takes no key needs `lambda key, image: …` around it. Arrays that it "
+                    "closes over should be NumPy's, which belong to no mesh."
+                )
+            raise
+
+
+def nested(stages: Iterable[Stage]) -> Iterator[Stage]:
+    """The stages, and all those inside them."""
+    for stage in stages:
+        yield stage
+        yield from nested(stage.function.parts if stage.is_builtin else ())
+
+
+def stages_of(argument: str | None, functions: Any) -> tuple[Stage, ...]:
+    """The steps for an argument of `load`; with None, for either."""
+    listed = isinstance(functions, Iterable) and not isinstance(functions, str | Set)
+    functions = () if functions is None else tuple(functions) if listed else (functions,)
+    for function in functions:
+        if not callable(function) or isinstance(function, type):
+            example = "Mixup(0.2)" if argument == "transform" else "Flip()"
+            raise TypeError(
+                f"{argument or 'steps'} must list functions, or instances such as "
+                f"jaxdata.{example}; got {function!r}."
+            )
+        if name := operation_name(function):
+            raise TypeError(
+                f"ops.{name} is no step, as it takes no key. Write lambda key, image: "
+                f"ops.{name}(image, …)."
+            )
+    for stage in nested(map(Stage, functions)) if argument else ():
+        step = stage.function
+        if isinstance(step, BuiltIn) and step.argument not in (argument, None):
+            raise TypeError(f"{step} belongs in {step.argument}=, not in {argument}=.")
+    return tuple(map(Stage, functions))
+
+
+def map_views(function: Callable[[str, Any], Any], views: dict[str, Any]) -> dict[str, Any]:
+    """Returns `function(name, view)` for each view, in a dict of the same kind and order."""
+    return type(views)((name, function(name, view)) for name, view in views.items())
+
+
+def operation_name(function: Any) -> str | None:
+    return function.__name__ if getattr(function, "__module__", None) == "jaxdata.ops" else None
+
+
+def _is_builtin(value: Any) -> bool:
+    return type(value).__module__.startswith("jaxdata.")
+
+
+def _is_key(array: Any) -> bool:
+    return jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
+
+
+def _name(value: Any) -> str:
+    """A short name for messages, which is also what states of version 1 hold."""
+    if isinstance(value, functools.partial):
+        keywords = (f"{name}={_name(each)}" for name, each in sorted(value.keywords.items()))
+        return f"{_name(value.func)}({', '.join([*map(_name, value.args), *keywords])})"
+    if isinstance(value, np.ndarray | np.generic | jax.Array) and not _is_key(value):
+        array = np.asarray(value)
+        return repr(array.item()) if array.ndim == 0 else f"array {digest_of([array])[:16]}"
+    if isinstance(value, tuple | list | dict):
+        return f"[{', '.join(map(_name, value.items() if isinstance(value, dict) else value))}]"
+    if isinstance(value, int | float | str | None) or _is_builtin(value):
+        return repr(value)
+    return str(getattr(value, "__qualname__", type(value).__qualname__))

@@ -1,0 +1,74 @@
+"""A user's step as it was when `load` traced it, however what it closes over changes later."""
+
+import gc
+import pickle
+import random
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.extend.core
+import numpy as np
+
+from jaxdata.jax_compat import varies_by_device
+
+ADVICE = (
+    "A step is traced, and not called for each batch. For a schedule, give it an argument named "
+    "step or epoch; for chance, draw from its key with jax.random."
+)
+_GENERATORS = {random.Random, np.random.Generator, np.random.RandomState}
+
+
+class Traces:
+    """The jaxprs of one step, by the shapes and types of its arguments."""
+
+    def __init__(self) -> None:
+        self._jaxprs: dict[Any, tuple[Any, Any]] = {}
+
+    def call(self, step: Any, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Returns `function(*arguments)`, which runs in Python only the first time."""
+        leaves, structure = jax.tree.flatten(arguments)
+        signature = structure, tuple((np.shape(leaf), jax.typeof(leaf).dtype) for leaf in leaves)
+        if signature not in self._jaxprs:
+            self._jaxprs[signature] = _trace(step, function, arguments)
+        jaxpr, result_structure = self._jaxprs[signature]
+        if any(map(varies_by_device, leaves)):
+            # Inside a caller's `shard_map`, the jaxpr would lack the marks of what differs by
+            # device. So the step runs again, if it still does what it did.
+            plain = [jax.ShapeDtypeStruct(*each) for each in signature[1]]
+            again, _ = _trace(step, function, jax.tree.unflatten(structure, plain))
+            if _text(again) != _text(jaxpr):
+                raise ValueError(
+                    f"The step {step} has changed since load, and shard_map must trace it again. "
+                    "Bind its values, as in functools.partial(step, amount=amount)."
+                )
+            return function(*arguments)
+        return result_structure.unflatten(jax.extend.core.jaxpr_as_fun(jaxpr)(*leaves))
+
+
+def _trace(step: Any, function: Callable[..., Any], arguments: Any) -> tuple[Any, Any]:
+    # A new function each time, or JAX would answer from its own cache.
+    jaxpr, result = jax.make_jaxpr(lambda *each: function(*each), return_shape=True)(*arguments)
+    if any(isinstance(each, jax.core.Tracer) for each in jaxpr.consts):
+        raise TypeError(f"A step keeps an array between calls: {step}. {ADVICE}")
+    constants = [each.copy() if isinstance(each, np.ndarray) else each for each in jaxpr.consts]
+    return jaxpr.replace(consts=constants), jax.tree.structure(result)
+
+
+def _text(jaxpr: Any) -> str:
+    """Returns what a jaxpr computes, for comparing two that were traced under different meshes."""
+    shapes = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in jaxpr.in_avals]
+    return jax.jit(jax.extend.core.jaxpr_as_fun(jaxpr)).lower(*shapes).as_text()
+
+
+def generator_states() -> Callable[[], list[bytes]]:
+    """Returns a function that gives the states of all the random generators that there are now."""
+    generators = [each for each in gc.get_objects() if type(each) in _GENERATORS]
+    return lambda: list(map(_state_of, generators))
+
+
+def _state_of(generator: Any) -> bytes:
+    if isinstance(generator, np.random.Generator):
+        return pickle.dumps(generator.bit_generator.state)
+    getter = getattr(generator, "get_state", None) or generator.getstate
+    return pickle.dumps(getter())

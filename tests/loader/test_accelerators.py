@@ -1,0 +1,150 @@
+"""The shape of the programs that a TPU or GPU gets.
+
+Tests marked `compiler` need that device's compiler, and no network:
+
+    unshare -n pytest -m compiler -k tpu       # With jax[tpu]; or -k gpu with the CUDA plug-in.
+"""
+
+import importlib.util
+import itertools
+import re
+
+import jax
+import numpy as np
+import pytest
+from compilers import described, facts, lowered
+
+import jaxdata
+from jaxdata import PK, CutMix, Cutout, Flip, Mixup, Translate, Weighted
+
+pytestmark = pytest.mark.optimized
+
+BATCH, ROWS = 64, 40_000
+NO_TPU = pytest.mark.skipif(
+    not importlib.util.find_spec("libtpu"), reason="libtpu is not installed"
+)
+PLATFORMS = [pytest.param("tpu", marks=NO_TPU), "gpu"]
+MOVES = [Flip(), Translate(2), Cutout(3), Translate(1, "reflect")]
+JITTER = jaxdata.ColorJitter(0.4, 0.4, 0.4, 0.1)
+CASES = {  # Between them, every built-in step, sampler and normalization.
+    "moves": {"augment": MOVES},
+    "heavy": {
+        "augment": [
+            jaxdata.Views(
+                policy=[jaxdata.RandAugment(), jaxdata.Affine(9, interpolation="bilinear")],
+                crop=[jaxdata.RandomResizedCrop(8), jaxdata.Maybe(0.8, JITTER, jaxdata.Blur())],
+            )
+        ],
+        "shuffle": False,
+    },
+    "flip, weighted": {"augment": [Flip()], "sampler": Weighted("balanced"), "normalize": "unit"},
+    "pk": {"sampler": PK(8, 8), "normalize": "pixel_mean", "dtype": "bfloat16"},
+    "positions": {"sampler": np.arange(4 * BATCH).reshape(4, -1), "normalize": "dequantize"},
+    "erase": {"shuffle": False, "normalize": None, "transform": [jaxdata.Erase()]},
+    "symmetric": {"sampler": jaxdata.Blocks(), "normalize": "symmetric"},
+    "mixup": {"shuffle": False, "transform": [Mixup(0.2)], "normalize": (0.5, 0.2)},
+    "cutmix": {"shuffle": False, "transform": [CutMix(1, keep="box")], "normalize": "nonzero"},
+}
+WAYS = "device", "host", "scan"
+# A choice by platform leaves branches on constants, or with one arm, which XLA folds away.
+_REAL_BRANCH = re.compile(r'(?m)^( +)\S+ = "stablehlo.case"\(%\d+\) \(\{\n(?:\1 .*\n)*\1\}, \{')
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    """Neither table's rows are a multiple of 128 bytes."""
+    rows = {
+        "image": np.zeros((ROWS, 10, 13, 3), np.uint8),
+        "label": np.arange(ROWS) % 10,
+        "box": np.zeros((ROWS, 4), np.float32),
+    }
+    return jaxdata.create("rows", {"train": rows}, data_dir=tmp_path_factory.mktemp("rows"))
+
+
+def _loader(data, case, way):
+    residency = "host" if way == "host" else "device"
+    return jaxdata.load(data, batch_size=BATCH, residency=residency, **CASES[case])
+
+
+def _lowered_text(loader, way, platform):
+    if way == "scan":
+        traced = jax.jit(
+            lambda data: jax.lax.scan(lambda _, step: (None, data.batch(step)), None, np.arange(3))
+        ).trace(loader.on_device())
+    else:
+        feed = loader._dispatcher.feed
+        traced = jax.jit(feed.batches, static_argnums=0).trace(
+            loader._program, feed.tables, feed.input(0, 2)
+        )
+    return traced.lower(lowering_platforms=(platform,)).as_text()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("case", "way"), [*zip(CASES, itertools.cycle(WAYS)), ("moves", "host"), ("moves", "scan")]
+)
+def test_what_is_lowered_for_an_accelerator(data, case, way):
+    """What holds before any compiler has run. The CPU shows that each check can fail."""
+    loader = _loader(data, case, way)
+    texts = {each: _lowered_text(loader, way, each) for each in ("tpu", "cuda", "cpu")}
+    loops = {each: text.count("stablehlo.while") - (way == "scan") for each, text in texts.items()}
+    branches = {each: len(_REAL_BRANCH.findall(text)) for each, text in texts.items()}
+    assert loops["tpu"] == loops["cuda"] == branches["tpu"] == branches["cuda"] == 0
+    assert not re.search(r"custom_call @\w*callback|stablehlo\.(send|recv|outfeed)", texts["tpu"])
+    sources = {
+        each: re.findall(r'"stablehlo.gather".*: \(tensor<([\dx]+)xui8>', text)
+        for each, text in texts.items()
+    }
+    assert set(sources["tpu"]) == (set() if way == "host" else {f"{ROWS}x512", f"{ROWS}x128"})
+    if case == "moves":
+        assert branches["cpu"] and (loops["cpu"] or way == "host")
+        assert set(sources["cpu"]) > set(sources["tpu"])  # A TPU would loop over those crops.
+
+
+@pytest.mark.compiler
+@pytest.mark.parametrize(
+    ("case", "way"), [(c, way) for c in CASES for way in (WAYS[2:] if c == "heavy" else WAYS)]
+)
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_what_its_compiler_makes_for_four_chips(data, platform, case, way):
+    program = lowered(_loader(data, case, way), described(platform), scan=way == "scan")
+    found = facts(program.compile())
+    assert found.loops <= (way == "scan")
+    if (platform, case) != ("gpu", "heavy"):  # A GPU is quick to gather pixels.
+        assert found.most_slices <= BATCH
+    assert found.largest_made < ROWS * 16  # Not even the smaller table is copied.
+    assert found.temporary_bytes < ROWS * 128
+    assert bool(found.collectives) == (case in ("mixup", "cutmix"))
+
+
+@pytest.mark.compiler
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_spread_rows_are_exchanged_once(data, platform):
+    loader = jaxdata.load(data, batch_size=BATCH, residency="sharded", augment=MOVES[:2])
+    executable = lowered(loader, described(platform)).compile()
+    found = facts(executable)
+    assert (found.loops, found.collectives) == (0, 1) and found.most_slices <= BATCH
+    memory = executable.memory_analysis()
+    assert memory.argument_size_in_bytes + memory.temp_size_in_bytes < ROWS * 512 / 3
+
+
+@pytest.mark.compiler
+@pytest.mark.parametrize("augment", [[], MOVES[:2], [Flip(), *MOVES[:1:-1]]], ids=str)
+def test_a_gpu_launches_few_kernels_even_for_four_steps(data, augment):
+    loader = jaxdata.load(data, batch_size=512, augment=augment)
+    assert facts(lowered(loader, described("gpu")[:1], max_steps=4).compile()).kernels <= 8
+
+
+@pytest.mark.compiler
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_a_wasteful_program_would_be_seen(platform):
+    def wasteful(table, rows):
+        table = jax.lax.optimization_barrier(table + 1)
+        return jax.lax.while_loop(lambda x: x[0, 0] > 0, lambda x: x // 2, table[rows, rows.T])
+
+    there = jax.NamedSharding(jax.sharding.Mesh(np.array(described(platform)[:1]), ("x",)), jax.P())
+    inputs = [((ROWS, 390), np.uint8), ((BATCH, BATCH), np.int32)]
+    specs = [jax.ShapeDtypeStruct(*each, sharding=there) for each in inputs]
+    found = facts(jax.jit(wasteful).lower(*specs).compile())
+    assert found.loops and found.most_slices > BATCH
+    assert min(found.largest_made, found.temporary_bytes) >= ROWS * 390

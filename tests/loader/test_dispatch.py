@@ -1,0 +1,206 @@
+"""Several steps in one dispatch, and outputs written over old ones, change no batch."""
+
+import collections
+import gc
+from unittest import mock
+
+import jax
+import numpy as np
+import pytest
+from helpers import assert_same, run
+from jax.sharding import AxisType, Mesh
+
+import jaxdata
+from jaxdata._loader import sizes
+
+pytestmark = pytest.mark.optimized
+
+ONE = {"sharding": jax.devices()[0]}
+
+
+@pytest.fixture(scope="module")
+def long(toy):
+    """Its epochs of 101 steps at batch 8 are long enough for several steps in a dispatch."""
+    return toy[np.arange(805) % 101]
+
+
+def _exactly(batch, expected):
+    assert_same(batch, expected)
+    np.testing.assert_equal(jax.device_get(batch), jax.device_get(expected))
+
+
+@pytest.mark.parametrize(
+    ("residency", "explicit"),
+    [("device", False), *(pytest.param("host", e, marks=pytest.mark.slow) for e in (False, True))],
+)
+def test_steps_that_share_a_dispatch_are_those_made_alone(long, residency, explicit):
+    arguments = {"batch_size": 8, "augment": [jaxdata.Flip()], "transform": [jaxdata.Mixup(1)]}
+    if explicit:
+        mesh = Mesh(np.array(jax.devices()), ("data",), axis_types=(AxisType.Explicit,))
+        arguments |= {"batch_size": (1, 8), "sharding": mesh}
+    loader, alone = (jaxdata.load(long, residency=r, **arguments) for r in (residency, "store"))
+    assert [each._dispatcher.compiled.steps for each in (loader, alone)] == [4, 1]
+    with loader.stream(95, 106) as steps:
+        first, state, rest = next(steps), steps.get_state(), list(steps)
+        steps.set_state(state)  # Each step now has another place in its dispatch.
+        for again, batch in zip(steps, rest, strict=True):
+            _exactly(again, batch)
+    for step, batch in zip(range(95, 106), [first, *rest], strict=True):
+        assert_same(batch, alone.batch(step))
+    for step in (5, 6, 6, 8, 7, 2**31 - 1):
+        batch = loader.batch(step)
+        assert_same(batch, alone.batch(step))
+        batch["image"].delete()  # Asking again must not give the same arrays.
+    assert len(list(loader.epoch(0))) == 101
+
+
+def test_a_users_function_runs_only_for_the_steps_asked_for(long):
+    calls = []
+
+    def noted(key, batch):
+        jax.debug.callback(lambda: calls.append(1))
+        return batch
+
+    jaxdata.load(long, batch_size=8, transform=[noted], residency="host", **ONE).batch(0)
+    jax.effects_barrier()
+    assert calls == [1]
+
+
+@pytest.fixture
+def reusing(monkeypatch):
+    """Treats an image batch of a few kilobytes as `reuse` treats one of 8 MiB."""
+    if jax.default_backend() != "cpu":
+        pytest.skip("An accelerator's allocator keeps its own pool")
+    monkeypatch.setattr(sizes, "_CPU", sizes._CPU._replace(least_reused=256))
+
+
+@pytest.mark.parametrize(("residency", "rows"), [("device", 805), ("host", 101)])
+@pytest.mark.parametrize("reuse", [pytest.param(1, marks=pytest.mark.slow), 3])
+def test_reuse_writes_over_only_what_is_no_longer_held(long, reusing, residency, rows, reuse):
+    loader, owning = (
+        jaxdata.load(long[:rows], batch_size=8, residency=residency, reuse=n) for n in (reuse, None)
+    )
+    made, compiled = [], loader._dispatcher.compiled
+    new = compiled.new_donors
+    expected, held = jax.device_get(list(owning.stream(0, 80))), collections.deque(maxlen=reuse)
+    with mock.patch.object(compiled, "new_donors", lambda: made.append(1) or new()):
+        for step, batch in enumerate(loader.stream(0, 80)):
+            held.append((step, batch))
+            for number, each in held:
+                _exactly(each, expected[number])
+    assert 1 <= len(made) <= 30
+    for batch, wanted in zip(list(loader.stream(0, 80)), expected, strict=True):
+        _exactly(batch, wanted)
+
+
+ALIASES = {
+    "numpy": lambda array: np.asarray(array.addressable_data(0)),
+    "device_put": jax.device_put,
+    "device_put again": lambda array: jax.device_put(array, array.sharding, may_alias=True),
+    "device_put of numpy": lambda array: jax.device_put(np.asarray(array)),
+    "shard": lambda array: array.addressable_data(0),
+    "dlpack": lambda array: jax.dlpack.from_dlpack(array.addressable_data(0)),
+    "unfinished": lambda array: jax.jit(lambda x: x + 0)(array),
+}
+
+
+def _alias(name, array):
+    if name == "dlpack" and jax.default_backend() == "tpu":
+        pytest.skip("A TPU has no DLPack")
+    return ALIASES[name](array)
+
+
+@pytest.mark.parametrize("alias", ALIASES)
+def test_under_reuse_what_is_kept_stays_whole(toy, reusing, alias):
+    loader, owning = (jaxdata.load(toy, batch_size=64, reuse=n, **ONE) for n in (1, None))
+    kept = [_alias(alias, batch["image"]) for batch in loader.stream(0, 12)]
+    for step, each in enumerate(kept):
+        assert np.array_equal(each, owning.batch(step)["image"])
+
+
+@pytest.mark.slow(versions=True)
+def test_a_view_of_one_shard_outlives_the_donation_of_its_batch():
+    run(
+        """
+        import jax, numpy as np, jaxdata
+        loader, owning = (
+            jaxdata.load("fashion_sample", batch_size=6000, reuse=n) for n in (2, None)
+        )
+        consume = jax.jit(lambda batch: batch["image"] * 2, donate_argnums=0)
+        kept = []
+        for batch in loader.stream(0, 12):
+            kept.append(np.asarray(batch["image"].addressable_data(0)))
+            consume(batch)
+        for step, view in enumerate(kept):
+            assert np.array_equal(view, owning.batch(step)["image"][:3000])
+        """,
+        env={"JAX_NUM_CPU_DEVICES": "2"},
+    )
+
+
+@pytest.mark.slow(versions=True)
+def test_a_loop_that_never_waits_does_not_deadlock_on_spread_rows():
+    script = """
+        import jaxdata
+        loader = jaxdata.load("fashion_sample", "all", residency="sharded")
+        print(sum(1 for batch in loader.stream(0, 1500)))
+    """
+    assert run(script, env={"JAX_NUM_CPU_DEVICES": "8"}) == "1500\n"
+
+
+@pytest.mark.parametrize("residency", ["device", "host"])
+def test_the_value_of_on_device_may_be_donated(toy, residency):
+    loader, other = (jaxdata.load(toy, batch_size=8, residency=residency) for _ in range(2))
+    step = jax.jit(lambda data, number: (data, data.batch(number)), donate_argnums=0)
+    for number in range(2):
+        data, batch = step(loader.on_device(), number)
+        assert_same(batch, other.batch(number))
+        assert_same(loader.batch(number + 5), other.batch(number + 5))
+        assert_same(step(data, 3)[1], other.batch(3))
+
+
+def test_under_reuse_the_caller_may_donate_or_empty_a_batch(toy, reusing):
+    loader, owning = (jaxdata.load(toy, batch_size=64, reuse=n, **ONE) for n in (2, None))
+    consume = jax.jit(lambda image: image * 2, donate_argnums=0)
+    for step in range(9):
+        image = loader.batch(step).pop("image")
+        doubled = consume(jax.device_put(image) if step % 2 else image) if step % 3 else image * 2
+        assert np.array_equal(doubled, owning.batch(step)["image"] * 2)
+
+
+@pytest.fixture
+def recycling(monkeypatch):
+    """Treats an image batch of a few kilobytes as the CPU treats one of 32 MiB."""
+    if jax.default_backend() != "cpu":
+        pytest.skip("An accelerator's allocator keeps its own pool")
+    monkeypatch.setattr(sizes, "_CPU", sizes._CPU._replace(dispatch=0, fresh_pages=1024))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("where", [ONE, {}], ids=["one device", "all"])
+def test_large_outputs_go_to_memory_that_nothing_holds(toy, recycling, dtype, where, monkeypatch):
+    loader, made = jaxdata.load(toy, batch_size=64, dtype=dtype, **where), []
+    compiled = loader._dispatcher.compiled
+    new = compiled.new_donors
+    monkeypatch.setattr(compiled, "new_donors", lambda: made.append(1) or new())
+    for step, batch in enumerate(loader.stream(0, 30)):
+        assert_same(batch, loader.on_device().batch(step))
+        assert batch["image"].sharding == loader.sharding
+    assert 1 <= len(made) <= 6
+    queue = collections.deque(loader.stream(0, 30), maxlen=3)
+    assert len(made) <= 6 + 8 and not loader._dispatcher.buffers._lent
+    assert_same(queue[0], loader.batch(27))
+
+
+@pytest.mark.parametrize("alias", ALIASES)
+def test_without_reuse_whatever_is_kept_stays_whole(toy, recycling, alias):
+    loader = jaxdata.load(toy, batch_size=64, **ONE)
+    kept = [_alias(alias, batch["image"]) for batch in loader.stream(0, 12)]
+    resident = loader.on_device()
+    consume = jax.jit(lambda image: image * 0, donate_argnums=0)
+    for batch in loader.stream(0, 6):
+        consume(batch["image"])
+    del loader
+    gc.collect()
+    for step, each in enumerate(kept):
+        assert np.array_equal(each, resident.batch(step)["image"])

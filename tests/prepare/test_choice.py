@@ -1,0 +1,39 @@
+"""Which stored copy a call without `source=` gets, as docs/store.md lists it."""
+
+import pytest
+
+from jaxdata._prepare.choice import Action, Call, Candidate, choose
+from jaxdata._prepare.official import RIGHT_SIZE, VERIFIED, Verdict
+
+OFFICIAL = Candidate("official", True, VERIFIED)
+UNCHECKED = Candidate("unchecked", True, RIGHT_SIZE)
+SHUFFLED = Candidate("shuffled", True, Verdict("differs", False, "shuffled", is_reordered=True))
+ALTERED = Candidate("altered", True, Verdict("differs", False, "other labels"))
+TRIAL = Candidate("trial", False, Verdict("differs", False, "10 rows"))
+
+ONLINE = Call(download=True, can_fetch=True, is_last_resort=False)
+OFFLINE = ONLINE._replace(can_fetch=False)
+NO_DOWNLOAD = OFFLINE._replace(download=False)
+HUGE_DOWNLOAD = ONLINE._replace(is_last_resort=True)
+
+
+@pytest.mark.parametrize(
+    ("candidates", "call", "action", "positions"),
+    [
+        ([], ONLINE, Action.DOWNLOAD, ()),
+        ([], OFFLINE, Action.REFUSE_AS_MISSING, ()),
+        ([TRIAL, UNCHECKED, OFFICIAL], ONLINE, Action.USE, (2,)),
+        ([SHUFFLED, UNCHECKED], ONLINE, Action.USE, (1,)),
+        ([UNCHECKED, UNCHECKED], ONLINE, Action.USE, (0, 1)),
+        ([SHUFFLED], ONLINE, Action.DOWNLOAD, ()),
+        ([SHUFFLED], OFFLINE, Action.USE, (0,)),
+        ([SHUFFLED], HUGE_DOWNLOAD, Action.USE, (0,)),
+        ([ALTERED], HUGE_DOWNLOAD, Action.DOWNLOAD, ()),
+        ([ALTERED], OFFLINE, Action.REFUSE_AS_MISSING, ()),
+        ([ALTERED], NO_DOWNLOAD, Action.USE, (0,)),
+        ([TRIAL], NO_DOWNLOAD, Action.REFUSE_AS_MISSING, ()),
+        ([ALTERED, TRIAL, SHUFFLED], NO_DOWNLOAD, Action.REFUSE_AS_AMBIGUOUS, (0, 2)),
+    ],
+)
+def test_the_choice(candidates, call, action, positions):
+    assert choose(candidates, call) == (action, positions)

@@ -1,0 +1,71 @@
+"""Steps as text."""
+
+import functools
+import re
+
+import pytest
+
+import jaxdata as j
+from jaxdata._text import from_text
+
+
+def augment(text):
+    return from_text.steps(text, "augment", "--data_")
+
+
+def test_every_step_has_a_name_and_its_examples_work():
+    steps = {each for each in vars(j).values() if hasattr(each, "asks")}
+    assert steps - {j.OnFloats} == {step for step, _ in from_text.STEPS.values()}
+    for step, usage in from_text.STEPS.values():
+        for example in usage.split(" or "):
+            read = functools.partial(
+                from_text.steps, argument=step.argument or "augment", prefix=""
+            )
+            (made,) = read(example)
+            assert type(made) is step and repr(read(repr(made))) == repr([made])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "flip,translate:4:reflect",
+        " Flip ; TRANSLATE = 4 : Reflect, none,",
+        "flip translate=4=reflect",
+        "[Flip(), Translate(4, mode='reflect')]",
+        "flip,\ttranslate(pixels = 4, mode=reflect,)",
+    ],
+)
+def test_spellings(text):
+    assert augment(text) == [j.Flip(), j.Translate(4, "reflect")]
+
+
+def test_nesting():
+    text = "jointly('Blur', pad:1), views(Weak=flip, b=[one-of(blur:1, [flip, maybe(.5, flip)])])"
+    one_of = j.OneOf(j.Blur(1), [j.Flip(), j.Maybe(0.5, j.Flip())])
+    assert augment(text) == [j.Jointly("Blur", j.Pad(1)), j.Views(Weak=[j.Flip()], b=[one_of])]
+    either = from_text.steps("one_of(mixup:0.8, cutmix:1)", "transform", "")
+    assert either == [j.OneOf(j.Mixup(0.8), j.CutMix(1))]
+    assert augment("") == augment("None") == []
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("mixup:0.2", "Mixup belongs in --data_transform"),
+        ("mixup", "Mixup belongs in --data_transform"),
+        ("maybe(0.2, greyscale)", "Did you mean 'grayscale'"),
+        ("maybe(0.2, flip", "brackets do not match"),
+        ("flip)", "brackets do not match"),
+        ("translate:", "a value is missing"),
+        ("translate:flip(1)", "Write it as translate:4"),
+        ("blur(sgima=1)", "unexpected keyword argument 'sgima'"),
+        ("flip, (1, 2)", "starts with its name"),
+        ("maybe(" * 5000, "16 deep"),
+        ("maybe(" + "a=b=" * 5000, "missing"),
+        ("=", "a value is missing"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_faults_are_named(text, message):
+    with pytest.raises(ValueError, match=re.escape(message)):
+        augment(text)
