@@ -1,6 +1,7 @@
 """The datasets that jaxdata knows: one module of frozen data for each family.
 
-To add a dataset, put its `DatasetSpec` in a family's module, and list it in `_YIELDING`.
+To add a dataset, put its `DatasetSpec` in a family's module, and list it in `_OTHERS`.
+A user's own dataset or registration of a name wins over the catalog's.
 """
 
 import re
@@ -18,11 +19,11 @@ from jaxdata._catalog import (
 )
 from jaxdata._catalog.spec import DatasetSpec
 
-# No user's dataset can have these names. Users may have the others, which then yield to theirs.
-RESERVED = {
-    spec.name: spec for each in (mnist, emnist, cifar, svhn, imagenet) for spec in each.SPECS
+# A file's name that mentions one of these is taken for evidence, even among a user's own files.
+WELL_KNOWN = {
+    spec.name: spec for family in (mnist, emnist, cifar, svhn, imagenet) for spec in family.SPECS
 }
-_YIELDING = (
+_OTHERS = (
     imagenet.TINY_IMAGENET,
     *shifted.SPECS,
     *from_imagenet.SPECS,
@@ -30,7 +31,7 @@ _YIELDING = (
     omniglot.OMNIGLOT,
     *medmnist.SPECS,
 )
-BUILT_IN = RESERVED | {spec.name: spec for spec in _YIELDING}
+BUILT_IN = WELL_KNOWN | {spec.name: spec for spec in _OTHERS}
 CATALOG = dict(BUILT_IN)  # With those that users have registered.
 
 
@@ -39,16 +40,22 @@ def squashed(name: str) -> str:
 
 
 def lookup(name: str) -> DatasetSpec | None:
-    """The entry for a name in any letter case, with any separators.
+    """Returns the entry for a name in any letter case, with any separators.
 
     >>> [lookup(name).name for name in ("CIFAR-10", "Fashion MNIST", "CIFAR-10.1")], lookup("mine")
     (['cifar10', 'fashion_mnist', 'cifar10_1'], None)
     """
     names = {squashed(spec.name): spec for spec in CATALOG.values()}
+    if spec := names.get(squashed(name)):
+        return spec
     dotless = names.get(squashed(name).replace(".", ""))
-    return names.get(squashed(name)) or (dotless if dotless and yields(dotless) else None)
+    return dotless if dotless and not dotless.registered else None
 
 
-def yields(spec: DatasetSpec) -> bool:
-    """Whether `create` may take its name."""
-    return not (spec.registered or spec.name in RESERVED)
+def parent_of(spec: DatasetSpec) -> DatasetSpec:
+    """Returns a dataset's parent. No registration replaces that of a built-in dataset."""
+    name = spec.parent or ""
+    parent = CATALOG.get(name)
+    if parent is None or (parent.registered and not spec.registered):
+        return BUILT_IN[name]
+    return parent

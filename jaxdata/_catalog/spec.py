@@ -12,7 +12,7 @@ from PIL import ImageColor
 from jaxdata._base.errors import check_bool, check_choice, check_int
 from jaxdata._files.download import Download, check_digest
 from jaxdata._formats import FORMATS
-from jaxdata._formats.base import Hints, unlisted
+from jaxdata._formats.base import Hints
 from jaxdata._formats.cells import LABEL_TYPES
 from jaxdata._formats.class_names import places
 from jaxdata._formats.decoding import FITS
@@ -110,8 +110,8 @@ class Edition(Hints):
     train_files: int = 1
     telling: bool = False
     example: str = ""
-    unlabelled_as: str | None = unlisted(None)
-    reordered: str = unlisted("")
+    unlabelled_as: str | None = None
+    reordered: str = ""
 
     def __post_init__(self) -> None:
         check_choice("format", self.format, FORMATS)
@@ -140,12 +140,6 @@ class Edition(Hints):
             raise TypeError(f"files must map each split to one file's name; got {self.files!r}.")
         example = self.example or next(iter(self.files.values()), "").replace("#", "1")
         _set(self, name=self.name or self.format, files=dict(self.files), example=example)
-
-    @property
-    def unlisted_values(self) -> dict[str, Any]:
-        """Those that `repr` omits, where they are not the defaults."""
-        values = ((field, getattr(self, field.name)) for field in dataclasses.fields(self))
-        return {f.name: value for f, value in values if not f.repr and value != f.default}
 
     @property
     def is_published(self) -> bool:

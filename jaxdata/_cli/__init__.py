@@ -1,7 +1,6 @@
 """The `jaxdata` command."""
 
 import argparse
-import dataclasses
 import re
 import sys
 import warnings
@@ -12,8 +11,6 @@ from jaxdata._base.errors import DataError, printable
 from jaxdata._cli import commands, preview
 from jaxdata._discovery.options import SourceOptions
 from jaxdata._formats import FORMATS
-from jaxdata._formats.cells import LABEL_TYPES
-from jaxdata._formats.decoding import FITS
 from jaxdata._text.from_text import step_names
 
 
@@ -34,6 +31,22 @@ def _colour(text: str) -> str | int | list[int]:
     return _numbers(text) if re.fullmatch(r"[\d, ]+", text) else text
 
 
+def _column(text: str) -> str | int:
+    return int(text) if re.fullmatch(r"-?\d+", text) else text
+
+
+# How the options of `SourceOptions` are typed, where they are not plain text.
+_SYNTAX: dict[str, dict] = {
+    "class_names": {"type": _class_names, "metavar": "A,B,… or OLD=NEW,…"},
+    "ignore": {"action": "append", "metavar": "GLOB"},
+    "format": {"choices": list(FORMATS), "type": str.lower},
+    "label_column": {"type": _column},
+    "shape": {"type": _numbers, "metavar": "H,W,C"},
+    "background": {"type": _colour},
+    "transposed": {"action": argparse.BooleanOptionalAction},
+    "upright": {"action": argparse.BooleanOptionalAction, "default": True},
+    **{name: {"type": int} for name in ("label_base", "class_depth", "size", "max_value")},
+}
 _OPTIONS: dict[str, dict] = {
     "source": {
         "action": "append",
@@ -47,49 +60,7 @@ _OPTIONS: dict[str, dict] = {
     },
     "json": {"action": "store_true", "help": "print JSON"},
     "split": {"help": "a split such as test, or an expression such as 'train[:1000]'"},
-    "format": {"choices": list(FORMATS), "type": str.lower, "help": "read only this format"},
-    "label_base": {"type": int, "metavar": "N", "help": "the first class's label in the files"},
-    "label_column": {
-        "type": lambda text: int(text) if re.fullmatch(r"-?\d+", text) else text,
-        "metavar": "TITLE",
-        "help": "the labels' column or array; a number is a position from 0, and -1 the last",
-    },
-    "label_type": {"choices": LABEL_TYPES, "help": "one class a row, several, or a quantity"},
-    "image_column": {"metavar": "TITLE", "help": "the images' column or array"},
-    "ignore": {
-        "action": "append",
-        "metavar": "GLOB",
-        "help": "files or folders to leave out, such as docs or '*.npy'; may be repeated",
-    },
-    "class_depth": {
-        "type": int,
-        "metavar": "N",
-        "help": "the folder that is the class: 1 the top, 2 the next, -1 the whole path, 0 none",
-    },
-    "shape": {"type": _numbers, "metavar": "H,W,C", "help": "of images that are flat rows"},
-    "channels": {"choices": ["first", "last"], "help": "where they are in arrays and flat rows"},
-    "transposed": {
-        "action": argparse.BooleanOptionalAction,
-        "help": "whether images are kept column by column, as in MATLAB",
-    },
-    "background": {"type": _colour, "metavar": "COLOUR", "help": "what transparency is laid on"},
-    "max_value": {"type": int, "metavar": "N", "help": "the value that is white in 16-bit images"},
-    "drop_splits": {
-        "action": "store_true",
-        "help": "let --overwrite delete splits that are not given",
-    },
-    "size": {"type": int, "metavar": "N", "help": "resize image files to N × N pixels of RGB"},
-    "fit": {"choices": list(FITS), "type": str.lower, "help": "how to resize (default: crop)"},
-    "upright": {
-        "action": argparse.BooleanOptionalAction,
-        "default": True,
-        "help": "whether photographs are turned by their EXIF orientation",
-    },
-    "class_names": {
-        "type": _class_names,
-        "metavar": "A,B,…",
-        "help": "all the classes, in the labels' order; or OLD=NEW,… to rename or merge some",
-    },
+    "drop_splits": {"action": "store_true", "help": "let --overwrite delete splits not given"},
     "skip_broken": {"action": "store_true", "help": "leave out images that cannot be read"},
     "overwrite": {"action": "store_true", "help": "replace other content of this name"},
     "batch_size": {
@@ -113,14 +84,17 @@ _OPTIONS: dict[str, dict] = {
         "help": "the store: a path, gs://… or s3://… (default: $JAXDATA_DIR or your cache)",
     },
 }
-_OF_FILES = " ".join(["source", *(field.name for field in dataclasses.fields(SourceOptions))])
+_FILE_OPTIONS = {
+    name: {"help": text, **_SYNTAX.get(name, {})}
+    for name, text in SourceOptions.descriptions().items()
+}
 _COMMANDS: dict[str, tuple[Callable[..., None], str, str]] = {
     "list": (commands.list_datasets, "", ""),
-    "info": (commands.show_info, f"{_OF_FILES} json", "imagenet32 --source ~/Downloads"),
+    "info": (commands.show_info, "source FILE_OPTIONS json", "imagenet32 --source ~/Downloads"),
     "prepare": (commands.prepare, "split source download", "cifar10"),
     "create": (
         commands.create_dataset,
-        f"{_OF_FILES} skip_broken overwrite drop_splits",
+        "source FILE_OPTIONS skip_broken overwrite drop_splits",
         "pets --source ~/pets",
     ),
     "preview": (
@@ -155,9 +129,12 @@ def _parser() -> argparse.ArgumentParser:
                 nargs="?" if name == "verify" else None,
                 help="a dataset; `jaxdata list` shows the names",
             )
+        settings: dict[str, dict] = {}
         for option in (*options.split(), "data_dir"):
+            settings |= _FILE_OPTIONS if option == "FILE_OPTIONS" else {option: _OPTIONS[option]}
+        for option, setting in settings.items():
             spellings = dict.fromkeys([f"--{option}", f"--{option.replace('_', '-')}"])
-            command.add_argument(*spellings, **_OPTIONS[option])
+            command.add_argument(*spellings, **setting)
     return parser
 
 

@@ -41,7 +41,7 @@ def create(
     that settles it.
 
     Args:
-        name: Up to 60 letters, digits, `_`, `-` or `.`, and not one that the catalog reserves.
+        name: Up to 60 letters, digits, `_`, `-` or `.`. It wins over the same name in the catalog.
         splits: For each split's name, a dict of arrays, an iterable of such dicts, or a `Dataset`,
             whose rows and class names are copied. `image` is [N, H, W, C], [N, C, H, W] or
             [N, H, W], as uint8 or as that divided by 255, and `label` is optional. Other fields
@@ -53,33 +53,8 @@ def create(
             needs it, so a script can be rerun.
         drop_splits: Lets `overwrite` delete stored splits that this call lacks.
         skip_broken: Leaves out images that cannot be read. Otherwise one error names them all.
-        **options: Those below. All but `class_names` and `channels` go with `source` only.
-
-    Keyword Args:
-        class_names: A list of all the classes, in the labels' order. Or a dict that renames or
-            merges the files' classes, such as `{"n01": "cat"}`.
-        ignore: A glob, or a list of them, for files and folders to leave out, at any depth.
-        format: Reads only this format, one of those that `Edition` lists. A file named directly in
-            `source` is taken to be of it.
-        split: The name for the source's one split; or, if it has several, the only one to read.
-        image_column: The title of the images' column, or the key of their array.
-        label_column: The title or position of the labels' column, where 0 is the first and -1 the
-            last; or the key of their array; or "none", to store no labels.
-        label_type: "class" for one class a row, in the field `label`; "multi" for any number of
-            them, as 0 and 1 in `labels`; "float" for a quantity, in `target`.
-        label_base: The first class's label in the files.
-        class_depth: Which of an image's nested folders is its class: 1 for the top one, 2 for the
-            next, -1 for the whole path, or 0 for none.
-        shape: The (H, W, C) or (H, W) of images that are kept as flat rows.
-        channels: "first" or "last": where the channels are in arrays and flat rows.
-        transposed: The files hold each image column by column, as MATLAB does.
-        size: Resizes image files of any size and mode to RGB squares with this side.
-        fit: How `size` is reached: "crop", the default, keeps the central square; "squash" resizes
-            the whole image, as ImageNet32 was made; "adm" follows guided-diffusion.
-        upright: False ignores the EXIF orientation of image files.
-        background: The colour under transparent images, as a name, a grey level or (R, G, B). By
-            default it is white, or black under a drawing in one light colour.
-        max_value: The value that is white in 16-bit image files, such as 4095 for 12 bits.
+        **options: Those of `SourceOptions`.
+            All but `class_names` and `channels` go with `source` only.
 
     Examples:
         >>> import numpy as np
@@ -87,10 +62,8 @@ def create(
         >>> create("blank", {"train": digits}).num_classes
         3
     """
-    if (spec := _catalog.lookup(check_name(name))) and not _catalog.yields(spec):
-        raise ValueError(
-            f"The name {name!r} is reserved for the catalog's {spec.name}. Choose another."
-        )
+    if (spec := _catalog.lookup(check_name(name))) and spec.registered:
+        raise ValueError(f"{spec.name} has been registered in this process. Choose another name.")
     if (splits is None) == (source is None):
         raise ValueError("create needs either splits= or source=, and not both.")
     reading = SourceOptions.of("create", options)
@@ -112,6 +85,9 @@ def create(
     say(f"Stored {name}: {summary(created)}", *content.report.remarks())
     resolver = CreatedResolver(name, created)
     return open_split(resolver, resolver.training_split or in_order(resolver.splits)[0])
+
+
+create.__doc__ = f"{create.__doc__}\n    {SourceOptions.__doc__}"  # So that `help` shows them.
 
 
 def _from_memory(name: str, splits: Any, options: SourceOptions, skip_broken: bool) -> Content:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from jaxdata import _catalog
 from jaxdata._base.errors import DataError, MissingError, suggest
 from jaxdata._base.progress import say
+from jaxdata._catalog.spec import DatasetSpec
 from jaxdata._discovery.options import SourceOptions
 from jaxdata._discovery.plan import Plan
 from jaxdata._discovery.search import Search
@@ -90,7 +91,7 @@ def info(
     try:
         return _of_resolver(resolver, paths)
     except DataError as fault:
-        if paths and isinstance(resolver, CatalogResolver) and _catalog.yields(resolver.spec):
+        if paths and isinstance(resolver, CatalogResolver) and _may_be_own(resolver.spec):
             with contextlib.suppress(DataError):
                 own = _of_own_files(name, paths, reading)
                 say(f"This is create's plan, as the files are not the catalog's {name}: {fault}")
@@ -110,15 +111,20 @@ def _of_resolver(resolver: NamedResolver, paths: tuple[str, ...]) -> Info:
     return _info(resolver.name, facts, classes, None, shape)
 
 
+def _may_be_own(spec: DatasetSpec) -> bool:
+    """Returns whether a user may have chosen this name without meaning that dataset."""
+    return not (spec.registered or spec.name in _catalog.WELL_KNOWN)
+
+
 def _is_own(name: object, reading: SourceOptions, data_dir: Any) -> bool:
     """A near miss of a catalog name is taken for a slip, unless more shows that it is meant."""
     if not isinstance(name, str) or not NAME.fullmatch(name):
         return False
     if spec := _catalog.lookup(name):
-        return _catalog.yields(spec) and (
+        return not spec.registered and (
             reading != SourceOptions() or bool(created_as(name, Store(data_dir)))
         )
-    fixed = (spec.name for spec in _catalog.CATALOG.values() if not _catalog.yields(spec))
+    fixed = (spec.name for spec in _catalog.CATALOG.values() if not _may_be_own(spec))
     return (
         reading != SourceOptions()
         or not suggest(name, fixed, 0.8)

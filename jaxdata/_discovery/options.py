@@ -1,7 +1,9 @@
 """Options for reading a user's files: the arguments that `create` and `info` share."""
 
 import dataclasses
+import inspect
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,15 +14,37 @@ from jaxdata._formats import FORMATS
 from jaxdata._formats.arrays import Shape
 from jaxdata._store.manifest import check_split_names
 
-_OF_THE_EDITION = (
-    "label_base", "label_column", "label_type", "class_depth", "channels", "transposed", "fit",
-    "upright", "background", "max_value",
-)  # fmt: skip
-
 
 @dataclasses.dataclass(kw_only=True)
 class SourceOptions:
-    """`create` describes each."""
+    """The options for reading a user's files, which `create`, `info` and their commands take.
+
+    Attributes:
+        class_names: A list of all the classes, in the labels' order. Or a dict that renames or
+            merges the files' classes, such as `{"n01": "cat"}`.
+        ignore: A glob, or a list of them, for files and folders to leave out, at any depth.
+        format: Reads only this format, one of those that `Edition` lists. A file named directly in
+            `source` is taken to be of it.
+        split: The name for the source's one split; or, if it has several, the only one to read.
+        image_column: The title of the images' column, or the key of their array.
+        label_column: The title or position of the labels' column, where 0 is the first and -1 the
+            last; or the key of their array; or "none", to store no labels.
+        label_type: "class" for one class a row, in the field `label`; "multi" for any number of
+            them, as 0 and 1 in `labels`; "float" for a quantity, in `target`.
+        label_base: The first class's label in the files.
+        class_depth: Which of an image's nested folders is its class: 1 for the top one, 2 for the
+            next, -1 for the whole path, or 0 for none.
+        shape: The (H, W, C) or (H, W) of images that are kept as flat rows.
+        channels: "first" or "last": where the channels are in arrays and flat rows.
+        transposed: The files hold each image column by column, as MATLAB does.
+        size: Resizes image files of any size and mode to RGB squares with this side.
+        fit: How `size` is reached: "crop", the default, keeps the central square; "squash" resizes
+            the whole image, as ImageNet32 was made; "adm" follows guided-diffusion.
+        upright: False ignores the EXIF orientation of image files.
+        background: The colour under transparent images, as a name, a grey level or (R, G, B). By
+            default it is white, or black under a drawing in one light colour.
+        max_value: The value that is white in 16-bit image files, such as 4095 for 12 bits.
+    """
 
     class_names: Sequence[str] | Mapping[str, str] | None = None
     ignore: str | Sequence[str] = ()
@@ -68,6 +92,13 @@ class SourceOptions:
             raise TypeError(f"{function} has no argument {name!r}.{suggest(name, names)}")
         return cls(**options)
 
+    @classmethod
+    def descriptions(cls) -> dict[str, str]:
+        """Returns what the docstring says of each option."""
+        entries = re.split(r"(?m)^    (\w+): ", inspect.getdoc(cls) or "")[1:]
+        texts = [" ".join(text.split()) for text in entries[1::2]]
+        return dict(zip(entries[::2], texts, strict=True))
+
     @property
     def image_shape(self) -> Shape | None:
         if self.size:
@@ -76,7 +107,8 @@ class SourceOptions:
 
     def applied_to(self, edition: Edition) -> Edition:
         """Returns the edition, overruled by the options that were given."""
-        options = {name: getattr(self, name) for name in _OF_THE_EDITION}
+        shared = vars(self).keys() & vars(edition).keys() - {"format"}
+        options = {name: getattr(self, name) for name in shared}
         options["image_key"] = self.image_column
         given = {name: value for name, value in options.items() if value is not None}
         if self.label_base is not None:

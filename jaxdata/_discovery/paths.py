@@ -3,7 +3,7 @@
 import functools
 import re
 
-from jaxdata._catalog import BUILT_IN, RESERVED
+from jaxdata._catalog import BUILT_IN, WELL_KNOWN
 from jaxdata._catalog.spec import DatasetSpec, Edition
 from jaxdata._files import naming
 from jaxdata._files.scan import Entry
@@ -35,8 +35,8 @@ class PathClassifier:
 
     def __init__(self, spec: DatasetSpec) -> None:
         self._spec = spec
-        # In the path of a user's data, only a reserved name is surely another dataset's.
-        known = BUILT_IN if spec.splits and not spec.registered else RESERVED
+        # In the path of a user's data, only a well-known name is surely another dataset's.
+        known = BUILT_IN if spec.splits and not spec.registered else WELL_KNOWN
         self._specs = known | {spec.name: spec} if spec.splits else known
         # A million images share a few folders.
         self._datasets_in = functools.lru_cache(4096)(self._datasets_in_part)

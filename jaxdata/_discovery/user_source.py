@@ -6,7 +6,7 @@ import functools
 from collections.abc import Iterator, Mapping, Sequence
 
 from jaxdata._base.errors import DataError, MissingError, some
-from jaxdata._catalog import BUILT_IN, RESERVED
+from jaxdata._catalog import BUILT_IN, WELL_KNOWN
 from jaxdata._catalog.common import OWN
 from jaxdata._catalog.spec import DatasetSpec, Edition
 from jaxdata._discovery import tables
@@ -49,7 +49,7 @@ def _stated_format(options: SourceOptions, entry: Entry) -> Format | None:
     is_meant = format and (entry.given or naming.words(entry.base)[-1:] == (format.packing,))
     if is_meant and options.format != "images" and not entry.depth:
         return format
-    for spec in RESERVED.values():
+    for spec in WELL_KNOWN.values():
         if format := published_format(spec, entry):
             return format
     return None

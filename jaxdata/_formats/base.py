@@ -5,7 +5,6 @@ import itertools
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
 
 from jaxdata._base.errors import DataError, some
 from jaxdata._files.file import File
@@ -18,11 +17,6 @@ NO_LABELS = "none"  # The `label_column` of files that have no labels.
 _NEVER = "(?!)"
 
 
-def unlisted(default: Any) -> Any:
-    """A field that `repr` omits, since stored copies are found by a digest of that text."""
-    return dataclasses.field(default=default, repr=False)
-
-
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Hints:
     """Where things lie in a file, for when its content cannot say. `Edition` describes each."""
@@ -32,17 +26,17 @@ class Hints:
     channels: str | None = None
     planar: bool = False
     label_bytes: tuple[str, ...] = ()
-    label_fields: tuple[str, ...] = unlisted(())
-    label_flags: int = unlisted(0)
-    label_runs: tuple[str, int] | None = unlisted(None)
-    label_type: str | None = unlisted(None)
-    builder: str = unlisted("")
-    class_levels: int = unlisted(1)
-    class_depth: int | None = unlisted(None)
-    fit: str | None = unlisted(None)
-    upright: bool = unlisted(True)
-    background: str | tuple[int, ...] | None = unlisted(None)
-    max_value: int | None = unlisted(None)
+    label_fields: tuple[str, ...] = ()
+    label_flags: int = 0
+    label_runs: tuple[str, int] | None = None
+    label_type: str | None = None
+    builder: str = ""
+    class_levels: int = 1
+    class_depth: int | None = None
+    fit: str | None = None
+    upright: bool = True
+    background: str | tuple[int, ...] | None = None
+    max_value: int | None = None
 
 
 @dataclasses.dataclass

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-import hashlib
+import functools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -22,6 +22,8 @@ from jaxdata._prepare.choice import Action, Call, Candidate, choose
 from jaxdata._prepare.convert import Conversion, counted
 from jaxdata._prepare.numbering import Classes
 from jaxdata._prepare.official import Verdict, has_published_files, judge, refuse_lookalike
+from jaxdata._prepare.store_keys import marks_of, published_key, store_key
+from jaxdata._store.created import without_created
 from jaxdata._store.manifest import READING_RULES, Origin
 from jaxdata._store.stats import stats_from_json
 from jaxdata._store.store import Store
@@ -57,26 +59,20 @@ class CatalogResolver:
     def classes(self) -> Mapping[str, Classes]:
         return {f: Classes(len(names), names) for f, names in self.spec.taxonomy.names.items()}
 
-    @property
-    def _reading(self) -> str:
-        """Returns the mark that this dataset's stored copies carry.
-
-        For a registered dataset it is a digest of the spec, so that a changed spec converts again.
-        For a name that `create` may also take, it is "catalog", so that the two are not confused.
-        """
-        spec = self.spec
-        if not spec.registered:
-            return "catalog" if _catalog.yields(spec) else ""
-        more = filter(None, (*(each.unlisted_values for each in spec.editions), spec.split_paths))
-        return store_key((spec.image_shape, spec.editions, spec.taxonomy.names, *more))
+    @functools.cached_property
+    def _marks(self) -> tuple[str, ...]:
+        return marks_of(self.spec)
 
     def _copies(self, split: str) -> list[StoredSplit]:
+        """Returns this dataset's copies. One of a user's with the same name shares their folder."""
         copies = self.store.copies(self.name, split)
-        return [copy for copy in copies if copy.manifest.origin.reading == self._reading]
+        marked = [copy for copy in copies if copy.manifest.origin.reading in self._marks]
+        return without_created(self.store, marked)
 
     def verdict(self, copy: StoredSplit) -> Verdict:
-        was_downloaded = copy.key == self._published_key(copy.split)
-        return judge(self.spec, copy, was_downloaded or copy.manifest.origin.is_published)
+        origin = copy.manifest.origin
+        was_downloaded = copy.key == published_key(self.spec, copy.split, origin.reading)
+        return judge(self.spec, copy, was_downloaded or origin.is_published)
 
     def copy(self, split: str) -> StoredSplit:
         copy = self._from_source(split, self.paths) if self.paths else self._default(split)
@@ -115,7 +111,7 @@ class CatalogResolver:
                 copy, True
             )
         if self.spec.parent:  # Never from `source`, where these files could pass for the parent's.
-            spec = _catalog.CATALOG[self.spec.parent]
+            spec = _catalog.parent_of(self.spec)
             parent = dataclasses.replace(self, spec=spec, paths=(), as_parent=True)
             return parent._default("train").stats
         if "train" not in self.splits:
@@ -172,7 +168,7 @@ class CatalogResolver:
         return next((copy for copy in copies if plan and _is_made_by(copy, plan)), None)
 
     def _key(self, plan: SplitPlan) -> str:
-        return store_key((self._reading, list(plan.on_disk)))
+        return store_key((self._marks[0], list(plan.on_disk)))
 
     def left_by(self, split: str, paths: Sequence[str]) -> StoredSplit | None:
         """The newest copy made from this source, whose files have since gone."""
@@ -212,7 +208,7 @@ class CatalogResolver:
     ) -> StoredSplit:
         key = self._key(plan) if paths else self._published_key(split)
         is_published = bool(paths) and has_published_files(self.spec, split, plan)
-        origin = Origin(plan.title, paths, plan.on_disk, self._reading, is_published=is_published)
+        origin = Origin(plan.title, paths, plan.on_disk, self._marks[0], is_published=is_published)
         count = plan.rows if paths else self.spec.splits[split].rows
         copy = self.store.add(self.name, split, key, rows, origin, self.spec.taxonomy.names, count)
         if how := self.verdict(copy).difference:
@@ -223,12 +219,7 @@ class CatalogResolver:
         return self.store.lock(self.name)
 
     def _published_key(self, split: str) -> str:
-        known = self.spec.splits[split]
-        files = [each.checksum for each in known.downloads] or (
-            known.image_sha256,
-            known.label_sha256,
-        )
-        return store_key((files, self._reading) if self._reading else files)
+        return published_key(self.spec, split, self._marks[0])
 
     def _can_fetch(self, split: str) -> bool:
         files, folder = self.spec.splits[split].downloads, self.store.downloads(self.name)
@@ -314,13 +305,9 @@ class CatalogResolver:
     def _fetch(self, split: str) -> StoredSplit:
         paths = list(map(self._download, self.spec.splits[split].downloads))
         # A user's own download is that dataset, whatever its folders are called.
-        also = _catalog.RESERVED if self.spec.registered else {}
+        also = _catalog.WELL_KNOWN if self.spec.registered else {}
         with Search(paths or [packaged(self.name)], self.spec, also) as search:
             return self._convert(search, split, published=True)
-
-
-def store_key(identity: object) -> str:
-    return hashlib.sha256(ascii(identity).encode()).hexdigest()[:24]
 
 
 def _paths(stamps: Stamps) -> set[str]:

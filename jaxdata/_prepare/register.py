@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from jaxdata._catalog import CATALOG, RESERVED, lookup
+from jaxdata._catalog import CATALOG, lookup
 from jaxdata._catalog.spec import DatasetSpec
 from jaxdata._store.manifest import check_name, check_split_names
 
@@ -10,8 +10,8 @@ from jaxdata._store.manifest import check_name, check_split_names
 def register(spec: DatasetSpec) -> None:
     """Lets this process load `spec.name` as it would one of the catalog's own datasets.
 
-    Registering a name again replaces it. If its editions, shape or classes have changed, its files
-    are converted again.
+    It replaces any dataset of that name, the catalog's too. If its editions, shape or classes have
+    changed, its files are converted again.
 
     Examples:
         >>> import jaxdata
@@ -24,8 +24,7 @@ def register(spec: DatasetSpec) -> None:
     """
     if not isinstance(spec, DatasetSpec):
         raise TypeError(f"register takes a jaxdata.DatasetSpec; got {spec!r:.80}.")
-    if (taken := lookup(check_name(spec.name))) and taken.name in RESERVED:
-        raise ValueError(f"The name {spec.name!r} is the catalog's {taken.name}. Choose another.")
+    taken = lookup(check_name(spec.name))
     if not (spec.splits and spec.editions and spec.image_shape):
         raise ValueError(f"{spec.name} needs an image_shape, and at least one split and edition.")
     if check_split_names(list(spec.splits)) != list(spec.splits):

@@ -13,6 +13,7 @@ from jaxdata._files.naming import is_for_training
 from jaxdata._prepare.catalog_resolver import CatalogResolver
 from jaxdata._prepare.numbering import Classes
 from jaxdata._prepare.official import Verdict
+from jaxdata._prepare.store_keys import BUILT_IN_MARKS
 from jaxdata._store.created import Created, latest
 from jaxdata._store.manifest import NAME, name_as_text
 from jaxdata._store.store import Store
@@ -124,7 +125,7 @@ def _meant(name: str, stored: Sequence[str]) -> list[str]:
 def registered_copies(name: str, store: Store) -> list[StoredSplit]:
     """Those made under a registration, which this process may lack."""
     copies = store.every_copy(name)
-    return [copy for copy in copies if copy.manifest.origin.reading not in ("", "catalog")]
+    return [copy for copy in copies if copy.manifest.origin.reading not in BUILT_IN_MARKS]
 
 
 def unknown_name(name: str, store: Store, paths: tuple[str, ...]) -> ValueError:
@@ -149,9 +150,11 @@ def unknown_name(name: str, store: Store, paths: tuple[str, ...]) -> ValueError:
 
 
 def created_as(name: str, store: Store) -> Created | None:
-    """The user's dataset of exactly this name, unless the name is one that `create` cannot take."""
-    free = not (spec := _catalog.lookup(name)) or _catalog.yields(spec)
-    return latest(store, name) if free and NAME.fullmatch(name) else None
+    """Returns the dataset that `create` stored under exactly this name, unless it is registered."""
+    spec = _catalog.lookup(name)
+    if (spec and spec.registered) or not NAME.fullmatch(name):
+        return None
+    return latest(store, name)
 
 
 def resolver_for(name: str, store: Store, paths: tuple[str, ...], download: bool) -> NamedResolver:

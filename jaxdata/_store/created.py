@@ -32,6 +32,12 @@ def _generation(store: Store, name: str) -> int:
     return max((int(match[1], 16) for match in matches if match), default=0)
 
 
+def without_created(store: Store, copies: list[StoredSplit]) -> list[StoredSplit]:
+    """Returns those copies of one dataset that `create` did not write, or begin to."""
+    newest = _generation(store, copies[0].name) + 1 if copies else 0
+    return [copy for copy in copies if int(copy.key[:8], 16) > newest]
+
+
 def latest(store: Store, name: str) -> Created | None:
     while generation := _generation(store, name):
         try:

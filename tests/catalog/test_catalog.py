@@ -31,6 +31,7 @@ def _write(folder):
     return w.npz(folder / "mnist_a.dat", images=ROWS[0], labels=ROWS[1] + 1)
 
 
+@pytest.mark.slow
 def test_a_registered_dataset_downloads_and_is_verified(src, monkeypatch):
     data = _write(src).read_bytes()
 
@@ -85,7 +86,6 @@ def test_digests_verify_a_copy_of_a_users_dataset(src):
 @pytest.mark.parametrize(
     ("make", "error", "message"),
     [
-        (lambda: {"name": "CIFAR-10"}, ValueError, "the catalog's cifar10"),
         (lambda: {"name": "../x"}, ValueError, "up to 60 letters"),
         (lambda: {"splits": {"train": 1, "../x": 1}}, ValueError, "split name"),
         (lambda: {"splits": {"train": 9}}, ValueError, "'held-out', which is not in splits"),
@@ -178,3 +178,23 @@ def test_stats_write_nothing_and_start_no_download(src, store, monkeypatch):
         with pytest.raises(jaxdata.DataError, match="Could not download"):
             jaxdata.load(alone)
     np.testing.assert_equal(vars(measured), vars(jaxdata.dataset("fashion_sample").stats))
+
+
+def test_a_users_dataset_wins_over_the_catalogs_and_neither_is_taken_for_the_other(published_rows):
+    mine = {"image": GREY[0], "label": GREY[1]}
+    jaxdata.dataset("fashion_sample", "test")
+    for name in ("fashion_sample", "mnist"):
+        jaxdata.create(name, {"train": mine, "test": mine})
+        jaxdata.create(name, {"train": mine, "test": {"image": GREY[0]}}, overwrite=True)
+        assert_rows(jaxdata.dataset(name), *GREY)
+    assert jaxdata.info("Fashion-Sample").status == {"train": "not stored", "test": "verified"}
+    published_rows("mnist", train=len(GREY[1]))
+    with pytest.raises(jaxdata.DataError, match="not in the store"):
+        jaxdata.dataset("MNIST", download=False)
+
+
+def test_a_registration_wins_over_the_catalog(own_catalog):
+    jaxdata.register(dataclasses.replace(SHAPES, name="CIFAR-10"))
+    assert jaxdata.info("cifar10").image_shape == SHAPES.image_shape
+    with pytest.raises(ValueError, match="has been registered"):
+        jaxdata.create("cifar10", {"train": {"image": GREY[0]}})

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import re
 
@@ -10,6 +11,7 @@ from PIL import Image
 import jaxdata
 from jaxdata._catalog import CATALOG
 from jaxdata._cli import main
+from jaxdata._discovery.options import SourceOptions
 
 
 @pytest.fixture
@@ -63,6 +65,7 @@ def test_info_shows_the_plan_that_create_carries_out(cli, src):
     assert (data.labels.tolist(), data.class_names) == ([0, 1, 1], ("a", "b"))
 
 
+@pytest.mark.slow
 def test_preview_shows_the_pixels_of_the_first_batch(cli):
     printed = cli("preview", "fashion_sample", "--augment", "flip")
     assert re.search(
@@ -115,6 +118,7 @@ def test_each_command_has_its_own_help(capsys, command):
     assert f"example: jaxdata {command}" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_as_a_module_it_fails_without_a_traceback():
     assert finish(start("-m", "jaxdata", "info", "nothing"), code=1)[1].startswith("error: Unknown")
 
@@ -149,3 +153,12 @@ def test_no_command_prints_a_names_control_characters(cli, src, capsys):
     printed += cli("info", "other", "--source", src)
     assert "\x1b" not in printed and not re.search(r"(?m)^\s*(lines|name\.png|\.png)", printed)
     assert r"two\nlines" in printed and r"bad\x1b[31m\nname.png" in printed
+
+
+def test_every_option_for_files_is_described_and_is_a_flag(capsys):
+    names = [field.name for field in dataclasses.fields(SourceOptions)]
+    assert list(SourceOptions.descriptions()) == names
+    with pytest.raises(SystemExit):
+        main(["create", "--help"])
+    flags = set(re.findall(r"--(\w+)", capsys.readouterr().out))
+    assert flags >= set(names) and "max_value: The value" in jaxdata.create.__doc__

@@ -74,6 +74,7 @@ def test_datasets_with_different_statistics_need_normalize(toy, plain):
     np.testing.assert_allclose(batch["image"], expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_many_views_and_deeply_nested_ones_are_joined_quickly(toy):
     views = [toy[number % 101 :][:1] for number in range(10_000)]
     began = time.process_time()

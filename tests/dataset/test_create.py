@@ -57,7 +57,6 @@ def test_wrong_fields(store, fields, error, message):
 def test_wrong_arguments():
     rows = {"image": IMAGE, "label": range(4)}
     for error, message, name, arguments in [
-        (ValueError, "reserved for the catalog's cifar10", "CIFAR-10", {"splits": {"train": rows}}),
         (ValueError, "either splits= or source=", "mine", {}),
         (TypeError, "must map names", "mine", {"splits": rows}),
         (TypeError, "order", "mine", {"splits": {"train": rows}, "class_names": {0: "a"}}),

@@ -101,6 +101,7 @@ def test_rows_and_subscripts(toy, arrays):
             toy[wrong]
 
 
+@pytest.mark.slow
 @given(st.data())
 @settings(max_examples=40)
 def test_views_compose_as_numpy_indexing_does(toy_dir, data):

@@ -157,6 +157,7 @@ def test_row_counters_and_a_table_of_some_rows_leave_class_folders_alone(src):
     assert _stored(src) == _stored(src, "chosen", label_column="Guess") == expected
 
 
+@pytest.mark.slow
 def test_a_table_of_deep_paths_takes_linear_time(src):
     def seconds(count):
         paths = [f"train/patient{number}/study1/view1.png" for number in range(count)]
@@ -493,6 +494,7 @@ def _random_tree(rng):
     return files, truth, strays, is_plain
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seeds", range(0, 240, 60))
 def test_random_trees_give_the_truth_or_a_refusal(tmp_path, seeds):
     for seed in range(seeds, seeds + 60):

@@ -112,6 +112,7 @@ def test_resumes_where_it_stopped(site, fault):
     assert starts[0] == 0 < starts[1] < starts[2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [

@@ -114,6 +114,7 @@ CIFAR = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edition", CIFAR)
 @pytest.mark.parametrize("packed", [None, "cifar.tar.gz", "cifar.zip"])
 def test_cifar10(src, edition, packed):
@@ -172,6 +173,7 @@ IMAGENET_WRITERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edition", IMAGENET_WRITERS)
 @pytest.mark.parametrize("zipped", [False, True])
 def test_imagenet_joins_batches_by_number(src, edition, zipped):
@@ -197,6 +199,7 @@ def _inside_a_larger_storage(data):
     return storage[1:-1, 3::2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"ascii": True}, {"long": "i"}], ids=str)
 @pytest.mark.parametrize("dtype", ["u1", "i8", "f4"])
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ EDGES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", fuzz.TARGETS)
 def test_mutated_input_gives_a_value_or_a_clear_error(target, tmp_path):
     rng, seeds = random.Random(0), fuzz.seeds(target, tmp_path)

@@ -74,6 +74,7 @@ def test_fer2013_without_usage_is_no_decimal(src, start):
     assert_rows(jaxdata.create("mine", source=src), images, LABELS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["csv", "flat parquet", "parquet"])
 def test_a_split_column_divides_a_file_of_pixels(src, form):
     images, splits = w.rows(12, (28, 28, 1), 1)[0], np.array(["train", "test", "train"] * 4)

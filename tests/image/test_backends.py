@@ -56,6 +56,7 @@ def _numpy_moves(image, on, first, second):
     return shifted(image[..., ::-1, :] if on else image, second, 9, "reflect")
 
 
+@pytest.mark.slow(versions=True)
 @pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
 def test_moving_pixels(platform, shape):
     image, rng = _image(shape).astype("u1").reshape(shape), np.random.default_rng(1)
@@ -89,6 +90,7 @@ def test_selecting_pixels(shape):
     assert np.array_equal(jax.jit(lambda x: select_pixels(box, ~x, x))(image), expected)
 
 
+@pytest.mark.slow(versions=True)
 @pytest.mark.parametrize("shape", [(3, 5, 70), (1, 1, 1)], ids=str)
 def test_levels_and_weighted_sums(platform, shape):
     (_, height, width), rng = shape, np.random.default_rng(0)
@@ -134,6 +136,7 @@ def test_each_row_runs_the_functions_chosen_for_it(platform):
     assert jax.jit(jax.vmap(chosen))(np.int32([1, 2, 3, 4]), choices).tolist() == [8, 20, 11, 40]
 
 
+@pytest.mark.slow(versions=True)
 @pytest.mark.parametrize("count", [1, 128, 129, 128 * 128 + 1])
 def test_finding_bins(platform, count):
     rng = np.random.default_rng(count)

@@ -70,17 +70,20 @@ def _differences(name, images, amounts, *options):
     return abs(np.asarray(got, int) - wanted)
 
 
+@pytest.mark.slow(versions=True)
 @pytest.mark.parametrize("name", TONES)
 def test_tones(images, name):
     amounts, levels = TONES[name]
     assert _differences(name, images, amounts).max() <= levels
 
 
+@pytest.mark.slow(versions=True)
 @pytest.mark.parametrize("name", MAPS)
 def test_nearest_geometry(images, name):
     assert (_differences(name, images, MAPS[name], "nearest", 77) == 0).mean((1, 2, 3)).min() > 0.99
 
 
+@pytest.mark.slow(versions=True)
 @pytest.mark.parametrize(("method", "levels"), [("bilinear", 1), ("bicubic", 2)])
 def test_smooth_geometry(images, method, levels):
     fill = (5, 6, 7)[: images.shape[-1]]
@@ -88,6 +91,7 @@ def test_smooth_geometry(images, method, levels):
     assert (_differences("rotate", images, MAPS["rotate"], method, fill) <= levels).mean() > 0.999
 
 
+@pytest.mark.slow(versions=True)
 @pytest.mark.parametrize(("method", "levels"), [("nearest", 0), ("bilinear", 1), ("bicubic", 2)])
 def test_resize(images, method, levels):
     for size in ((7, 50), (45, 9)):
@@ -121,6 +125,7 @@ def test_amounts_broadcast_over_later_leading_axes():
     assert np.array_equal(ops.solarize(images[0, 0], 0), ~images[0, 0])
 
 
+@pytest.mark.slow(versions=True)
 def test_a_batch_on_explicit_axes_stays_there():
     images, mesh = _generated((4, 5, 3))[:8], jax.make_mesh((2,), ("data",), (AxisType.Explicit,))
     placed = jax.device_put(images, jax.NamedSharding(mesh, jax.P("data")))

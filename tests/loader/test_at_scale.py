@@ -27,6 +27,7 @@ SAMPLERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "sampler", [pytest.param(name, marks=() if name == "blocks" else slow) for name in SAMPLERS]
 )

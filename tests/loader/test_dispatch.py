@@ -29,6 +29,7 @@ def _exactly(batch, expected):
     np.testing.assert_equal(jax.device_get(batch), jax.device_get(expected))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("residency", "explicit"),
     [("device", False), *(pytest.param("host", e, marks=pytest.mark.slow) for e in (False, True))],
@@ -74,6 +75,7 @@ def reusing(monkeypatch):
     monkeypatch.setattr(sizes, "_CPU", sizes._CPU._replace(least_reused=256))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("residency", "rows"), [("device", 805), ("host", 101)])
 @pytest.mark.parametrize("reuse", [pytest.param(1, marks=pytest.mark.slow), 3])
 def test_reuse_writes_over_only_what_is_no_longer_held(long, reusing, residency, rows, reuse):
@@ -110,6 +112,7 @@ def _alias(name, array):
     return ALIASES[name](array)
 
 
+@pytest.mark.slow(versions=True)
 @pytest.mark.parametrize("alias", ALIASES)
 def test_under_reuse_what_is_kept_stays_whole(toy, reusing, alias):
     loader, owning = (jaxdata.load(toy, batch_size=64, reuse=n, **ONE) for n in (1, None))
@@ -176,6 +179,7 @@ def recycling(monkeypatch):
     monkeypatch.setattr(sizes, "_CPU", sizes._CPU._replace(dispatch=0, fresh_pages=1024))
 
 
+@pytest.mark.slow(versions=True)
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize("where", [ONE, {}], ids=["one device", "all"])
 def test_large_outputs_go_to_memory_that_nothing_holds(toy, recycling, dtype, where, monkeypatch):
@@ -192,6 +196,7 @@ def test_large_outputs_go_to_memory_that_nothing_holds(toy, recycling, dtype, wh
     assert_same(queue[0], loader.batch(27))
 
 
+@pytest.mark.slow(versions=True)
 @pytest.mark.parametrize("alias", ALIASES)
 def test_without_reuse_whatever_is_kept_stays_whole(toy, recycling, alias):
     loader = jaxdata.load(toy, batch_size=64, **ONE)

@@ -23,6 +23,7 @@ def added(batch, toy):
     return np.unique(np.asarray(batch["image"]) - toy[:8].read()["image"]).tolist()
 
 
+@pytest.mark.slow(versions=True)
 def test_steps_are_traced_once_at_load(toy):
     loaders = []
     for s in (1, 2, 3):
@@ -135,6 +136,7 @@ class Learned:
         return image + jax.tree.leaves(self)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
     [

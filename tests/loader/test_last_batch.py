@@ -29,6 +29,7 @@ def test_a_short_batch_that_divides_stays_sharded(toy):
     assert len(last) == 8 and last.sharding == loader.sharding
 
 
+@pytest.mark.slow
 def test_the_short_batch_is_the_padded_ones_real_rows(toy):
     steps = {"batch_size": 16, "augment": [jaxdata.Flip()], "transform": [jaxdata.Mixup(1)]}
     short, padded = (jaxdata.load(toy, pad_remainder=pad, **steps) for pad in (False, True))
@@ -38,6 +39,7 @@ def test_the_short_batch_is_the_padded_ones_real_rows(toy):
     assert short.on_device().batch(6)["mask"].tolist() == batch["mask"].tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("split", "arguments", "is_padded"),
     [

@@ -145,6 +145,7 @@ def test_batches_own_their_buffers_and_match_the_spec(toy, residency):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("residency", RESIDENCIES)
 def test_nothing_compiles_after_the_first_batch(toy, residency, caplog):
     with jax.log_compiles():
@@ -232,6 +233,7 @@ def test_iterators_refuse_to_be_traced(toy):
     assert steps.get_state()["step"] == 0
 
 
+@pytest.mark.slow
 def test_an_equal_on_device_does_not_recompile_or_bake_in_the_rows(toy):
     traces = []
 
@@ -402,6 +404,7 @@ def test_jaxs_debugging_settings_do_not_trip_the_loader(toy, residency):
     assert_same(jax.jit(lambda step: loader.on_device().batch(step))(0), batches[0])
 
 
+@pytest.mark.slow
 def test_each_device_may_have_its_own_seed_inside_shard_map(toy):
     loader = jaxdata.load(toy, batch_size=8, seed=5, augment=[jaxdata.Flip(), jaxdata.Translate(1)])
     each = jax.shard_map(
@@ -419,6 +422,7 @@ def test_statistics_in_units_of_255_are_refused(toy):
         jaxdata.load(toy, normalize=(0, 255))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("residency", ["device", "host"])
 def test_a_shardings_memory_kind_is_kept(toy, residency):
     mesh = Mesh(np.array(jax.devices()), ("data",))

@@ -144,11 +144,13 @@ def test_the_matrix(toy, request, topology, x64):
     _check_traced(loader, expected)
 
 
+@pytest.mark.slow(versions=True)
 @pytest.mark.parametrize("topology", _quick_for(OTHER, "half explicit"))
 def test_any_sharding(toy, light, topology):
     _check_traced(_check_loop(toy, light, *OTHER[topology], "host", 2), light)
 
 
+@pytest.mark.slow(versions=True)
 @pytest.mark.parametrize("topology", _quick_for(OTHER, "pmap"))
 def test_any_sharding_with_resident_rows(toy, light, topology):
     loader = _check_loop(toy, light, *OTHER[topology], "device", 2)
@@ -170,6 +172,7 @@ def test_any_sharding_with_rows_spread_over_it(toy, light, topology):
         _check_traced(loader, light)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "sampler",
     [jaxdata.Weighted("balanced"), jaxdata.PK(4, 4), np.arange(-1, 47).reshape(3, 16)],

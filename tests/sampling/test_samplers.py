@@ -100,6 +100,7 @@ def test_a_seed_sweep_does_not_reuse_its_neighbours_epochs():
     assert len(np.unique(_orders(50, seeds, epochs), axis=0)) == 900
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [1, 60000, 1281167, 2**31 - 1])
 def test_numpy_and_jax_agree_at_the_extremes(size):
     order, slots = OnePassOrder(size, 512, -(-size // 512), shuffle=True), np.arange(512)

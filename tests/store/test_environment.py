@@ -22,6 +22,7 @@ from jaxdata._files import download
 from jaxdata._store.backends import Bucket, Disk
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("residency", ["device", "host", "store"])
 def test_threads_that_share_an_iterator_get_each_batch_once(toy, residency):
     loader = jaxdata.load(toy, batch_size=8, residency=residency)
@@ -44,6 +45,7 @@ class _Dawdling(ThreadPoolExecutor):
         return future
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("executor", [ThreadPoolExecutor, _Dawdling])
 def test_closing_does_not_wait_for_a_stuck_read(executor, toy, monkeypatch):
     monkeypatch.setattr("jaxdata._loader.prefetch.ThreadPoolExecutor", executor)

@@ -185,6 +185,7 @@ def test_eight_processes_on_an_empty_store(loading, store, kill):
     _assert_no_debris(store)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("links", [True, False])
 def test_without_locks_racing_writers_agree(src, store, monkeypatch, links):
     def unsupported(*arguments):
@@ -229,6 +230,7 @@ def test_a_reader_is_never_misled_by_another_process(arrays, small_shards, chang
     finish(other)
 
 
+@pytest.mark.slow
 def test_a_full_disk(src, store):
     script = """
         import resource, signal, sys, jaxdata
@@ -290,6 +292,7 @@ def _damage(rng, root):
     return kind, path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cases", [30, pytest.param(200, marks=pytest.mark.slow)])
 def test_damage_never_gives_a_wrong_batch(arrays, store, tmp_path, small_shards, cases):
     jaxdata.create("mine", {"train": arrays})

@@ -108,6 +108,7 @@ def test_of_two_overwrites_the_loser_is_told(store, monkeypatch):
     assert told == {False, True}
 
 
+@pytest.mark.slow
 def test_converting_at_once_succeeds_for_both(src, store, monkeypatch):
     w.cifar_binary(src / "train.bin", IMAGES, LABELS, LABELS)
 

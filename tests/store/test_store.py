@@ -104,6 +104,7 @@ def test_a_trial_copy_is_never_served_for_the_bare_name(src, download):
     assert jaxdata.info("mnist").status["train"] == "not stored"
 
 
+@pytest.mark.slow
 def test_a_copy_with_other_pixels_is_served_only_on_request(src):
     rows = w.rows(10000, (28, 28, 1), 10)
     with says("as many rows, but its images and labels"):

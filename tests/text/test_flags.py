@@ -128,6 +128,7 @@ def test_a_wrong_value_names_its_flag(values, argument, message):
         _parsed(values, argument).train()
 
 
+@pytest.mark.slow
 def test_a_users_script_lists_the_flags_in_its_help(tmp_path):
     script = tmp_path / "mine.py"
     script.write_text(

@@ -154,6 +154,7 @@ def test_a_workdir_that_is_not_shared_is_refused_by_all(tmp_path):
         assert "processes [1] do not see" in finish(process, code=1)[1]
 
 
+@pytest.mark.slow
 def test_it_trains_and_restores_without_flags(toy_dir, tmp_path):
     loaders = [jaxdata.load("toy", split, data_dir=toy_dir) for split in ("train", "test")]
     config = TrainConfig(model="mlp", width=1, epochs=2, workdir=tmp_path / "run")

@@ -47,6 +47,7 @@ def test_maybe_and_one_of(toy):
         load(toy, Maybe(0.5, jaxdata.CenterCrop(4)))
 
 
+@pytest.mark.slow
 def test_views_are_drawn_apart_and_share_what_comes_before(toy):
     def noise(key, image):
         return image ^ jax.random.bits(key, dtype="u1")
@@ -109,6 +110,7 @@ def test_a_sweep_sees_what_loaders_with_each_amount_give(toy):
             np.testing.assert_allclose(swept[name][number], alone[name], atol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("residency", ["host", pytest.param("device", marks=slow)])
 def test_a_step_is_told_what_it_asks_for(toy, residency):
     def stamp(key, image, label, *, seed, index, step, epoch):
@@ -150,6 +152,7 @@ def test_alternating_flips(toy):
     assert 0.3 < (epochs != flipped(1)).mean() < 0.7
 
 
+@pytest.mark.slow
 def test_float_functions_and_a_fill_for_each_channel(toy):
     def gain(key, image, by):
         assert image.dtype == np.float32
@@ -262,6 +265,7 @@ def _counting(start):
     return counting
 
 
+@pytest.mark.slow
 def test_a_random_step_after_a_stack_is_refused_and_both_meanings_can_be_had(toy):
     with pytest.raises(ValueError, match=r"Flip\(\) follows .* one draw.*jaxdata.Views"):
         load(toy, _stacked, Flip())
@@ -273,6 +277,7 @@ def test_a_random_step_after_a_stack_is_refused_and_both_meanings_can_be_had(toy
     assert 0.3 < (apart[:, 0] != apart[:, 1]).any((1, 2, 3)).mean() < 0.7
 
 
+@pytest.mark.slow
 def test_after_a_stack_views_are_judged_by_their_steps_and_erase_is_refused(toy):
     views = first(toy, _stacked, Views(small=[jaxdata.CenterCrop(4)], whole=[]))["image"]
     assert views["small"].shape == (104, 2, 4, 4, 3)
@@ -299,6 +304,7 @@ def _heads(image):
     return image if GENERATOR.random() < 1 else ~image
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "step",
     [
@@ -315,6 +321,7 @@ def test_a_step_that_draws_outside_jax_is_refused(toy, step):
         load(toy, step)
 
 
+@pytest.mark.slow
 def test_views_keep_the_order_given_through_jit(toy):
     loader = load(toy, Views(weak=[], strong=[lambda key, image: ~image]), shuffle=False)
     traced = jax.jit(lambda data: data.batch(0))(loader.on_device())

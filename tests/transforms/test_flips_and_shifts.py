@@ -51,12 +51,14 @@ def test_matches_numpy_and_draws_uniformly(toy, case):
     assert scipy.stats.chisquare(matches.sum(0)).pvalue > 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", [Flip(), Translate(2), Cutout(3)], ids=str)
 def test_called_directly_they_take_floats_too(toy, step):
     key, image = jax.random.key(1), toy[0]["image"]
     assert np.array_equal(step(key, image.astype("f4")), step(key, image))
 
 
+@pytest.mark.slow
 def test_keys_differ_by_seed_epoch_position_and_place(toy):
     def stamp(key, image):
         assert str(jax.random.key_impl(key)) == "threefry2x32"
@@ -74,6 +76,7 @@ def test_keys_differ_by_seed_epoch_position_and_place(toy):
     assert len(np.unique(np.concatenate(keys), axis=0)) == 2 * 3 * 104 * 2
 
 
+@pytest.mark.slow
 def test_users_steps_may_crop_and_add_views(toy):
     def views(key, image):
         return jnp.stack([image[:4, :5], Flip()(key, image)[:4, :5]])
@@ -122,6 +125,7 @@ def test_mixup(toy, alpha):
     assert scipy.stats.kstest(shares, scipy.stats.beta(alpha, alpha).cdf).pvalue > 1e-4
 
 
+@pytest.mark.slow
 def test_cutmix_weights_labels_by_the_box_really_pasted(toy):
     ever = np.zeros((6, 7), bool)
     for share, before, after in _mixed(toy, [lambda key, batch: CutMix(1.0)(key, batch)], 100):
@@ -133,6 +137,7 @@ def test_cutmix_weights_labels_by_the_box_really_pasted(toy):
     assert ever.all()
 
 
+@pytest.mark.slow
 def test_transforms_chain_and_see_the_batch_before_leading_axes(toy):
     def count(key, batch):
         return batch | {"place": jnp.arange(len(batch["image"]))}

@@ -50,6 +50,7 @@ def in_turn(*operations):
     return image
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("step", "function"),
     [
@@ -88,6 +89,7 @@ def _assert_alike(ours, theirs):
         assert scipy.stats.ks_2samp(mine, wanted, method="asymp").pvalue > 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scale", "ratio", "fallback"),
     [

@@ -32,6 +32,7 @@ def targets(arrays):
     return jaxdata.create("targets", {"train": fields})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mixing", BOTH)
 def test_every_target_is_mixed_by_one_share_and_other_fields_leave(targets, mixing):
     rows = targets.read()
@@ -60,6 +61,7 @@ def test_a_field_that_is_not_there_is_named(targets):
         first(targets, Mixup(1, fields="ages"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mixing", BOTH)
 def test_partners_are_of_another_class_under_pk_and_never_filler(toy, mixing):
     label = first(toy, mixing(9), sampler=PK(2, 4))["label"]
@@ -91,6 +93,7 @@ def test_cutmix_takes_twice_the_whole_pixels_of_half_a_side():
     assert uncut > 20
 
 
+@pytest.mark.slow
 def test_a_segmentation_is_mixed_as_classes(toy):
     data = toy.with_fields(regions=(toy.read()["image"][..., 0] > 99) * np.int32(7))
     with pytest.raises(ValueError, match=r"fields=\{'regions': count\}"):
@@ -103,6 +106,7 @@ def test_a_segmentation_is_mixed_as_classes(toy):
     assert np.array_equal(pasted["regions"], (pasted["image"][..., 0] > 99) * 7)
 
 
+@pytest.mark.slow
 def test_choices_between_mixing_steps(toy):
     scheduled = jaxdata.Maybe(0.5, lambda key, batch, epoch: Mixup(1.0 + epoch)(key, batch))
     assert set(first(toy, scheduled)) == {"image", "label", "index", "mask"}
