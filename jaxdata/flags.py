@@ -88,12 +88,12 @@ class DataFlags:
         return load(**arguments | settings | overrides)
 
     def train(self, **overrides: Any) -> Loader:
-        """The training loader. `overrides` are arguments of `jaxdata.load`."""
+        """Returns the training loader. `overrides` are arguments of `jaxdata.load`."""
         settings = {"pad_remainder": self._flag("pad_remainder") is not False}
         return self._load(self._flag("train_split"), settings, overrides)
 
     def eval(self, split: str | None = None, **overrides: Any) -> Loader:
-        """A loader for evaluation, of `split` or else of `--data_eval_split`.
+        """Returns a loader for evaluation, of `split` or else of `--data_eval_split`.
 
         It has no shuffle, sampler, transform, `reuse`, dropped rows or padding, and only the steps
         of `--data_eval_augment`. `overrides` are arguments of `jaxdata.load`.
@@ -153,7 +153,10 @@ def parse(argv: Sequence[str], flag_values: flags.FlagValues = flags.FLAGS) -> l
 
 
 def _nearest(name: str, flag_values: flags.FlagValues, others: list[str]) -> str:
-    """A flag may lack its prefix, and a boolean's negation must stay one."""
+    """Returns a sentence that suggests a flag.
+
+    The one typed may lack its prefix, and a boolean's negation stays one.
+    """
     negated = [f"no{known}" for known in flag_values if flag_values[known].boolean]
     longer = [known for known in flag_values if known.endswith(f"_{name}")]
     if negation := re.fullmatch(r"(?:[^_]+_)??no[-_]?(.+)", name):
@@ -162,5 +165,5 @@ def _nearest(name: str, flag_values: flags.FlagValues, others: list[str]) -> str
 
 
 def serialize(some_flags: Iterable[flags.Flag]) -> list[str]:
-    """The lines of a config file that gives `some_flags` their present values."""
+    """Returns the lines of a config file that gives `some_flags` their present values."""
     return [configs.quoted(line) for flag in some_flags for line in flag.serialize().splitlines()]

@@ -40,7 +40,7 @@ def warn(message: str) -> None:
 
 
 def suggest(word: str, choices: Iterable[str], likeness: float = 0.6) -> str:
-    """A sentence that names the nearest choice, or nothing.
+    """Returns a sentence that names the nearest choice, or nothing.
 
     >>> suggest("mnsit", ["cifar10", "mnist"])
     " Did you mean 'mnist'?"
@@ -60,7 +60,7 @@ def printable(text: object) -> str:
 
 
 def some(items: Iterable[object], most: int = 6) -> str:
-    """A list short enough for a message.
+    """Returns a list short enough for a message.
 
     >>> some(range(9), most=2)
     '0, 1 and 7 more'

@@ -58,7 +58,7 @@ def mix(x: Words) -> Words:
 
 
 def fold(key: Key, *values: Any) -> Key:
-    """The 64-bit key for `values` under `key`; array values broadcast."""
+    """Returns the 64-bit key for `values` under `key`; array values broadcast."""
     left, right = key
     for value in values:
         # Mixed in turn, not summed: a sweep over seeds would otherwise reuse its neighbours' draws.
@@ -68,7 +68,7 @@ def fold(key: Key, *values: Any) -> Key:
 
 
 def key_of(use: Use, *values: Any) -> Key:
-    """A fresh key. The first words are digits of pi; any non-zero ones would do."""
+    """Returns a fresh key. The first words are digits of pi; any non-zero ones would do."""
     return fold((uint32(0x243F6A88), uint32(0x85A308D3)), int(use), *values)
 
 
@@ -78,12 +78,12 @@ def draw(key: Key, counter: Any = 0) -> Words:
 
 
 def below(key: Key, bound: Any, counter: Any = 0) -> Any:
-    """A uniform int32 in [0, bound), with a relative bias of at most bound / 2³²."""
+    """Returns a uniform int32 in [0, bound), with a relative bias of at most bound / 2³²."""
     return (draw(key, counter) % uint32(bound)).astype(np.int32)
 
 
 def permute(key: Key, position: Any, size: Any) -> Any:
-    """Where a keyed permutation of range(size) sends `position`, as int32, with no table.
+    """Returns where a keyed permutation of range(size) sends `position`, as int32, with no table.
 
     Swap-or-not: each round pairs x with (pivot − x) mod size and swaps the pair on a coin that
     both ends compute alike. All three arguments broadcast.

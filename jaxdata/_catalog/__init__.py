@@ -4,8 +4,7 @@ To add a dataset, put its `DatasetSpec` in a family's module, and list it in `_O
 A user's own dataset or registration of a name wins over the catalog's.
 """
 
-import re
-
+from jaxdata._base.names import squashed
 from jaxdata._catalog import (
     cifar,
     emnist,
@@ -33,10 +32,6 @@ _OTHERS = (
 )
 BUILT_IN = WELL_KNOWN | {spec.name: spec for spec in _OTHERS}
 CATALOG = dict(BUILT_IN)  # With those that users have registered.
-
-
-def squashed(name: str) -> str:
-    return re.sub(r"[-_ /]", "", name.lower())
 
 
 def lookup(name: str) -> DatasetSpec | None:

@@ -43,7 +43,7 @@ def _unsure(edition: Edition) -> Edition:
 
 
 # What `create` looks for. Their order decides nothing.
-OWN = (
+CREATE_EDITIONS = (
     IDX,
     Edition("matlab", name="MATLAB", label_base=None, transposed=None, example="train.mat"),
     *map(_unsure, (KERAS, NPZ_PAIRS, NPZ)),
@@ -60,7 +60,7 @@ OWN = (
 
 
 def grouped(file: str) -> tuple[tuple[str, ...], np.ndarray, tuple[str, ...]]:
-    """For a packaged file of "key name" lines: the keys, the rank of each, and the names."""
+    """Returns the keys, the rank of each, and the names in a packaged file of "key name" lines."""
     lines = Path(packaged(file)).read_text("utf-8").splitlines()
     keys, names = zip(*(line.split(" ", 1) for line in lines if line[0] != "#"), strict=True)
     return keys, np.unique(keys, return_inverse=True)[1].astype(np.int32), names

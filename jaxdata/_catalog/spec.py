@@ -274,5 +274,5 @@ class DatasetSpec:
 
 
 def packaged(name: str) -> str:
-    """The path of a file or folder that ships with the catalog."""
+    """Returns the path of a file or folder that ships with the catalog."""
     return str(importlib.resources.files(__package__) / "data" / name)

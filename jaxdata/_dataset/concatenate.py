@@ -14,7 +14,7 @@ from jaxdata._store.stored_split import StoredSplit
 
 
 def concatenate(datasets: Iterable[Dataset], fields: Sequence[str] | None = None) -> Dataset:
-    """A view of these `datasets`' rows, one dataset after another. It reads no pixels.
+    """Returns a view of these `datasets`' rows, one dataset after another. It reads no pixels.
 
     They must have one image shape, and the same class names in the same order. A dataset without
     class names takes the others', if its labels fit them. They must have the same fields too,
@@ -111,7 +111,10 @@ def shared_classes(parts: Sequence[Inside], field: str) -> Classes | None:
 
 
 def _joined(parts: Sequence[Rows], fields: Sequence[str]) -> Rows:
-    """A stored split that several parts share is listed once, so its rows keep their numbers."""
+    """Returns the parts' rows end to end.
+
+    A split that several share is listed once, so its rows keep their numbers.
+    """
     copies = {_location(copy): copy for part in parts for copy in part.copies}
     sizes = [copy.manifest.rows for copy in copies.values()]
     if sum(sizes) > limits.ROWS:

@@ -145,7 +145,7 @@ def _pieces(view: Dataset) -> Iterator[Block]:
 
 
 def _names_in(views: Sequence[Inside], given: Names) -> Names:
-    """The views' class names, unless others are given. Labels are copied as they are."""
+    """Returns the views' class names, unless others are given. Labels are copied as they are."""
     fields = {field for view in views for field in view.classes}
     shared = {field: shared_classes(views, field) for field in sorted(fields)}
     own = {field: each.given_names for field, each in shared.items() if each and each.given_names}

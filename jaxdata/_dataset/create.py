@@ -184,7 +184,10 @@ def _store(store: Store, content: Content, overwrite: bool) -> Created:
 
 
 def _sound_twin(store: Store, content: Content, fingerprints: Mapping[str, str]) -> bool:
-    """Whether the same content is there, undamaged. Keeping it spares those who are reading it."""
+    """Returns whether the same content is stored already, undamaged.
+
+    Keeping it spares those who are reading it.
+    """
     with contextlib.suppress(DataError):
         if (created := latest(store, content.name)) and content.matches(fingerprints, created):
             for copy in created.copies.values():

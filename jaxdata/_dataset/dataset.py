@@ -43,7 +43,7 @@ class Dataset:
     _classes: Mapping[str, Classes]  # By label field.
 
     def __len__(self) -> int:
-        """How many rows it has."""
+        """Returns how many rows it has."""
         return len(self._rows)
 
     @property
@@ -107,12 +107,12 @@ class Dataset:
             ) from error
 
     def class_indices(self) -> dict[int, np.ndarray]:
-        """For each label, the positions of its rows."""
+        """Returns, for each label, the positions of its rows."""
         labels, classes = self._need_labels("class_indices")
         return dict(enumerate(subsets.members(labels, classes.count)))
 
     def read(self) -> dict[str, np.ndarray]:
-        """Every field of every row, as NumPy arrays."""
+        """Returns every field of every row, as NumPy arrays."""
         return {field: self._rows.read(field) for field in self._rows.fields}
 
     @overload
@@ -120,7 +120,8 @@ class Dataset:
     @overload
     def __getitem__(self, at: slice | Sequence[int] | np.ndarray) -> "Dataset": ...
     def __getitem__(self, at: Any) -> Any:
-        """A row for an integer; a view for a slice, or for an array of integers or booleans.
+        """Returns a row for an integer; a view for a slice, or for an array of integers or
+        booleans.
 
         `at` counts positions in this view, and `index` maps those to stored rows. A row is a dict
         of NumPy values.
@@ -149,7 +150,7 @@ class Dataset:
         return {field: self._rows.take(field, positions)()[0] for field in self._rows.fields}
 
     def select_classes(self, classes: Iterable[int | str], relabel: bool = False) -> "Dataset":
-        """The rows of some classes.
+        """Returns the rows of some classes.
 
         Args:
             classes: Their numbers or names.
@@ -207,7 +208,8 @@ class Dataset:
         return tuple(self._select(np.flatnonzero(part_of == n)) for n in range(len(parts)))
 
     def with_label(self, field: str) -> "Dataset":
-        """A view whose `label`, `class_names` and `num_classes` are those of another `field`.
+        """Returns a view whose `label`, `class_names` and `num_classes` are those of another
+        `field`.
 
         Classes are counted over the whole dataset, so all its splits agree.
         """
@@ -221,7 +223,7 @@ class Dataset:
         return self._with({"label": labels}, {"label": classes})
 
     def with_fields(self, /, **arrays: npt.ArrayLike) -> "Dataset":
-        """A view with `arrays` added or replaced as fields, `label` too.
+        """Returns a view with `arrays` added or replaced as fields, `label` too.
 
         Each has one value per row.
         """

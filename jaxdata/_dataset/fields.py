@@ -87,7 +87,7 @@ def as_labels(name: str, array: np.ndarray) -> np.ndarray:
 
 
 def class_count(values: np.ndarray) -> int:
-    """Of a field that may become a label once a view has dropped the values that cannot be."""
+    """Returns how many classes a field has, not counting values that could not be labels."""
     return int(values.max(initial=0, where=values < np.int32(limits.CLASSES))) + 1
 
 

@@ -117,7 +117,11 @@ def _may_be_own(spec: DatasetSpec) -> bool:
 
 
 def _is_own(name: object, reading: SourceOptions, data_dir: Any) -> bool:
-    """A near miss of a catalog name is taken for a slip, unless more shows that it is meant."""
+    """Returns whether a name is meant as the user's own.
+
+    One that is close to a catalog name is taken for a typing mistake, unless the options or the
+    store show otherwise.
+    """
     if not isinstance(name, str) or not NAME.fullmatch(name):
         return False
     if spec := _catalog.lookup(name):
@@ -161,7 +165,7 @@ def _facts(resolver: NamedResolver, copy: StoredSplit) -> _Facts:
 
 
 def _in_store(resolver: CatalogResolver) -> dict[str, _Facts]:
-    """The catalog's figures, or those of the copy that `load` would use."""
+    """Returns each split's facts, from the copy that `load` would use or else the catalog."""
     facts = {
         split: _Facts(known.rows, "", "not stored") for split, known in resolver.spec.splits.items()
     }
@@ -176,7 +180,9 @@ def _in_store(resolver: CatalogResolver) -> dict[str, _Facts]:
 
 
 def _in_source(resolver: CatalogResolver) -> tuple[dict[str, _Facts], Plan | None]:
-    left = {split: resolver.left_by(split, resolver.paths) for split in resolver.splits}
+    left = {
+        split: resolver.copy_of_deleted_files(split, resolver.paths) for split in resolver.splits
+    }
     facts = {split: _facts(resolver, copy) for split, copy in left.items() if copy}
     if facts and not all(map(os.path.exists, resolver.paths)):
         return facts, None
@@ -192,7 +198,7 @@ def _in_source(resolver: CatalogResolver) -> tuple[dict[str, _Facts], Plan | Non
                 continue
             refuse_lookalike(search, split, plan)
             plans[split] = plan
-            if copy := resolver.made_from(search, split):
+            if copy := resolver.copy_of_files(search, split):
                 facts[split] = _facts(resolver, copy)
                 continue
             verdict = VERIFIED if has_published_files(resolver.spec, split, plan) else RIGHT_SIZE

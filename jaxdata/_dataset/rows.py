@@ -61,7 +61,9 @@ class Rows:
         return dataclasses.replace(self, held={**self.held, **added})
 
     def by_copy(self, index: np.ndarray) -> Iterator[tuple[StoredSplit, np.ndarray, np.ndarray]]:
-        """Each copy that holds some of `index`, where in `index` they are, and its own rows."""
+        """Yields each copy that holds some of `index`, their places in `index`, and their rows in
+        that copy.
+        """
         start = 0
         for copy in self.copies:
             stop = start + copy.manifest.rows
@@ -92,7 +94,7 @@ class Rows:
         return wait
 
     def read(self, field: str, out: np.ndarray | None = None) -> np.ndarray:
-        """A field at every position, with little memory beyond the result."""
+        """Returns a field at every position, with little memory beyond the result."""
         spec = self.fields[field]
         out = np.empty((len(self), *spec.shape), spec.dtype) if out is None else out
         if field in self.held or self.copies[0].is_small(field):

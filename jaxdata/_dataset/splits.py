@@ -71,12 +71,12 @@ def parse(expression: str) -> list[Term]:
 
 
 def in_order(splits: Sequence[str]) -> list[str]:
-    """The order in which splits take their share of `index`."""
+    """Returns the order in which splits take their share of `index`."""
     return sorted(set(splits), key=lambda split: (split != "train", split != "test", split))
 
 
 def resolve(split: str, dataset: str, splits: Sequence[str], val_is_test: bool) -> str:
-    """The dataset's own name for a split."""
+    """Returns the dataset's own name for a split."""
     wanted = split.lower()
     spellings = (wanted, *VALIDATION) if wanted in VALIDATION else (wanted,)
     alike = [each for spelling in spellings for each in splits if each.lower() == spelling]

@@ -33,13 +33,13 @@ def labels_of(wanted: Iterable[Any], names: Sequence[str]) -> list[int]:
 
 
 def members(labels: np.ndarray, count: int) -> list[np.ndarray]:
-    """The positions of each class's rows."""
+    """Returns the positions of each class's rows."""
     ends = np.cumsum(np.bincount(labels, minlength=count))
     return np.split(np.argsort(labels, kind="stable"), ends[:-1])
 
 
 def _ranks(labels: np.ndarray, use: Use, seed: int) -> np.ndarray:
-    """Each row's place in a random order of its class."""
+    """Returns each row's place in a random order of its class."""
     sizes, order = np.bincount(labels), np.argsort(labels, kind="stable")
     ranks = np.empty(len(labels), np.int64)
     ranks[order] = np.arange(len(labels)) - (np.cumsum(sizes) - sizes)[labels[order]]

@@ -104,7 +104,10 @@ class Evidence:
         return found[0] if found else None
 
     def split_of(self, image: Entry) -> str | None:
-        """A table may hold rows out of the `train` folder. Any other disagreement is an error."""
+        """Returns an image's split.
+
+        A table may hold rows out of the `train` folder; any other disagreement is an error.
+        """
         rows = self.statements.get(image, ())
         if any(row.split in naming.VALIDATION for row in rows):
             rows = [row for row in rows if not _is_trainval(row)]

@@ -99,7 +99,10 @@ class _Tree:
         return None if rest else split  # `train_station` is a class.
 
     def _rest(self, folder: Folder) -> Folder:
-        """With `class_depth`, even a letter or a number beside a split is a class: `trainA`."""
+        """Returns what a split's folder says of the class.
+
+        With `class_depth`, even a letter or a number counts, as in `trainA`.
+        """
         rest = _without_split(folder[-1])
         if rest or not (self._has_depth and self.holds_images(folder)):
             return rest

@@ -58,7 +58,10 @@ def read_files(reading: Reading, entries: Sequence[Entry], survey: Survey) -> No
 
 
 def _part(*candidates: Sequence[Entry]) -> Part:
-    """From the entries that stand for each file. The first is read; the rest must equal it."""
+    """Returns a part, given the duplicates of each of its files.
+
+    The first is read, and the rest must equal it.
+    """
     twins = {each[0].name: tuple(twin.name for twin in each[1:]) for each in candidates if each[1:]}
     return Part(tuple(each[0].name for each in candidates), twins)
 
@@ -85,7 +88,10 @@ def numbers_of(files: Sequence[str]) -> tuple[list[int | None], int]:
 
 
 def _bare_numbers(texts: Sequence[str]) -> tuple[list[int | None], int]:
-    """Where names differ only in their numbers, the first number that differs counts them."""
+    """Returns `numbers_of` for names that differ only in their numbers.
+
+    The first number that differs counts the files.
+    """
     if len(set(texts)) == 1 or len({re.sub(r"\d+", "0", text) for text in texts}) > 1:
         return [None] * len(texts), 0
     numbers = [tuple(int(digits) for digits in re.findall(r"\d+", text)) for text in texts]

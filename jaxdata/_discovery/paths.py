@@ -51,7 +51,10 @@ class PathClassifier:
         return found
 
     def _datasets_in_part(self, part: str, format: str) -> frozenset[str]:
-        """The longest matching name wins, so "cifar100" does not also match "cifar10"."""
+        """Returns the catalog datasets that one part of a path refers to.
+
+        The longest matching name wins, so "cifar100" does not also match "cifar10".
+        """
         by_name = []
         by_file = []
         for spec in self._specs.values():

@@ -54,7 +54,10 @@ class Listing:
         self._reading = functools.cache(self._read)
 
     def _is_unnamed(self, pair: tuple[Edition, list[Entry]]) -> bool:
-        """A file that names the dataset counts for more than the order of editions."""
+        """Returns whether none of an edition's files names the dataset.
+
+        Such editions are tried last.
+        """
         return not (FORMATS[pair[0].format].match_anywhere or any(map(self.named.get, pair[1])))
 
     def _of_other_datasets(self, accepted: Collection[str]) -> dict[Entry, str]:

@@ -125,7 +125,10 @@ def read_webdataset(reading: Reading, entries: Sequence[Entry], survey: Survey) 
 
 
 def is_webdataset(tar: Entry, loose: tuple[Entry, ...]) -> bool:
-    """An image with a `.cls` says so. A `.json` or `.txt` may lie in any tar of images."""
+    """Returns whether a tar is a WebDataset shard.
+
+    A `.cls` beside an image shows that, but a `.json` or `.txt` may lie in any tar of images.
+    """
     key, suffixes = _first_row(tar)
     if not any(map(webdataset.is_image, suffixes)) or not suffixes & {"cls", "json", "txt"}:
         return False

@@ -76,7 +76,7 @@ class Source(contextlib.AbstractContextManager["Source"]):
         self._stack.close()
 
     def _is_ignored(self, entry: Entry) -> bool:
-        """A glob matches a file or any folder that it is in, at any depth."""
+        """Returns whether a glob matches a file, or any folder that it is in."""
         paths = ["/".join(entry.parts[: depth + 1]) for depth in range(len(entry.parts))]
         return any(
             fnmatch.fnmatch(f"/{path}", f"*/{glob}") or f"{entry.name}/".startswith(f"{glob}/")

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from jaxdata._base.errors import DataError, MissingError, some
 from jaxdata._catalog import BUILT_IN, WELL_KNOWN
-from jaxdata._catalog.common import OWN
+from jaxdata._catalog.common import CREATE_EDITIONS
 from jaxdata._catalog.spec import DatasetSpec, Edition
 from jaxdata._discovery import tables
 from jaxdata._discovery.options import SourceOptions
@@ -105,14 +105,21 @@ class _Ledger:
                 )
                 if is_named and self._fits(spec, edition):
                     fitting[format.name] = edition
-        editions = [*fitting.values(), *(e for e in OWN if e.bundled or e.format not in fitting)]
+        editions = [
+            *fitting.values(),
+            *(e for e in CREATE_EDITIONS if e.bundled or e.format not in fitting),
+        ]
         if wanted := self._options.format:
             editions = [each for each in editions if each.format == wanted]
             editions = editions or [Edition(wanted, label_base=None)]
         return [self._options.applied_to(each) for each in editions]
 
     def _fits(self, spec: DatasetSpec, edition: Edition) -> bool:
-        """An edition that changes values needs its shape, and a layout that leaves them open."""
+        """Returns whether a catalog edition applies to these files.
+
+        One that changes values needs images of its shape, in a layout that leaves those values
+        open.
+        """
         changes_values = edition.label_base or edition.zero_label or edition.transposed
         reading = read_as(edition, self._files_of(edition), self._survey([edition]))
         for parts in reversed(reading.splits.values()):  # The last is the smallest, as a rule.
@@ -126,7 +133,7 @@ class _Ledger:
                 is_open = table.base_in_doubt or bool(edition.transposed)
                 return not changes_values or (is_open and table.has_shape(spec.image_shape))
         return all(
-            each.format != edition.format for each in OWN
+            each.format != edition.format for each in CREATE_EDITIONS
         )  # Then only it can name the fault.
 
     def _readings(self, survey: Survey) -> list[Reading]:
@@ -193,7 +200,7 @@ class _Ledger:
         """Enters a file that no split reads."""
         kind = self._source.kind(entry)
         wanted = self._options.format
-        is_sought = kind and kind.name in (wanted, *(each.format for each in OWN))
+        is_sought = kind and kind.name in (wanted, *(each.format for each in CREATE_EDITIONS))
         reason, could_be_data = describe(entry, self._source, _MISFIT if is_sought else "")
         is_other_format = (
             wanted and kind and kind.name != wanted and entry not in self._source.faults

@@ -13,7 +13,7 @@ def free_bytes(folder: Path) -> int | None:
 
 
 def shortage(needed: int, free: int | None, at_least: bool = False) -> str:
-    """A sentence for an error's message, or nothing."""
+    """Returns a sentence for an error's message, or nothing."""
     size = f"{'at least ' * at_least}{needed:,} bytes"
     return "" if free is None else f" It needs {size}, and the disk has {free:,} free."
 

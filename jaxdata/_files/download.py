@@ -98,7 +98,10 @@ def cached(remote: Download, folder: Path) -> bool:
 
 
 def fetch(remote: Download, folder: Path, dataset: str, terms: str | None = None) -> Path:
-    """The verified file in `folder`. Unless it is already there, `terms` are shown first."""
+    """Returns the verified file in `folder`.
+
+    Unless it is already there, `terms` are shown first.
+    """
     target, part = folder / remote.file, folder / f"{remote.file}.part"
     if mirror := os.environ.get("JAXDATA_MIRROR", "").strip().rstrip("/"):
         # The MNIST family shares file names, so a mirror may keep a folder per dataset.

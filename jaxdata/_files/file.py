@@ -87,7 +87,7 @@ class File:
 
     @contextlib.contextmanager
     def open(self, seekable: bool = False) -> Iterator[Stream]:
-        """The content, decompressed if its first bytes say so, since names lie.
+        """Opens the content, and decompresses it if its first bytes say so, whatever its name.
 
         Seeking in compressed data starts over, so `seekable` unpacks it to a temporary file.
         """
@@ -114,7 +114,9 @@ class File:
             return hashlib.file_digest(stream, "sha256").digest()  # type: ignore[call-overload]
 
     def is_plain(self) -> bool:
-        """Whether its content lies on disk as it is, so that parts of it can be read in place."""
+        """Returns whether its content lies on disk as it is, so that parts of it can be read in
+        place.
+        """
         with reading(self.name), self.open_raw() as raw:
             return bool(self.path) and not any(map(raw.read(32).startswith, _DECOMPRESSORS))
 

@@ -19,7 +19,7 @@ UNPACKED_BYTES = 64 << 30
 
 
 def unpacked(packed_bytes: int) -> int:
-    """The most that a compressed file of this size may expand to."""
+    """Returns the most that a compressed file of this size may expand to."""
     return min(max(UNPACKED_FREELY, UNPACKED_RATIO * packed_bytes), UNPACKED_BYTES)
 
 

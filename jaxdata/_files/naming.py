@@ -23,7 +23,8 @@ _WORD = re.compile(r"t10k|idx\d|[^\W\d_]+|\d+")
 
 
 def plain(name: str) -> str:
-    """Without letter case, a compression suffix, or the mark that a second download gets.
+    """Returns a name without letter case, a compression suffix, or the mark that a second download
+    gets.
 
     >>> plain("Train-Images.idx3-ubyte (1).GZ")
     'train-images.idx3-ubyte'
@@ -74,7 +75,7 @@ def is_same_split(first: str | None, second: str | None) -> bool:
 
 
 def natural(name: str) -> list[str]:
-    """A sort key under which "2" comes before "10"."""
+    """Returns a sort key under which "2" comes before "10"."""
     return [word.zfill(20) if word.isdigit() else word for word in words(name)]
 
 

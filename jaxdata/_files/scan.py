@@ -33,7 +33,7 @@ class Entry:
         return self.parts[-1]
 
     def head(self) -> bytes:
-        """The start of its content."""
+        """Returns the start of its content."""
         with self.file.open() as stream:
             return stream.read(32 << 10)
 
@@ -43,7 +43,7 @@ def _is_litter(name: str) -> bool:
 
 
 def walk(path: str, top_tells: bool) -> Iterator[Entry]:
-    """The file at `path`, or those below it, in name order. Archives are not opened."""
+    """Yields the file at `path`, or those below it, in name order. Archives are not opened."""
     folder = path if os.path.isdir(path) else os.path.dirname(path)
     # The folders above a source are the user's business, unless one is plainly a split,
     # or its name may be what tells it from the other sources, or tells its split.
@@ -84,7 +84,7 @@ def _unreadable(path: str, parts: tuple[str, ...]) -> Entry:
 def unpack(
     archive: Entry, stack: contextlib.ExitStack, packing: Callable[[Entry], str | None]
 ) -> list[Entry]:
-    """The files in an archive and in the archives inside it, readable until `stack` closes.
+    """Returns the files in an archive and in the archives inside it, readable until `stack` closes.
 
     `packing` says whether a file is a "zip", a "tar" or no archive.
     """
@@ -107,7 +107,7 @@ def unpack(
 
 
 def member_parts(name: str) -> tuple[str, ...]:
-    """Its folders and its own name; none for a hidden file."""
+    """Returns the folders and the name of an archive's member, or nothing if it is hidden."""
     parts = tuple(part for part in re.split(r"[/\\]", name) if part not in ("", ".", ".."))
     return () if any(map(_is_litter, parts)) else parts
 
@@ -122,7 +122,10 @@ def _linked(tar: tarfile.TarFile, link: tarfile.TarInfo) -> Stream:
 def members(
     archive: File, packing: str | None, stack: contextlib.ExitStack
 ) -> Iterator[tuple[str, File]]:
-    """Each one's name, and its file. Those of a plain tar are read in place, with it closed."""
+    """Yields each member's name and file.
+
+    Members of an uncompressed tar are read in place, after the tar is closed.
+    """
     name, own = archive.name, stack.enter_context(contextlib.ExitStack())
     stream = own.enter_context(archive.open(seekable=True))
     with reading(name):

@@ -26,9 +26,11 @@ from jaxdata._formats.tfrecord import TfRecord
 from jaxdata._formats.torch7 import Torch7
 from jaxdata._formats.webdataset import WebDataset
 
-_READ = (Idx, Npy, Npz, Matlab, Parquet, Arrow, TfRecord, WebDataset, Pickle, Torch7, StlBinary,
-         CifarRecords, Csv, Images)  # fmt: skip
-FORMATS: dict[str, Format] = {each.name: each() for each in _READ}
+_FORMAT_CLASSES = (
+    Idx, Npy, Npz, Matlab, Parquet, Arrow, TfRecord, WebDataset, Pickle, Torch7, StlBinary,
+    CifarRecords, Csv, Images,
+)  # fmt: skip
+FORMATS: dict[str, Format] = {each.name: each() for each in _FORMAT_CLASSES}
 _KINDS = (*FORMATS.values(), *FOREIGN, *ARCHIVES)  # Where two are as sure, the first wins.
 
 

@@ -45,7 +45,7 @@ class Array:
 
     @classmethod
     def streamed(cls, name: str, stream: Stream, shape: Shape, dtype: np.dtype) -> Self:
-        """The rest of `stream`, which must hold exactly this array in C order."""
+        """Returns the rest of `stream`, which must hold exactly this array in C order."""
         limits.check(name, "axes", len(shape), limits.RANK)
         rows, row_bytes = (shape or (1,))[0], math.prod(shape[1:]) * dtype.itemsize
         limits.check(name, "rows", rows, limits.ROWS)
@@ -65,7 +65,10 @@ class Array:
 
     @classmethod
     def of_npy(cls, name: str, stream: Stream) -> Self:
-        """The array in a .npy file. It is streamed, where `np.load` would read it all at once."""
+        """Returns the array in a .npy file.
+
+        It is streamed, where `np.load` would read it all at once.
+        """
         try:
             old = npy.read_magic(stream) == (1, 0)
             read_header = npy.read_array_header_1_0 if old else npy.read_array_header_2_0
@@ -81,7 +84,7 @@ class Array:
         return cls.streamed(name, stream, shape, dtype)
 
     def read(self) -> np.ndarray:
-        """All of it, in native byte order."""
+        """Returns the whole array, in native byte order."""
         size = math.prod(size or 1 for size in self.shape) * self.dtype.itemsize
         limits.check(self.name, "bytes loaded at once", size, limits.WHOLE_BYTES)
         dtype, data = self.dtype.newbyteorder("="), bytearray()

@@ -111,17 +111,29 @@ class Part:
 
 
 class Format:
-    """Recognizes its files, and decodes them to blocks of rows."""
+    """Recognizes its files, and decodes them to blocks of rows.
+
+    Attributes:
+        magic: A regular expression for the first bytes, if they leave no doubt.
+        hint: One for first bytes that other files may have too.
+        suffix: One for the file's name, as `naming.spaced` gives it. A file that matches is
+            reported if it is damaged, and not skipped.
+        packing: The kind of archive that each of its files is, if they are archives.
+        files_in_part: How many files make one table, such as 2 for images and their labels.
+        own_levels: How many levels at the end of a path describe the row, and not the dataset.
+        match_anywhere: Its files are data wherever they lie, even next to better named ones.
+        has_split_column: A column of its files may give each row's split.
+    """
 
     name: str
-    magic = _NEVER.encode()  # How its content starts, if that leaves no doubt.
-    suffix = _NEVER  # In `naming.spaced` text. It has a damaged file reported, and not passed over.
-    hint = _NEVER.encode()  # How its content starts, if other files may start so too.
-    packing: str | None = None  # The kind of archive that each of its files is, if they are.
+    magic = _NEVER.encode()
+    hint = _NEVER.encode()
+    suffix = _NEVER
+    packing: str | None = None
     files_in_part = 1
-    own_levels = 0  # How many levels at the end of a path are about the row and not the dataset.
-    match_anywhere = False  # Its files are data wherever they lie, even beside some better named.
-    has_split_column = False  # A column of its files may give each row's split.
+    own_levels = 0
+    match_anywhere = False
+    has_split_column = False
 
     def has_magic(self, head: bytes) -> bool:
         return bool(re.match(self.magic, head, re.DOTALL))
@@ -135,15 +147,20 @@ class Format:
         return int(bool(re.match(self.hint, head or b"", re.DOTALL)))
 
     def might_be(self, entry: Entry) -> bool:
-        """Whether to try a file that was not recognized, when there is nothing else to read."""
+        """Returns whether to try a file that was not recognized, when there is nothing else to
+        read.
+        """
         return False
 
     def splits_in(self, entry: Entry) -> tuple[str, ...]:
-        """The splits that a file may hold by itself; none if its path must say."""
+        """Returns the splits that a file's content names, or none if its path must say."""
         return ()
 
     def open(
         self, files: Sequence[File], part: Part, options: Options
     ) -> AbstractContextManager[Table]:
-        """Raises `MissingError` if the file turns out not to hold `part.split`."""
+        """Yields a `Table` of the rows in `files`. Its blocks are read while the context is open.
+
+        It raises `MissingError` if the file turns out not to hold `part.split`.
+        """
         raise NotImplementedError

@@ -20,7 +20,7 @@ def is_class_list(entry: Entry) -> bool:
 
 
 def read_class_list(entry: Entry) -> dict[str, tuple[str, ...]]:
-    """The names, by label field."""
+    """Returns the names, by label field."""
     if entry.head().startswith(b"MATLAB"):
         with matlab.open_mat(entry.file) as variables:
             return {

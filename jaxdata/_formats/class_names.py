@@ -19,7 +19,7 @@ def loosely(name: str) -> str:
 
 
 def places(names: Sequence[str], among: Sequence[str]) -> list[int | None]:
-    """Where each name stands in `among`, if that is beyond doubt.
+    """Returns where each name stands in `among`, if that is beyond doubt.
 
     >>> places(["Cat", "a", "A", "emu"], among=["A", "cat"])
     [1, None, 0, None]

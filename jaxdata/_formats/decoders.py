@@ -24,7 +24,10 @@ _MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(8 << 20), "MALLOC_TRIM_THRESHOLD_": str
 
 
 def _cores() -> int:
-    """That this process may use, which on a cluster are fewer than the machine has."""
+    """Returns how many cores this process may use.
+
+    On a cluster, that is fewer than the machine has.
+    """
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 

@@ -95,7 +95,7 @@ def opened(data: bytes) -> Iterator[Image.Image]:
 
 
 def turn_upright(image: Image.Image) -> bool:
-    """Whether its EXIF orientation asked for that."""
+    """Turns an image as its EXIF orientation asks, and returns whether it did."""
     orientation = None
     with contextlib.suppress(Exception):  # The pixels of a file with damaged EXIF data are sound.
         orientation = image.getexif().get(ExifTags.Base.Orientation)

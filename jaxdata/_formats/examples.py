@@ -64,7 +64,7 @@ def _open_records(file: File) -> Iterator[Stream]:
 
 
 def records(file: File) -> Iterator[bytes]:
-    """Each record's content, with both of its CRCs checked."""
+    """Yields each record's content, with both of its CRCs checked."""
     with _open_records(file) as stream:
         count = 0
         while header := stream.read(_HEADER.size):
@@ -80,7 +80,7 @@ def records(file: File) -> Iterator[bytes]:
 
 
 def _varint(data: memoryview, at: int) -> tuple[int, int]:
-    """Its value, and where it ends."""
+    """Returns a variable-length integer, and where it ends."""
     value = 0
     for count, byte in enumerate(data[at : at + 10]):
         value |= (byte & 0x7F) << 7 * count
@@ -90,7 +90,7 @@ def _varint(data: memoryview, at: int) -> tuple[int, int]:
 
 
 def _fields(message: memoryview) -> Iterator[tuple[int, int, memoryview]]:
-    """The number, wire type and bytes of each."""
+    """Yields the number, wire type and bytes of each field of a message."""
     at = 0
     while at < len(message):
         tag, start = _varint(message, at)

@@ -121,7 +121,7 @@ class Columns:
         return [*self.pixels, *self.labels]
 
     def table(self, rows: int | None, parts: Iterable[np.ndarray]) -> Table:
-        """From the values in the columns `used`, some rows at a time."""
+        """Returns the table, given the values of the columns `used`, some rows at a time."""
         names = {"label": tuple(self.header[at] for at in self.labels)} if self.labels[1:] else {}
         return Table(self.name, rows, (len(self.pixels),), self._blocks(parts), names, self.unread)
 

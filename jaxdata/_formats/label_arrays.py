@@ -11,7 +11,7 @@ from jaxdata._formats.columns import chosen_column
 
 
 def fields_in(labels: Array, hints: Hints) -> dict[str, Array]:
-    """By field. Without a hint, all of it is `label`."""
+    """Returns the fields in an array of labels. Without a hint, all of it is `label`."""
     if isinstance(hints.label_column, int) and len(labels.shape) == 2 and labels.shape[1] > 1:
         column = chosen_column(labels.name, (), labels.shape[1], hints.label_column)
         return {"label": Array.held(labels.name, labels.read()[:, column])}
@@ -41,7 +41,7 @@ def _flags(name: str, values: np.ndarray) -> np.ndarray:
 
 
 def _runs(name: str, labels: np.ndarray, field: str, count: int) -> np.ndarray:
-    """The number of each row's run, from 1."""
+    """Returns the number of each row's run, from 1."""
     length = len(labels) // count
     if not np.array_equal(labels, np.tile(labels[:length], count)):
         raise DataError(

@@ -43,7 +43,7 @@ class Variables:
         return _parse(scipy.io.loadmat, self._stream, self._name, variable_names=[key])[key]
 
     def array(self, key: str, rows_last: bool = False) -> Array:
-        """A numeric variable, which is loaded only when its rows are asked for."""
+        """Returns a numeric variable, which is loaded only when its rows are asked for."""
         name, shape = f"{self._name}[{key!r}]", self.shapes[key]
 
         def pieces() -> Iterator[np.ndarray]:
@@ -58,7 +58,7 @@ class Variables:
         )
 
     def names(self, key: str) -> tuple[str, ...]:
-        """A cell array of strings."""
+        """Returns a cell array of strings."""
         return tuple("".join(map(str, np.ravel(cell))) for cell in np.ravel(self._load(key)))
 
 

@@ -27,7 +27,7 @@ def open_npy(file: File) -> Iterator[Array]:
 
 @contextlib.contextmanager
 def open_npz(file: File) -> Iterator[dict[str, Callable[[], Array]]]:
-    """For each key, a function that opens its array."""
+    """Yields, for each key, a function that opens its array."""
     with contextlib.ExitStack() as stack:
         stream = stack.enter_context(file.open(seekable=True))
         with reading(file.name):

@@ -48,7 +48,7 @@ class Encoded(NamedTuple):
 
     @classmethod
     def absent(cls, name: str, cause: str) -> Self:
-        """A row without an image. It counts as broken."""
+        """Returns a row without an image. It counts as broken."""
 
         def read() -> bytes:
             raise DataError(f"{name} {cause}")
@@ -109,7 +109,7 @@ def shape_of(images: Iterable[Encoded], options: Options) -> Shape:
 
 
 def blocks(images: Iterable[Encoded], shape: Shape, options: Options) -> Iterator[Block]:
-    """The rows of those images that can be read, in order. The others go to the report."""
+    """Yields the rows of those images that can be read, in order. The others go to the report."""
     hints = options.hints
     height, width, channels = shape
     target = Target(

@@ -21,7 +21,10 @@ def read_text(file: File) -> str:
 
 @contextlib.contextmanager
 def read_json(file: File) -> Iterator[Any]:
-    """The document. A key or value that the block finds wrong counts as damage too."""
+    """Yields the document.
+
+    If the `with` block finds a key or value wrong, that is reported as damage.
+    """
     try:
         yield json.loads(read_text(file))
     except WRONG_JSON as e:

@@ -120,7 +120,7 @@ class _Parser:
         return list(self.parse(count, np.dtype("f8" if code == "d" else "i8")).tolist())
 
     def parse(self, count: int, dtype: np.dtype) -> np.ndarray:
-        """A line of `count` numbers. An empty array has no line."""
+        """Reads a line of `count` numbers. An empty array has no line."""
         limits.check(self.name, "bytes loaded at once", count * 8, limits.WHOLE_BYTES)
         line = self.stream.readline(32 * count)
         try:
@@ -133,7 +133,7 @@ class _Parser:
         return values
 
     def count(self, code: str = "i") -> int:
-        """A number of things, each of which takes at least a byte of what is left."""
+        """Reads a count of things, each of which takes at least a byte of the rest of the file."""
         (count,) = self.numbers(code, 1)
         if not 0 <= count <= self.size - self.stream.tell():
             raise self.fault(f"it is cut short, or the size {count:,} is wrong")
@@ -221,7 +221,7 @@ class _Parser:
 
 @contextlib.contextmanager
 def open_t7(file: File) -> Iterator[Any]:
-    """The file's one object: None, a float, str, bool, `LuaTable` or `Tensor`."""
+    """Yields the file's one object: None, a float, str, bool, `LuaTable` or `Tensor`."""
     with file.open(seekable=True) as stream:
         try:
             content = _Parser(stream, file.name, long="q").whole()

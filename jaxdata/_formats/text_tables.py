@@ -53,7 +53,9 @@ def read_rows(file: File) -> list[Row]:
 
 
 def _is_file_then_label(line: str, delimiter: str) -> bool:
-    """As in `a.png tench, Tinca tinca`, where the comma is part of the label."""
+    """Returns whether a space ends the file's name, as in `a.png tench, Tinca tinca`, where the
+    comma is part of the label.
+    """
     match = _FILE_FIRST.fullmatch(line)
     return bool(match and delimiter not in match[1] and not match[2].startswith(delimiter))
 

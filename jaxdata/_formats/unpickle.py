@@ -179,7 +179,7 @@ def numeric(value: Any) -> np.ndarray | None:
 
 
 def as_array(name: str, value: Any) -> Array:
-    """An array, a list of numbers or a list of equal arrays."""
+    """Returns a pickled array, list of numbers or list of equal arrays as an `Array`."""
     if (array := numeric(value)) is not None:
         return Array.held(name, array)
     if isinstance(value, list) and all(type(each) in (int, float) for each in value):

@@ -98,7 +98,7 @@ def resize_window(planes: jax.Array, window: jax.Array, size: Any, method: str) 
 
 
 def box(sigma: Any) -> Any:
-    """The box that has a third of the Gaussian's variance, as int32 [..., 2].
+    """Returns the box that has a third of the Gaussian's variance, as int32 [..., 2].
 
     Those are the whole pixels that it reaches to each side, and their weight in units of 2⁻²⁴.
     The next pixel at each end has half of what is left.

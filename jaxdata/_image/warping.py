@@ -22,7 +22,7 @@ def affine_map(a: Any, b: Any, c: Any, d: Any, e: Any, f: Any) -> Any:
 
 
 def about_centre(a: Any, b: Any, d: Any, e: Any, height: int, width: int) -> Any:
-    """The map with this linear part that leaves the image's centre in its place."""
+    """Returns the map with this linear part that leaves the image's centre in its place."""
     x, y = width / 2, height / 2
     return affine_map(a, b, x - a * x - b * y, d, e, y - d * x - e * y)
 

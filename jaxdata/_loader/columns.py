@@ -14,7 +14,7 @@ from jaxdata._sampling.tables import gather_rows, look_up, row_width, shared_len
 
 
 def capacity(rows: Rows) -> int:
-    """The rows that a table has room for. Views are padded, so that they share programs."""
+    """Returns the rows that a table has room for. Views are padded, so that they share programs."""
     stored = sum(copy.manifest.rows for copy in rows.copies)
     length = shared_length(len(rows), sum(map(_width, _fields(rows).values())), 16 << 20)
     return length if len(rows) > stored else min(length, stored)

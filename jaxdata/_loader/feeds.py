@@ -38,7 +38,7 @@ class Feed(abc.ABC):
     @staticmethod
     @abc.abstractmethod
     def batches(program: Program, tables: Tables, inputs: jax.Array, /) -> list[Batch]:
-        """What the devices run on the result of `input`."""
+        """Returns the batches that the devices make of the result of `input`."""
 
     @staticmethod
     @abc.abstractmethod
@@ -46,7 +46,7 @@ class Feed(abc.ABC):
 
     @abc.abstractmethod
     def table_specs(self) -> Tables:
-        """What `tables` will be, as anything with shapes and types."""
+        """Returns what `tables` will be, as anything with shapes and types."""
 
     @abc.abstractmethod
     def fill(self) -> None: ...
@@ -60,7 +60,7 @@ class Feed(abc.ABC):
             self.fill()
 
     def resident(self) -> "Feed":
-        """A filled feed of the same rows that is told only the step."""
+        """Returns a filled feed of the same rows that is told only the step."""
         feed = DeviceFeed(self._program, self._host_tables, self._rows)
         feed.fill()
         return feed
@@ -233,7 +233,7 @@ class _Positions:
         self._lock, self._last = threading.Lock(), math.inf
 
     def at(self, first: int, steps: int) -> tuple[np.ndarray, np.ndarray]:
-        """The rows and the mask, each [shards, steps, slots]."""
+        """Returns the rows and the mask, each [shards, steps, slots]."""
         with self._lock:
             near = abs(first - self._last) <= _MAX_THREADS
             dispatches = max(1, _POSITIONS_AT_ONCE // (steps * self._slots)) if near else 1

@@ -90,7 +90,7 @@ class Steps(Iterator[Batch]):
         self.close()
 
     def get_state(self) -> dict[str, Any]:
-        """A small JSON-able dict, for `set_state`.
+        """Returns a small JSON-able dict, for `set_state`.
 
         It holds `step`, the next batch that the caller has not had; the data's fingerprint; and the
         arguments that affect values, with steps and samplers by name and parameter values. It holds

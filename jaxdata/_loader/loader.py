@@ -54,31 +54,37 @@ class Loader:
         return self._program.recipe.order.steps
 
     def __iter__(self) -> Steps:
-        """The epoch `next_epoch`, which then moves on by one. So each loop has a new order."""
+        """Iterates over the epoch `next_epoch`, which then moves on by one.
+
+        So each loop has a new order.
+        """
         with self._turn:
             steps = self.epoch(self.next_epoch)
             self.next_epoch += 1
         return steps
 
     def epoch(self, n: int) -> Steps:
-        """The batches of epoch `n`, counting from 0."""
+        """Returns the batches of epoch `n`, counting from 0."""
         start = check_int("The epoch", n, 0, MAX_STEP // len(self)) * len(self)
         steps = range(start, min(start + len(self), MAX_STEP + 1))
         return Steps(self, self._identity, self._cursor_over, steps, one_epoch=True)
 
     def stream(self, start: int = 0, stop: int | None = None) -> Steps:
-        """The steps from `start` up to `stop`: the epochs, end to end. Steps are below 2³¹."""
+        """Returns the steps from `start` up to `stop`: the epochs, end to end.
+
+        Steps are below 2³¹.
+        """
         stop = MAX_STEP + 1 if stop is None else check_int("stop", stop, 0, MAX_STEP + 1)
         steps = range(check_int("start", start, 0, MAX_STEP), stop)
         return Steps(self, self._identity, self._cursor_over, steps, one_epoch=False)
 
     def batch(self, step: int) -> Batch:
-        """The batch of that `step`, in constant time. Steps count on through the epochs."""
+        """Returns the batch of that `step`, in constant time. Steps count on through the epochs."""
         refuse_if_unsafe("loader.batch was called")
         return self._cursor.batch(check_int("step", step, 0, MAX_STEP))
 
     def on_device(self, *, any_length: bool = False) -> OnDevice:
-        """A pytree with the rows on the devices, for use inside `jit`, `scan` and `vmap`.
+        """Returns a pytree with the rows on the devices, for use inside `jit`, `scan` and `vmap`.
 
         Every device gets all the rows, even in "host" or "store" residency. In "sharded" residency
         they stay spread.

@@ -53,7 +53,7 @@ class OnDevice:
     def batch(
         self, step: Any, seed: Any = None, *, augment: Any = None, transform: Any = None
     ) -> Batch:
-        """The loader's batch at `step`, perhaps under another `seed`. Both may be traced.
+        """Returns the loader's batch at `step`, perhaps under another `seed`. Both may be traced.
 
         An epoch's last batch is always padded here, and `mask` is false for the filler.
 

@@ -23,12 +23,14 @@ Fetch = Callable[..., list[Batch]]
 
 
 def without_order(tables: Tables) -> Tables:
-    """What `Program.from_records` needs: the hosts have already chosen the rows."""
+    """Returns the tables that `Program.from_records` needs, as the hosts have already chosen the
+    rows.
+    """
     return {name: tables[name] for name in ("seed", "sizes", "normalize")}
 
 
 def _reshaped(tree: Any, axes: int, shape: tuple[int, ...]) -> Any:
-    """With the first `axes` axes of every array replaced by `shape`."""
+    """Returns a batch with the first `axes` axes of every array replaced by `shape`."""
     return jax.tree.map(lambda array: jnp.reshape(array, (*shape, *jnp.shape(array)[axes:])), tree)
 
 
@@ -50,17 +52,19 @@ class Program:
     owner: object = None  # An object of its own, if no other loader may have this program.
 
     def from_columns(self, tables: Tables, steps: jax.Array) -> list[Batch]:
-        """The batches of a few steps, from `tables["columns"]`: every row, on every device."""
+        """Returns the batches of a few steps, from `tables["columns"]`, which has every row."""
         return self._run(self._gather, {**tables, STEP: steps})
 
     def from_shards(self, tables: Tables, steps: jax.Array) -> list[Batch]:
-        """The batches of a few steps, from `tables["shards"]`: some of the rows on each device."""
+        """Returns the batches of a few steps, from `tables["shards"]`: some of the rows on each
+        device.
+        """
         # A caller's own shard_map has gathered the whole table on each device.
         fetch = self._look_up if get_abstract_mesh().manual_axes else self._exchange
         return self._run(fetch, {**tables, STEP: steps})
 
     def from_records(self, tables: Tables, records: jax.Array) -> list[Batch]:
-        """The batches in uint8 [steps, *batch axes, bytes], which the hosts have gathered."""
+        """Returns batches of the uint8 [steps, *batch axes, bytes] that the hosts gathered."""
         return self._run(self._unpack, tables, records)
 
     def _place(self, tables: Tables, step: jax.Array, slots: Any) -> StreamPosition:
@@ -94,7 +98,7 @@ class Program:
     def _on_each_device(
         self, fetch: Fetch, tables: Tables, slots: jax.Array, *sharded: jax.Array
     ) -> tuple[list[Batch], list[jax.Array]]:
-        """The batches, and their steps. Every device knows those, so none need be told."""
+        """Returns the batches, and their steps. Every device knows those, so none need be told."""
 
         @jax.jit  # So that it is traced once.
         def prepared(tables: Tables, slots: jax.Array, step: jax.Array, batch: Batch) -> Batch:

@@ -14,7 +14,7 @@ STEP = "/step"  # No field can have this name.
 
 
 def aligned(shape: tuple[int, ...], dtype: Any = np.uint8, make: Any = np.empty) -> np.ndarray:
-    """A new array at a multiple of 64 bytes, which a CPU device takes over without a copy."""
+    """Returns a new array aligned to 64 bytes, which a CPU device takes over without a copy."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = make(size + 64, np.uint8)
     start = -raw.__array_interface__["data"][0] % 64
@@ -57,7 +57,7 @@ class Records:
         return table
 
     def unpack(self, records: jax.Array) -> dict[str, jax.Array]:
-        """From uint8 [B, bytes] to each field, [B, ...]."""
+        """Returns each field, [B, ...], given records of uint8 [B, bytes]."""
         return {
             name: from_bytes(records[:, start : start + spec.nbytes], spec)
             for name, (spec, start) in self._spans.items()
@@ -65,7 +65,7 @@ class Records:
 
 
 def from_bytes(raw: jax.Array, spec: FieldSpec) -> jax.Array:
-    """From uint8 [B, bytes] to one field, [B, ...]."""
+    """Returns one field, [B, ...], given its uint8 [B, bytes]."""
     if spec.dtype.itemsize > 1:
         raw = raw.reshape(len(raw), -1, spec.dtype.itemsize)
     values = raw != 0 if spec.dtype == bool else jax.lax.bitcast_convert_type(raw, spec.dtype)

@@ -27,7 +27,7 @@ _GROUP_FILES = {  # For cgroup v2 and v1: limit, use, and the part of the use th
 
 
 def _container_limits() -> Iterator[tuple[int, int]]:
-    """The total and free bytes of each control group that this process is in."""
+    """Yields the total and free bytes of each control group that this process is in."""
     for line in _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else ():
         _, controller, group = line.split(":", 2)
         for each in (Path(group), *Path(group).parents) if controller in _GROUP_FILES else ():
@@ -57,7 +57,7 @@ def device_memory(devices: Sequence[Any], host_bytes: int) -> int:
 
 
 def choose(rows: Rows, mesh: Mesh) -> str:
-    """The residency for this host alone."""
+    """Returns the residency for this host alone."""
     total, free = host_memory()
     memory = device_memory(mesh.local_devices, total)
     if columns.nbytes(rows) <= _DEVICE_SHARE * memory:
@@ -71,7 +71,10 @@ def choose(rows: Rows, mesh: Mesh) -> str:
 
 
 def agree(asked: str, choices: Mapping[int, str]) -> dict[int, str]:
-    """Each process's residency, given what each would choose. Rows are resident on all or none."""
+    """Returns each process's residency, given what each would choose.
+
+    Rows are resident on all or none.
+    """
     if asked != "auto":
         return dict.fromkeys(choices, asked)
     least = max(choices.values(), key=RESIDENCIES.index)

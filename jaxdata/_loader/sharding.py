@@ -84,7 +84,7 @@ class LocalShards:
         return tuple(each.start or 0 for each in index[first : first + len(self._shape)])
 
     def put(self, rows: np.ndarray) -> jax.Array:
-        """From [shards, steps, slots, bytes] to [steps, *batch axes, bytes], on the devices."""
+        """Puts [shards, steps, slots, bytes] on the devices, as [steps, *batch axes, bytes]."""
         count, steps, _, width = rows.shape
         shards = rows.reshape(count, steps, *self._shape, width)
         with jax.transfer_guard_host_to_device("allow"):
@@ -96,7 +96,7 @@ class LocalShards:
 
 
 def devices_of(sharding: ShardingArgument) -> list[Any]:
-    """The devices that an argument means; all of them if it is not valid."""
+    """Returns the devices that an argument means; all of them if it is not valid."""
     sharding = current_mesh() if sharding is None else sharding
     sharding = sharding.mesh if isinstance(sharding, NamedSharding) else sharding
     if isinstance(sharding, Mesh):

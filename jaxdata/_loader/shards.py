@@ -22,7 +22,10 @@ def spec(rows: Rows, records: Records, mesh: Mesh) -> jax.ShapeDtypeStruct:
 
 
 def read(rows: Rows, records: Records, mesh: Mesh) -> jax.Array:
-    """This host reads only its devices' parts, and holds one of them at a time."""
+    """Returns the rows, spread over the devices.
+
+    This host reads only its devices' parts, one at a time.
+    """
     table, parts = spec(rows, records, mesh), []
     shape = table.sharding.shard_shape(table.shape)
     for device, (own, _) in table.sharding.addressable_devices_indices_map(table.shape).items():
@@ -35,7 +38,8 @@ def read(rows: Rows, records: Records, mesh: Mesh) -> jax.Array:
 
 
 def exchange(part: jax.Array, wanted: jax.Array, mesh: Mesh) -> jax.Array:
-    """This device's rows of `wanted`, which is [devices, ...], inside a `shard_map` over `mesh`.
+    """Returns this device's rows of `wanted`, which is [devices, ...], inside a `shard_map` over
+    `mesh`.
 
     Each device gives the rows that it owns and zeros for the rest, and one collective adds them.
     """

@@ -1,1 +1,1 @@
-"""From a source to a stored copy: scan it, make a plan, convert it; which copy a call gets."""
+"""Converts a planned source to a stored copy, and decides which copy a call gets."""

@@ -75,7 +75,7 @@ class CatalogResolver:
         return judge(self.spec, copy, was_downloaded or origin.is_published)
 
     def copy(self, split: str) -> StoredSplit:
-        copy = self._from_source(split, self.paths) if self.paths else self._default(split)
+        copy = self._from_source(split, self.paths) if self.paths else self._without_source(split)
         self.store.tidy(copy)
         return copy
 
@@ -83,7 +83,9 @@ class CatalogResolver:
         return list(map(self.copy, self.splits))
 
     def all_splits(self) -> list[str]:
-        """The catalog's splits, less an optional one that cannot be had without being asked for."""
+        """Returns the catalog's splits, less an optional one that cannot be had without being asked
+        for.
+        """
         splits, labelled = [], {s: each for s, each in self.spec.splits.items() if each.labelled}
         for split, known in (labelled or self.spec.splits).items():  # Their fields must agree.
             with contextlib.suppress(MissingError):
@@ -93,7 +95,7 @@ class CatalogResolver:
         return splits
 
     def usual_splits(self) -> list[str]:
-        """Those that the source holds; without one, all but the optional."""
+        """Returns the splits that the source holds or, without one, all but the optional."""
         if not self.paths:
             return [split for split, known in self.spec.splits.items() if not known.optional]
         held = []
@@ -103,7 +105,9 @@ class CatalogResolver:
         return held or self.splits  # If it holds none, opening the first says why.
 
     def train_stats(self, copy: StoredSplit, prepare: bool) -> Stats:
-        """Of the training split that goes with `copy`: its own source's, if that has one."""
+        """Returns the statistics of the training split that goes with `copy`: that of its own
+        source, if there is one.
+        """
         if copy.split == "train":
             return copy.stats
         if not prepare:
@@ -113,7 +117,7 @@ class CatalogResolver:
         if self.spec.parent:  # Never from `source`, where these files could pass for the parent's.
             spec = _catalog.parent_of(self.spec)
             parent = dataclasses.replace(self, spec=spec, paths=(), as_parent=True)
-            return parent._default("train").stats
+            return parent._without_source("train").stats
         if "train" not in self.splits:
             raise MissingError(f"{self.name} has only the splits {some(self.splits)}.")
         origin = copy.manifest.origin.paths
@@ -121,7 +125,7 @@ class CatalogResolver:
             with contextlib.suppress(MissingError):
                 return self._from_source("train", paths).stats
         try:
-            return self._default("train").stats
+            return self._without_source("train").stats
         except DataError:  # None, or several: the source that `copy` came from settles it.
             if paths or not origin:
                 raise
@@ -130,23 +134,28 @@ class CatalogResolver:
     def _from_source(self, split: str, paths: Sequence[str]) -> StoredSplit:
         present = tuple(path for path in paths if os.path.exists(path))
         if len(present) < len(paths):
-            if copy := self.left_by(split, paths):
+            if copy := self.copy_of_deleted_files(split, paths):
                 return copy
-            if not present or not any(self.left_by(other, paths) for other in self.splits):
+            if not present or not any(
+                self.copy_of_deleted_files(other, paths) for other in self.splits
+            ):
                 present = tuple(paths)  # Nothing came from there, so `Source` reports the path.
         with Search(present, self.spec) as search:
-            if copy := self.made_from(search, split):
+            if copy := self.copy_of_files(search, split):
                 return copy
             try:
                 with self._locked():
-                    return self.made_from(search, split) or self._convert(search, split)
+                    return self.copy_of_files(search, split) or self._convert(search, split)
             except MissingError:
-                if copy := self.left_by(split, paths):
+                if copy := self.copy_of_deleted_files(split, paths):
                     return copy
                 raise
 
-    def made_from(self, search: Search, split: str) -> StoredSplit | None:
-        """The copy that the source's files have been converted to. It seldom opens an archive."""
+    def copy_of_files(self, search: Search, split: str) -> StoredSplit | None:
+        """Returns the copy that the source's files have been converted to, if any.
+
+        It opens an archive only if it must.
+        """
         plan = search.loose.whole(split)
         if plan and (copy := self.store.copy(self.name, split, self._key(plan))):
             return copy
@@ -170,8 +179,8 @@ class CatalogResolver:
     def _key(self, plan: SplitPlan) -> str:
         return store_key((self._marks[0], list(plan.on_disk)))
 
-    def left_by(self, split: str, paths: Sequence[str]) -> StoredSplit | None:
-        """The newest copy made from this source, whose files have since gone."""
+    def copy_of_deleted_files(self, split: str, paths: Sequence[str]) -> StoredSplit | None:
+        """Returns the newest copy that was made from this source, if its files have since gone."""
         roots = tuple(os.path.join(os.path.realpath(path), "") for path in paths)
         for copy in reversed(self._copies(split)):
             origin = copy.manifest.origin
@@ -249,7 +258,7 @@ class CatalogResolver:
             raise self._ambiguous(split, copies)
         return copies[0] if action is Action.USE else None
 
-    def _default(self, split: str) -> StoredSplit:
+    def _without_source(self, split: str) -> StoredSplit:
         """Carries out the choice for a call without `source=`."""
         action, copies = self._choose(split)
         if action is Action.USE:
@@ -291,7 +300,7 @@ class CatalogResolver:
         origin = copy.manifest.origin
         has_all_rows = copy.manifest.rows == self.spec.splits[copy.split].rows
         return (
-            f"The copy from {some(origin.paths)} is not served under the bare name, as "
+            f"The copy from {some(origin.paths)} is not that split, as "
             f"{self.verdict(copy).difference}. To use it, pass that source="
             + (", or download=False." if has_all_rows else ".")
         )

@@ -53,7 +53,7 @@ def _rank(candidate: Candidate, call: Call) -> int:
         return 3
     if not candidate.verdict.difference:
         return 2
-    if not candidate.has_published_rows:
+    if not candidate.has_published_rows:  # A trial copy must never stand in for the dataset.
         return 0
     if call.can_fetch and not call.is_last_resort:
         return 0

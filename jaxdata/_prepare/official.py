@@ -64,7 +64,9 @@ def has_published_files(spec: DatasetSpec, split: str, plan: SplitPlan) -> bool:
 
 
 def _lookalike(spec: DatasetSpec, labels: np.ndarray) -> str | None:
-    """The catalog dataset, perhaps `spec` itself, with a split that starts with these labels."""
+    """Returns the catalog dataset, perhaps `spec` itself, with a split that starts with these
+    labels.
+    """
     alike = [
         other
         for other in BUILT_IN.values()

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxdata import _catalog
 from jaxdata._base.errors import MissingError, some
+from jaxdata._base.names import squashed
 from jaxdata._base.stats import Stats
 from jaxdata._files.naming import is_for_training
 from jaxdata._prepare.catalog_resolver import CatalogResolver
@@ -53,7 +54,7 @@ class CreatedResolver:
         return self.created.copies[split]
 
     def all_splits(self) -> list[str]:
-        """Those with labels, if any has, since their fields must agree."""
+        """Returns the splits with labels, or all if none has any, since their fields must agree."""
         return [s for s in self.splits if "label" in self.copy(s).manifest.fields] or self.splits
 
     def usual_splits(self) -> list[str]:
@@ -93,7 +94,10 @@ class JoinedResolver:
         return Verdict("your own")
 
     def train_stats(self, copy: StoredSplit, prepare: bool) -> Stats:
-        """A dataset with no training split, such as a pool, has none to disagree with."""
+        """Returns the statistics that the datasets share.
+
+        One with no training split is passed over.
+        """
         parts = [(part, own) for part, own in self.parts if part.has_stats] or self.parts
         first, *others = (part.train_stats(own, prepare) for part, own in parts)
         for stats in others:
@@ -111,19 +115,19 @@ SplitResolver = NamedResolver | JoinedResolver
 
 
 def _meant(name: str, stored: Sequence[str]) -> list[str]:
-    """The datasets that are also called so; or else the one whose name is nearest."""
-    typed = _catalog.squashed(name)
+    """Returns the datasets that have this alias, or else the one whose name is nearest."""
+    typed = squashed(name)
     specs = (spec for spec in _catalog.BUILT_IN.values() if not spec.larger_than)
-    if called := [spec.name for spec in specs if typed in map(_catalog.squashed, spec.aliases)]:
+    if called := [spec.name for spec in specs if typed in map(squashed, spec.aliases)]:
         return called
-    spelt = {_catalog.squashed(each): each for each in (*_catalog.CATALOG, *stored)}
+    spelt = {squashed(each): each for each in (*_catalog.CATALOG, *stored)}
     near = difflib.get_close_matches(typed, spelt)
     near.sort(key=lambda each: sorted(each) != sorted(typed))  # Two keys swapped, above all.
     return [spelt[each] for each in near[:1]]
 
 
 def registered_copies(name: str, store: Store) -> list[StoredSplit]:
-    """Those made under a registration, which this process may lack."""
+    """Returns the copies that were made under a registration, which this process may lack."""
     copies = store.every_copy(name)
     return [copy for copy in copies if copy.manifest.origin.reading not in BUILT_IN_MARKS]
 

@@ -26,11 +26,11 @@ class BlockOrder(Order):
         return self._rows(place, shuffled), place.position < uint32(self.rows)
 
     def window_of(self, place: StreamPosition) -> Words:
-        """The number, within its epoch, of the window that each slot is filled from."""
+        """Returns the number, within its epoch, of the window that each slot is filled from."""
         return self._window(place)[0]
 
     def rows_of(self, seed: Any, epoch: int, window: int) -> np.ndarray:
-        """The positions in the dataset that make up a window, in ascending order."""
+        """Returns the positions in the dataset that make up a window, in ascending order."""
         place = self.place(seed, 0, 0)._replace(epoch=uint32(epoch))
         start, count = self._span(place, uint32(window))
         return np.sort(self._rows(place, start + np.arange(count[0], dtype=np.uint32)))
@@ -47,7 +47,7 @@ class BlockOrder(Order):
         return key_of(Use.RUNS, place.seed, place.epoch)
 
     def _short(self, place: StreamPosition) -> tuple[Words, Words, Words]:
-        """The window that has the short run, the rows that it lacks, and where it ends."""
+        """Returns the window that has the short run, the rows that it lacks, and where it ends."""
         rows, run = uint32(self.rows), np.uint32(self.run)
         window = uint32(below(self._key(place), self.windows, 1 << 20))
         gap = (run - rows % run) % run
@@ -55,7 +55,7 @@ class BlockOrder(Order):
         return window, gap, namespace(end).minimum(end, rows)
 
     def _span(self, place: StreamPosition, window: Words) -> tuple[Words, Words]:
-        """Where a window starts in the epoch, and how many rows it has."""
+        """Returns where a window starts in the epoch, and how many rows it has."""
         short, gap, _ = self._short(place)
         start = window * self._width - gap * (window > short)
         count = self._width - gap * (window == short)
@@ -70,7 +70,7 @@ class BlockOrder(Order):
         return window, *self._span(place, window), position
 
     def _rows(self, place: StreamPosition, along: Words) -> Any:
-        """From places along the shuffled runs to positions in the dataset."""
+        """Returns the positions in the dataset of these places along the shuffled runs."""
         xp, rows, run = namespace(along), uint32(self.rows), np.uint32(self.run)
         end, (whole, rest) = self._short(place)[2], divmod(rows, run)
         number, within = divmod(along - rest * (along >= end), run)

@@ -94,7 +94,7 @@ class RepeatOrder(Order):
         return rows.astype(np.int32), rows >= 0
 
     def _ahead(self, epoch: Words) -> tuple[Words, Words]:
-        """The passes and rows that earlier epochs took beyond one pass each.
+        """Returns the passes and rows that earlier epochs took beyond one pass each.
 
         The product is made a bit at a time, since it may pass 2³².
         """

@@ -12,7 +12,7 @@ _LANES = 128  # A TPU lays the last axis of an array out in tiles this wide.
 
 
 def row_width(nbytes: int) -> int:
-    """The bytes that a row takes in a table for `gather_rows`.
+    """Returns the bytes that a row takes in a table for `gather_rows`.
 
     At any other width, the TPU's compiler transposes the whole table at every step.
     """
@@ -20,7 +20,7 @@ def row_width(nbytes: int) -> int:
 
 
 def shared_length(rows: int, row_bytes: int, least_bytes: int) -> int:
-    """The length to pad a table to, so that tables of many lengths share a few programs.
+    """Returns the length to pad a table to, so that tables of many lengths share a few programs.
 
     It is a power of two up to 256 MiB, and beyond that at most a sixteenth more than `rows`.
 
@@ -39,7 +39,7 @@ def look_up(table: Any, positions: Any) -> Any:
 
 
 def gather_rows(table: jax.Array, rows: jax.Array, nbytes: int) -> jax.Array:
-    """The first `nbytes` of some rows of a table that is uint8 [N, row_width(nbytes)]."""
+    """Returns the first `nbytes` of some rows of a table that is uint8 [N, row_width(nbytes)]."""
     return look_up(table, rows)[:, :nbytes]
 
 
@@ -57,7 +57,7 @@ def bin_levels(edges: np.ndarray) -> list[np.ndarray]:
 
 
 def find_bin(levels: Sequence[Any], count: int, values: Any) -> Any:
-    """For each value, the position of the last of `count` edges that is not above it."""
+    """Returns, for each value, the position of the last of `count` edges that is not above it."""
     if isinstance(values, np.ndarray):
         return np.searchsorted(levels[-1].ravel()[:count], values, side="right") - 1
     found = lax.platform_dependent(levels, values, cpu=_bisect, default=_descend)
@@ -69,7 +69,9 @@ def _bisect(levels: Sequence[jax.Array], values: jax.Array) -> jax.Array:
 
 
 def _descend(levels: Sequence[jax.Array], values: jax.Array) -> jax.Array:
-    """One gather of whole rows for each level, where bisecting is a loop of twenty turns."""
+    """Finds bins with one gather of whole rows for each level of a tree, where bisecting would be a
+    loop of twenty turns.
+    """
     node = jnp.zeros_like(values, jnp.int32)
     for level in levels:
         node = jnp.minimum(node, len(level) - 1)

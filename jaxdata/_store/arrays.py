@@ -10,7 +10,10 @@ from jaxdata._store.manifest import Layout
 
 
 def open_array(backend: Backend, path: str, layout: Layout, *, cache_bytes: int = 0) -> Any:
-    """The manifest's metadata is used, never `zarr.json`, so opening reads and writes nothing."""
+    """Opens a field's array.
+
+    It uses the manifest's metadata and not `zarr.json`, so it reads and writes nothing.
+    """
     spec = {
         "driver": "zarr3",
         "kvstore": backend.spec(path),
@@ -25,12 +28,15 @@ def open_array(backend: Backend, path: str, layout: Layout, *, cache_bytes: int 
 
 
 def as_slice(rows: np.ndarray) -> slice | None:
-    """The slice that selects these rows, if they are consecutive."""
+    """Returns the slice that selects these rows, if they are consecutive."""
     if len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all():
         return slice(int(rows[0]), int(rows[-1]) + 1)
     return None
 
 
 def read_into(out: np.ndarray, source: Any) -> Any:
-    """A future. Where `out` is large, this takes about half the time of reading and copying."""
+    """Starts to read into `out`, and returns a future.
+
+    Where `out` is large, this takes about half the time of reading and copying.
+    """
     return ts.array(out, copy=False, write=True).write(source)

@@ -67,7 +67,7 @@ class Disk:
         return []
 
     def files(self, folder: str) -> list[str]:
-        """Each file below `folder`, by its path from there."""
+        """Returns each file below `folder`, by its path from there."""
         top = self.url(folder)
         return [
             Path(parent, file).relative_to(top).as_posix()
@@ -225,7 +225,7 @@ Backend = Disk | Bucket
 
 
 def brief(error: Exception) -> str:
-    """A tensorstore error without the dump of its specs and source lines."""
+    """Returns a tensorstore error without the dump of its specs and source lines."""
     return re.split(r" \[(?:source locations|tensorstore_spec)", str(error))[0][:500]
 
 

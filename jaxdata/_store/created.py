@@ -27,7 +27,7 @@ def _record_path(name: str, generation: int) -> str:
 
 
 def _generation(store: Store, name: str) -> int:
-    """The highest that is committed, or 0."""
+    """Returns the highest generation that is committed, or 0."""
     matches = map(RECORD.fullmatch, store.backend.children(name))
     return max((int(match[1], 16) for match in matches if match), default=0)
 

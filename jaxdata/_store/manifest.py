@@ -43,7 +43,10 @@ def check_name(name: str) -> str:
 
 
 def check_split_names(splits: Sequence[Any]) -> list[str]:
-    """The names as they are stored. Shuffling, statistics and `index` go by `train` and `test`."""
+    """Returns the names as they are stored.
+
+    Shuffling, statistics and `index` go by `train` and `test`.
+    """
     for split in splits:
         if not isinstance(split, str) or not FIELD.fullmatch(split) or split.lower() == "all":
             raise ValueError(
@@ -62,7 +65,7 @@ def digest(document: object) -> str:
 
 
 def fingerprint(fields: Mapping[str, tuple[str, tuple[int, ...], str]]) -> str:
-    """From each field's dtype, shape and the SHA-256 of its bytes in row order."""
+    """Returns a digest of each field's dtype, shape and the SHA-256 of its bytes in row order."""
     return digest(dict(fields))
 
 
@@ -73,7 +76,10 @@ def seal(body: Mapping[str, Any]) -> bytes:
 
 @contextlib.contextmanager
 def unseal(data: bytes, url: str, repair: str) -> Iterator[dict[str, Any]]:
-    """The checked document. A key or value that the block finds wrong counts as damage too."""
+    """Yields the checked document.
+
+    If the `with` block finds a key or value wrong, that is reported as damage.
+    """
     try:
         body = json.loads(data)
         if body["format_version"] > FORMAT_VERSION:
@@ -115,7 +121,7 @@ class Layout:
         return f"c/{shard}" + "/0" * (len(self.shape) - 1)
 
     def probes(self, shard: int) -> tuple[slice, slice]:
-        """The rows of a shard's first and last chunk, whose digest tells it from any other."""
+        """Returns the rows of a shard's first and last chunk, whose digest identifies it."""
         start = shard * self.shard_rows
         stop = min(start + self.shard_rows, self.shape[0])
         last = (stop - 1) // self.chunk_rows * self.chunk_rows

@@ -50,14 +50,14 @@ class Store:
         ]
 
     def other_spelling(self, name: str) -> str | None:
-        """A dataset that a disk which ignores letter case would take for this one."""
+        """Returns a dataset that a disk which ignores letter case would take for this one."""
         names = self.backend.children("") if isinstance(self.backend, Disk) else [name]
         if name in names or not self.owned(name):
             return None
         return next((each for each in names if each.casefold() == name.casefold()), None)
 
     def owned(self, name: str) -> list[str]:
-        """The paths under a name that are the store's own, records and manifests first."""
+        """Returns the paths under a name that are the store's own, records and manifests first."""
         children = self.backend.children(name)
         paths = [f"{name}/{child}" for child in children if RECORD.fullmatch(child)]
         for pattern in (_MANIFEST, FOLDER):
@@ -76,7 +76,7 @@ class Store:
             return StoredSplit(self.backend, name, split, key, Manifest.from_json(body, key))
 
     def copies(self, name: str, split: str) -> list[StoredSplit]:
-        """Oldest first."""
+        """Returns the stored copies of a split, oldest first."""
         keys = [
             m[1] for m in map(_MANIFEST.fullmatch, self.backend.children(f"{name}/{split}")) if m
         ]

@@ -81,7 +81,9 @@ class StoredSplit:
             raise self._damaged(field, brief(error)) from error
 
     def _array(self, field: str, rows: np.ndarray, cache_bytes: int = 0) -> Any:
-        """The field's array, once the shards that hold `rows` are known to be the right files."""
+        """Returns the field's array, once the shards that hold `rows` are known to be the right
+        files.
+        """
         described, path = self.manifest.fields[field], f"{self.folder}/{field}"
         layout, checked = described.layout, self._checked[field]
         if (array := self._arrays.get((field, cache_bytes))) is None:
@@ -111,7 +113,7 @@ class StoredSplit:
         return self.manifest.stats
 
     def column(self, field: str) -> np.ndarray:
-        """A small field, whole, read-only, and checked against its full digest."""
+        """Returns a small field, whole, read-only, and checked against its full digest."""
         if field not in self._columns:
             column = np.concatenate(list(self.scan(field, np.arange(self.manifest.rows))))
             self._check_whole(field, digest_of([column]))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from jaxdata._base.errors import check_choice
+from jaxdata._base.names import squashed
 
 Forms = Mapping[str, tuple[Any, str]]  # Each name's function, and how to write it.
 Check = Callable[[Any], None]  # May refuse a function before its arguments are looked at.
@@ -29,10 +30,6 @@ class _Call(NamedTuple):
 class _Keyword(NamedTuple):
     name: str
     value: Any
-
-
-def _squashed(name: str) -> str:
-    return re.sub(r"[-_]", "", name.lower())
 
 
 def calls(text: str, forms: Forms, check: Check = lambda function: None) -> list[Any]:
@@ -73,7 +70,7 @@ def _item(token: str, tokens: list[str], depth: int, named: bool = False) -> Any
 def _called(item: Any, forms: Forms, check: Check) -> Any:
     if not isinstance(item, _Call):
         raise ValueError("Each step starts with its name, as in flip or translate(4).")
-    name = next((name for name in forms if _squashed(name) == _squashed(item.word)), item.word)
+    name = next((name for name in forms if squashed(name) == squashed(item.word)), item.word)
     function, usage = forms[check_choice("Each step", name, forms)]
     check(function)
     arguments = item.arguments or []

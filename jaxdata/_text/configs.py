@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxdata._base.errors import suggest
+from jaxdata._base.names import squashed
 
 
 def shipped() -> dict[str, Path]:
@@ -16,16 +17,18 @@ def shipped() -> dict[str, Path]:
 
 
 def _locate(name: str) -> Path:
-    configs, path = shipped(), Path(name).expanduser()
-    if name in configs or not path.is_file():
-        squashed = {known.replace("_", ""): each for known, each in configs.items()}
-        if (found := squashed.get(re.sub(r"[-_]|\.cfg$", "", name.lower()))) is None:
-            raise ValueError(
-                f"There is no config or file {name!r}.{suggest(name, configs)} The configs are "
-                f"{', '.join(configs)}."
-            )
-        return found
-    return path
+    """Returns the file of a config. A shipped one's name wins over a file of exactly that name."""
+    configs = shipped()
+    path = Path(name).expanduser()
+    if name not in configs and path.is_file():
+        return path
+    for known, file in configs.items():
+        if squashed(known) == squashed(name).removesuffix(".cfg"):
+            return file
+    raise ValueError(
+        f"There is no config or file {name!r}.{suggest(name, configs)} The configs are "
+        f"{', '.join(configs)}."
+    )
 
 
 def _read(path: Path) -> list[str]:
@@ -78,7 +81,7 @@ def expand(
 
 
 def _multi_flag(argument: str, values: Any) -> str | None:
-    """Its long name, if it is a multi flag."""
+    """Returns the long name of an argument's flag, if that is a multi flag."""
     name = argument.partition("=")[0].lstrip("-")
     known = argument.startswith("-") and name in values
     return values[name].name if known and "multi" in values[name].flag_type() else None

@@ -45,7 +45,7 @@ def step_names(argument: str) -> str:
 
 
 def steps(text: str, argument: str, prefix: str) -> list[Any]:
-    """The steps for `load`'s `argument`, whose flag is `prefix` and that name.
+    """Returns the steps for `load`'s `argument`, whose flag is `prefix` and that name.
 
     >>> steps("flip, Translate:4:reflect", "augment", "--")
     [Flip(), Translate(pixels=4, mode='reflect')]

@@ -44,7 +44,7 @@ def check_range(name: str, value: Any, low: float, high: float) -> tuple[Any, An
 
 
 def check_spread(name: str, value: Any, middle: float, low: float, high: float) -> tuple[Any, Any]:
-    """A range, or one number for that much to either side of `middle`. None is 0."""
+    """Returns a range. One number means that much to either side of `middle`, and None means 0."""
     if shape_of(value):
         return check_range(name, value, low, high)
     value = check_amount(name, 0 if value is None else value, 0, high - middle)

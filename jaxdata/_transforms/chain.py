@@ -16,12 +16,15 @@ from jaxdata._transforms.stages import BuiltIn, Row, Stage, map_views, nested
 
 
 def view_number(name: str) -> int:
-    """What a view's draws depend on, so that adding a view changes no other."""
+    """Returns the number that a view's draws depend on.
+
+    It comes from the name, so that adding a view changes no other.
+    """
     return zlib.crc32(name.encode(errors="replace"))
 
 
 def run_chain(stages: Sequence[Stage], key: jax.Array, image: Any, row: Row) -> Any:
-    """From an image to an image or, past `Views`, to a dict of them."""
+    """Runs steps on an image, and returns an image or, after `Views`, a dict of them."""
     axes = _axes(image)
     for numbers, each in _passes(stages):
         if _axes(image) > axes:

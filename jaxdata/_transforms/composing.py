@@ -22,7 +22,7 @@ Steps = tuple[Stage, ...]
 
 
 def _inner(owner: object, steps: Any) -> Steps:
-    """A list among the steps counts as its items."""
+    """Returns the steps inside a composite step. A list among them counts as its items."""
     listed = isinstance(steps, list | tuple)
     lists = [stages_of(None, each) for each in (steps if listed else [steps])]
     stages = tuple(stage for each in lists for stage in each)
@@ -50,7 +50,7 @@ def _listed(stages: Steps) -> str:
 
 
 def _case(stages: Steps, key: jax.Array, value: Any, row: Row) -> Any:
-    """The steps in order, on an image or on a batch."""
+    """Runs steps in order, on an image or on a batch."""
     if not isinstance(value, dict):
         return no_fuse(functools.partial(run_chain, stages), key, value, row)
     for number, stage in enumerate(stages):
@@ -76,7 +76,9 @@ def _one_of(step: BuiltIn, number: jax.Array, cases: list[Any]) -> Any:
 
 
 def _with_views_alike(batches: list[Batch]) -> list[Batch]:
-    """A user's step may return a plain dict in place of the ordered one that `Views` made."""
+    """Returns the batches with their views in one kind of dict, since a user's step may return a
+    plain one.
+    """
     images = (batch.get("image") for batch in batches)
     names = next((list(each) for each in images if isinstance(each, collections.OrderedDict)), [])
     if not names or any(set(batch["image"]) != set(names) for batch in batches):
@@ -203,7 +205,7 @@ class Jointly(BuiltIn):
         return run_chain(self.parts, key, image, row)
 
     def follow(self, key: jax.Array, field: jax.Array, row: Row) -> jax.Array:
-        """One row's field, [H, W, ...], moved as bytes in which `fill` is made 0."""
+        """Returns one row's field, [H, W, ...], moved as bytes in which `fill` is made 0."""
         if not _holds(field.dtype, self.fill):
             raise ValueError(f"Jointly has fill={self.fill:g}, which a {field.dtype} cannot hold.")
         values = field.astype(jnp.uint8) if field.dtype == bool else field

@@ -30,7 +30,7 @@ def subkey(key: jax.Array, number: Any) -> jax.Array:
 
 
 def draw_below(key: jax.Array, *bounds: Any) -> jax.Array:
-    """One int32 below each bound, through our own hash, which no upgrade of JAX can change."""
+    """Returns one int32 below each bound, from our own hash, which no upgrade of JAX changes."""
 
     def draws(data: jax.Array) -> jax.Array:
         each = namespace(*bounds).array(bounds)
@@ -40,7 +40,7 @@ def draw_below(key: jax.Array, *bounds: Any) -> jax.Array:
 
 
 def draw_rows(key: jax.Array, *tables: Any) -> list[jax.Array]:
-    """One row of each table, independently.
+    """Returns one row of each table, independently.
 
     Amounts that need a root, a sine or a logarithm are tabulated on the host, since devices differ
     in the last bits of those. Only traced amounts are tabulated on the device.
@@ -50,7 +50,7 @@ def draw_rows(key: jax.Array, *tables: Any) -> list[jax.Array]:
 
 
 def odds(probability: Any) -> Any:
-    """What a draw below COIN must be under."""
+    """Returns the number that a draw below COIN must be under, to have this chance."""
     return fixed(probability, COIN.bit_length() - 1)
 
 
@@ -61,5 +61,7 @@ def scattered(ranges: Any, count: int) -> list[Any]:
 
 
 def evenly(bounds: tuple[Any, Any], count: int = 1024) -> Any:
-    """The values that stand for a uniform draw: the middles of `count` equal parts of a range."""
+    """Returns the values that stand for a uniform draw: the middles of `count` equal parts of a
+    range.
+    """
     return bounds[0] + (bounds[1] - bounds[0]) * (np.arange(count) + 0.5) / count

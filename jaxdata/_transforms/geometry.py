@@ -120,7 +120,7 @@ class RandomResizedCrop(_Geometry):
         )
 
     def window(self, key: jax.Array, height: int, width: int) -> jax.Array:
-        """The crop that this key gives, as int32 top, left, height and width."""
+        """Returns the crop that this key gives, as int32 top, left, height and width."""
         xp, (least, most) = namespace(*self.ratio), self.ratio
         fallback = xp.clip(
             xp.rint(xp.array([width / least, height * most])), 1, np.array([height, width])
@@ -172,7 +172,9 @@ class Affine(_Geometry):
         )
 
     def _tables(self: Any, height: int, width: int) -> list[Any]:
-        """Of maps that keep the centre, of shifts to the right, and of shifts down."""
+        """Returns the tables of maps that keep the centre, of shifts to the right, and of shifts
+        down.
+        """
         xp = jnp if is_traced(vars(self)) else np
         *angles, scale = scattered(
             [self.degrees, self.shear[:2], self.shear[2:], self.scale], _MAPS

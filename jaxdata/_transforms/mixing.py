@@ -90,7 +90,7 @@ class Mixing(BuiltIn):
         )
 
     def _partners(self, batch: Batch, values: jax.Array) -> jax.Array:
-        """What each row is mixed with. One that is to stay as it is has itself."""
+        """Returns what each row is mixed with. A row that is to stay as it is gets itself."""
         loaded = _LOADED.get()
         offset = self.offset or (loaded.offset if loaded else 1)
         partners = jnp.roll(values, offset, 0)

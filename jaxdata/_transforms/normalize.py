@@ -71,7 +71,7 @@ class Normalizer:
 
 
 def spread(tables: Tables, shape: tuple[int, ...]) -> Tables:
-    """Each table as [1 or H, W, C], for images of this shape."""
+    """Returns each table as [1 or H, W, C], for images of this shape."""
     for table in tables.values():
         if any(size not in (1, wanted) for size, wanted in zip(table.shape, shape, strict=True)):
             raise ValueError(
@@ -159,7 +159,10 @@ def constants(normalize: Normalize, read_stats: Callable[[], Stats]) -> dict[str
 
 
 def describe(mode: str | None, tables: Tables) -> str | None:
-    """For an iterator's state. Statistics count too: they may come from another split."""
+    """Returns a normalization's key for an iterator's state.
+
+    It covers the statistics, which may come from another split.
+    """
     if mode in ("channel", "pixel_mean", "given"):
         return f"{mode} {digest_of([tables['offset'], tables['scale']])[:16]}"
     return mode

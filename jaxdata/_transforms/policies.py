@@ -47,7 +47,7 @@ class _Policy(BuiltIn):
         raise NotImplementedError
 
     def _rounds(self, key: jax.Array, choices: int) -> tuple[jax.Array, jax.Array]:
-        """For each round, a choice's number and a draw below 2 × COIN."""
+        """Returns, for each round, a choice's number and a draw below 2 × COIN."""
         raise NotImplementedError
 
     def _settle_shared(self: Any) -> None:

@@ -22,13 +22,23 @@ FACTS = "seed", "epoch", "step", "index", "label"  # Of a row, which a step may 
 
 
 class BuiltIn:
-    """The base of our steps, which are frozen dataclasses."""
+    """The base of our steps, which are frozen dataclasses.
 
-    argument: ClassVar[str | None] = "augment"  # Of `load`, in which it belongs; None for either.
-    is_cheap: ClassVar = False  # It keeps the image's shape, and is quick to compile and to run.
-    random: ClassVar = True  # It draws.
-    is_fusable: ClassVar[Any] = False  # It has a `move`, which shares a pass with its neighbours'.
-    is_geometric: ClassVar[Any] = False  # It takes pixels to other places.
+    Attributes:
+        argument: The argument of `load` that it belongs in, or None for either.
+        random: It draws from its key.
+        is_geometric: It moves pixels, so `Jointly` applies it to fields too.
+        is_cheap: It keeps the image's shape, and is quick to compile and to run. Several training
+            steps may then share a dispatch; docs/performance.md lists such steps.
+        is_fusable: Its method `move(key)` returns a `Move` of `_image/backends/pixels.py`.
+            Neighbouring moves run in one pass.
+    """
+
+    argument: ClassVar[str | None] = "augment"
+    random: ClassVar = True
+    is_geometric: ClassVar[Any] = False
+    is_cheap: ClassVar = False
+    is_fusable: ClassVar[Any] = False
 
     @property
     def asks(self) -> tuple[str, ...]:
@@ -39,7 +49,7 @@ class BuiltIn:
         return ()
 
     def for_fields(self) -> Callable[..., jax.Array]:
-        """A step that moves any bytes as this one moves pixels, and fills with zeros."""
+        """Returns a step that moves any bytes as this one moves pixels, and fills with zeros."""
         return self if self.is_geometric else lambda key, field, **row: field  # type: ignore[return-value]
 
     def settle(self, **fields: Any) -> None:
@@ -136,14 +146,14 @@ class Stage:
 
 
 def nested(stages: Iterable[Stage]) -> Iterator[Stage]:
-    """The stages, and all those inside them."""
+    """Yields the stages, and all those inside them."""
     for stage in stages:
         yield stage
         yield from nested(stage.function.parts if stage.is_builtin else ())
 
 
 def stages_of(argument: str | None, functions: Any) -> tuple[Stage, ...]:
-    """The steps for an argument of `load`; with None, for either."""
+    """Returns the steps for an argument of `load`; with None, for either."""
     listed = isinstance(functions, Iterable) and not isinstance(functions, str | Set)
     functions = () if functions is None else tuple(functions) if listed else (functions,)
     for function in functions:
@@ -183,7 +193,7 @@ def _is_key(array: Any) -> bool:
 
 
 def _name(value: Any) -> str:
-    """A short name for messages, which is also what states of version 1 hold."""
+    """Returns a short name for messages, which is also what states of version 1 hold."""
     if isinstance(value, functools.partial):
         keywords = (f"{name}={_name(each)}" for name, each in sorted(value.keywords.items()))
         return f"{_name(value.func)}({', '.join([*map(_name, value.args), *keywords])})"

@@ -24,7 +24,7 @@ def check_shapes(scale: Any, ratio: Any) -> dict[str, tuple[Any, Any]]:
 def draw_window(
     key: jax.Array, sides: Any, scale: Any, ratio: Any, fallback: Any, margin: int = 0
 ) -> jax.Array:
-    """A uniform share of the area, at a log-uniform ratio of width to height, in any place.
+    """Returns a uniform share of the area, at a log-uniform ratio of width to height, in any place.
 
     torchvision tries ten times for a size that is `margin` short of the image's `sides`, and then
     takes the `fallback` size in the middle. Here one draw picks among the sizes that fit.

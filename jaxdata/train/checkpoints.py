@@ -160,13 +160,16 @@ class Workdir:
         self.schedule = config.values_of(SCHEDULE)
 
     def _first_seed(self) -> int:
-        """The first checkpoints do not hold the seed, but their `flags.cfg` does."""
+        """Returns the seed of a run whose checkpoint lacks it, from its `flags.cfg`."""
         config = self.path / "flags.cfg"
         found = re.search(r"(?m)^--seed=(\d+)", config.read_text() if config.exists() else "")
         return int(found[1]) if found else self.seed
 
     def _changes_that_refuse(self, run: dict[str, Any], step: int, steps: int) -> str:
-        """A new schedule applies to the steps that are left, so it needs some."""
+        """Returns the changed settings that forbid resuming.
+
+        A new schedule does if no steps are left for it.
+        """
         saved = run["model"] | {"seed": run["seed"] if "seed" in run else self._first_seed()}
         now = self.shaping | {"seed": self.seed}
         if step >= steps:

@@ -77,7 +77,9 @@ def test_the_manuals_format_is_read_once_it_is_listed(src, monkeypatch):
     exec(blocks(ROOT / "docs/extending.md", "python")[-1][1], namespace)
     monkeypatch.setitem(_formats.FORMATS, "tiles", tiles := namespace["Tiles"]())
     monkeypatch.setattr(_formats, "_KINDS", (tiles, *_formats._KINDS))
-    monkeypatch.setattr("jaxdata._discovery.user_source.OWN", (jaxdata.Edition("tiles"),))
+    monkeypatch.setattr(
+        "jaxdata._discovery.user_source.CREATE_EDITIONS", (jaxdata.Edition("tiles"),)
+    )
     images, labels = w.rows(3, (8, 8, 1), 5)
     rows = (bytes([label]) + image.tobytes() for image, label in zip(images, labels, strict=True))
     w.save(src / "train.gz", b"TILE\3\0\0\0" + b"".join(rows))

@@ -191,7 +191,7 @@ def test_a_download_is_preferred_to_an_unofficial_copy(site, tmp_path):
     jaxdata.dataset(
         "cifar100", source=w.cifar_binary(tmp_path / "train.bin", ROWS[0][:2], [0, 0], [0, 0])
     )
-    with pytest.raises(jaxdata.DataError, match="not served under the bare name"):
+    with pytest.raises(jaxdata.DataError, match="is not that split, as"):
         jaxdata.dataset("cifar100", download=False)
     assert (
         len(jaxdata.dataset("cifar100")) == len(jaxdata.dataset("cifar100", download=False)) == 100

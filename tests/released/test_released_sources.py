@@ -11,9 +11,10 @@ import tarfile
 import numpy as np
 import pytest
 import writers as w
-from helpers import ROOT, run, snapshot
+from helpers import ROOT, UNOPTIMIZED, finish, run, snapshot, start
 
 import jaxdata
+from jaxdata.train import restore
 
 GREY, COLOUR = w.rows(12, (28, 28, 1), 10), w.rows(12, (32, 32, 3), 10)
 FROM_ONE = COLOUR[0], COLOUR[1] + 1
@@ -84,15 +85,19 @@ CONVERT = """
 """
 
 
-@pytest.fixture(scope="module")
-def released(tmp_path_factory):
-    """A folder with `sources` and the `store` that the release made of them; its fingerprints."""
-    folder = tmp_path_factory.mktemp("released")
+def _check_out_release(folder):
     code = subprocess.run(["git", "archive", "2848008", "jaxdata"], cwd=ROOT, capture_output=True)
     if code.returncode:
         pytest.skip("The history of the project is needed, and this is not a full clone")
     with tarfile.open(fileobj=io.BytesIO(code.stdout)) as archive:
         archive.extractall(folder, filter="data")
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    """A folder with `sources` and the `store` that the release made of them; its fingerprints."""
+    folder = tmp_path_factory.mktemp("released")
+    _check_out_release(folder)
     for case, (_, write) in SOURCES.items():
         (folder / "sources" / case).mkdir(parents=True)
         write(folder / "sources" / case)
@@ -130,3 +135,18 @@ def test_a_reading_that_has_been_corrected_says_so(released):
     with pytest.raises(jaxdata.DataError, match=r"has since been corrected.*overwrite=True"):
         jaxdata.create("pets", **arguments)
     assert jaxdata.create("pets", overwrite=True, **arguments).labels.tolist() == [0, 1, 1]
+
+
+@pytest.mark.slow
+def test_its_trainers_checkpoint_is_restored_and_trained_further(tmp_path):
+    _check_out_release(tmp_path / "release")
+    workdir = tmp_path / "run"
+    train = "-m", "jaxdata.train", f"--workdir={workdir}", "--model=mlp", "--width=1", "--seed=3"
+    finish(start(*train, "--steps=2", cwd=tmp_path / "release", env=UNOPTIMIZED))
+    recorded = json.loads((workdir / "metrics.jsonl").read_text())
+    test = jaxdata.load("fashion_sample", "test", batch_size=504)
+    (batch,) = test
+    hits = restore(workdir, test)(batch["image"]).argmax(1) == batch["label"]
+    assert hits.mean() == pytest.approx(recorded["eval_accuracy"], abs=0.003)
+    resumed = start(*train, "--steps=3", cwd=tmp_path, env=UNOPTIMIZED)
+    assert "Resumed from step 2" in finish(resumed)[0]

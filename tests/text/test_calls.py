@@ -3,6 +3,8 @@
 import functools
 import re
 
+import jax
+import numpy as np
 import pytest
 
 import jaxdata as j
@@ -69,3 +71,22 @@ def test_nesting():
 def test_faults_are_named(text, message):
     with pytest.raises(ValueError, match=re.escape(message)):
         augment(text)
+
+
+@pytest.mark.slow
+def test_a_step_that_moves_pixels_says_so():
+    """Otherwise `Jointly` would leave a segmentation behind."""
+    black = np.zeros((24, 24, 3), np.uint8)
+    dotted = black.copy()
+    dotted[5, 8] = 100
+    keys = jax.random.split(jax.random.key(0), 16)
+    checked = 0
+    for kind, usage in from_text.STEPS.values():
+        (step,) = from_text.steps(usage.split(" or ")[0], kind.argument or "augment", "")
+        if kind.argument != "augment" or step.parts or step.is_geometric:
+            continue
+        run = jax.jit(jax.vmap(step, (0, None)))
+        change = abs(run(keys, dotted).astype(int) - run(keys, black)).sum(-1)
+        assert np.array_equal(change[:, 5, 8], change.max((1, 2))), step
+        checked += 1
+    assert checked >= 5

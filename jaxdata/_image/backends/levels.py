@@ -13,7 +13,7 @@ from jaxdata._sampling.tables import look_up
 
 
 def _nibbles(plane: jax.Array) -> list[jax.Array]:
-    """The one-hots, [16, pixels], of the high nibbles and of the low ones."""
+    """Returns the one-hots, [16, pixels], of the high nibbles and of the low ones."""
     each = np.arange(16, dtype=np.uint8)[:, None]
     return [(half.ravel() == each).astype(jnp.bfloat16) for half in (plane >> 4, plane & 15)]
 
@@ -23,7 +23,7 @@ def _times(left: jax.Array, right: jax.Array) -> jax.Array:
 
 
 def count_levels(planes: jax.Array) -> jax.Array:
-    """Each plane's histogram, int32 [C, 256]."""
+    """Returns each plane's histogram, int32 [C, 256]."""
 
     def plain(plane: jax.Array) -> jax.Array:
         return jnp.zeros(256, jnp.int32).at[plane.ravel().astype(jnp.int32)].add(1)
@@ -36,7 +36,7 @@ def count_levels(planes: jax.Array) -> jax.Array:
 
 
 def map_levels(planes: jax.Array, tables: jax.Array) -> jax.Array:
-    """Each pixel looked up in its plane's table, of uint8 [C, 256]."""
+    """Returns each pixel looked up in its plane's table, of uint8 [C, 256]."""
 
     def plain(plane: jax.Array, table: jax.Array) -> jax.Array:
         return look_up(table, plane.astype(jnp.int32))

@@ -48,14 +48,14 @@ class Shift:
         return window.reshape(image.shape)
 
     def on_cpu(self, image: jax.Array) -> jax.Array:
-        """With zeros, the crop is one window of the image's bytes, which vectorizes."""
+        """Crops with zero padding as one window of the image's bytes, which vectorizes."""
         if self.reflect or image.ndim > 3:
             return self.plain(image)
         (height, width, channels), pixels = image.shape, self.pixels
         margin, (top, left) = pixels * (width + 1) * channels, self.corner
 
         def inside(left: jax.Array) -> jax.Array:
-            """A bit mask that clears the columns that come from a neighbouring row."""
+            """Returns a bit mask that clears the columns that come from a neighbouring row."""
             column = np.arange(width * channels, dtype=np.int32) // channels + left - pixels
             return jnp.where((column >= 0) & (column < width), np.uint8(255), np.uint8(0))
 
@@ -81,7 +81,7 @@ Move = Mirror | Shift
 
 
 def move_pixels(image: jax.Array, moves: Sequence[Move]) -> jax.Array:
-    """The image after each of the moves in turn."""
+    """Returns the image after each of the moves in turn."""
     if image.dtype != np.uint8:
         return _plain(image, moves)
     *_, height, width, channels = image.shape
@@ -136,7 +136,7 @@ class Box:
 
     @classmethod
     def at(cls, window: jax.Array) -> "Box":
-        """From int32 top, left, height and width."""
+        """Returns the box with this int32 top, left, height and width."""
         return cls(window[:2] + window[2:] // 2, window[2], window[3])
 
     def mask(self, height: int, width: int, channels: int = 1) -> jax.Array:
@@ -149,7 +149,9 @@ class Box:
 
 
 def select_pixels(box: Box, inside: Any, outside: jax.Array) -> jax.Array:
-    """The image `outside`, with the box taken from `inside`: a value, a pixel or another image."""
+    """Returns the image `outside`, with the box taken from `inside`: a value, a pixel or another
+    image.
+    """
     inside = _flat(jnp.broadcast_to(inside, outside.shape)) if jnp.ndim(inside) else inside
     mask = jnp.broadcast_to(box.mask(*outside.shape[-3:]), _flat(outside).shape)
     return jnp.where(mask, inside, _flat(outside)).reshape(outside.shape)
