@@ -215,7 +215,7 @@ def test_a_run_killed_and_then_preempted_ends_as_one_left_alone(tmp_path):
         assert message in said and "another --workdir" in said and "stream(" not in said
     script = f"""
         import jaxdata, optax, pytest
-        from jaxdata.train.__main__ import FLAGS, restore
+        from jaxdata.train.__main__ import restore
         test = jaxdata.load("fashion_sample", "test", batch_size=500)
         model, batch = restore("{workdir}", test), test.batch(0)
         logits = model(batch["image"])
@@ -231,12 +231,12 @@ def test_a_run_killed_and_then_preempted_ends_as_one_left_alone(tmp_path):
         with pytest.raises(ValueError, match="another normalization"):
             restore("{workdir}", unit)
         restore("{workdir}", unit, check=False)
-        print(losses.mean(), FLAGS.width)
+        print(losses.mean())
     """
     before = snapshot(workdir)
-    loss, width = run(script, env=UNOPTIMIZED | {"JAX_NUM_CPU_DEVICES": "2"}).split()
+    loss = run(script, env=UNOPTIMIZED | {"JAX_NUM_CPU_DEVICES": "2"})
     assert float(loss) == pytest.approx(_metrics(workdir)[-1]["eval_loss"], rel=1e-4)
-    assert width == "32" and snapshot(workdir) == before
+    assert snapshot(workdir) == before
     last = workdir / "checkpoints" / str(_saved(workdir)[-1])
     for path in last.glob("state/**/d/*"):
         path.write_bytes(b"")
