@@ -99,7 +99,7 @@ def test_copies_that_differ_need_a_source(src, published_rows):
 def test_a_trial_copy_is_never_served_for_the_bare_name(src, download):
     with says("differs from the official split: it has 20 rows, not 60,000"):
         assert not jaxdata.dataset("mnist", source=w.idx(src, *A)).official
-    with pytest.raises(jaxdata.DataError, match=r"not served.*20 rows.*pass that source=\.$"):
+    with pytest.raises(jaxdata.DataError, match=r"not that split.*20 rows.*pass that source=\.$"):
         jaxdata.dataset("mnist", download=download)
     assert jaxdata.info("mnist").status["train"] == "not stored"
 
