@@ -51,8 +51,16 @@ def _trace(step: Any, function: Callable[..., Any], arguments: Any) -> tuple[Any
     jaxpr, result = jax.make_jaxpr(lambda *each: function(*each), return_shape=True)(*arguments)
     if any(isinstance(each, jax.core.Tracer) for each in jaxpr.consts):
         raise TypeError(f"A step keeps an array between calls: {step}. {ADVICE}")
-    constants = [each.copy() if isinstance(each, np.ndarray) else each for each in jaxpr.consts]
+    constants = [_snapshot(each) for each in jaxpr.consts]
     return jaxpr.replace(consts=constants), jax.tree.structure(result)
+
+
+def _snapshot(constant: Any) -> Any:
+    """Returns a copy of a constant that could be changed in place."""
+    if isinstance(constant, np.ndarray):
+        return constant.copy()
+    is_wrapped = hasattr(constant, "__array__") and not isinstance(constant, jax.Array)
+    return np.asarray(constant).copy() if is_wrapped else constant  # As by JAX 0.7.2.
 
 
 def _text(jaxpr: Any) -> str:

@@ -124,7 +124,13 @@ def test_levels_and_weighted_sums(platform, shape):
         np.einsum("cyxp,yp,xp->cp", taps, rows.weights, columns.weights),
         taps[:, 0, 0],
     )
-    for got, wanted in zip(jax.jit(helpers)(planes, rows, columns), expected, strict=True):
+    try:
+        results = jax.device_get(jax.jit(helpers)(planes, rows, columns))
+    except jax.errors.JaxRuntimeError as error:
+        if "BF16 x BF16 = F32" not in str(error):
+            raise
+        pytest.skip("On some CPUs, JAX 0.7.2 cannot run the TPU's product of bfloat16 matrices")
+    for got, wanted in zip(results, expected, strict=True):
         np.testing.assert_array_equal(got, wanted)
 
 
