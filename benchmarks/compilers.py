@@ -68,9 +68,8 @@ def lowered(loader, devices, scan=False, max_steps=1, rows=None):
     """
     mesh = jax.sharding.Mesh(np.array(devices), ("data",))
     placement = loader._program.placement
-    placement = dataclasses.replace(
-        placement, sharding=jax.NamedSharding(mesh, placement.sharding.spec)
-    )
+    sharding = jax.NamedSharding(mesh, placement.sharding.spec)
+    placement = dataclasses.replace(placement, sharding=sharding, delivered=sharding)
     program, feed = (
         dataclasses.replace(loader._program, placement=placement),
         loader._dispatcher.feed,
