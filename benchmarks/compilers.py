@@ -67,11 +67,11 @@ def lowered(loader, devices, scan=False, max_steps=1, rows=None):
     In `sharded` residency, `rows` stands in for the dataset's.
     """
     mesh = jax.sharding.Mesh(np.array(devices), ("data",))
-    placement = loader._program.placement
-    sharding = jax.NamedSharding(mesh, placement.sharding.spec)
-    placement = dataclasses.replace(placement, sharding=sharding, delivered=sharding)
+    batch_sharding = loader._program.batch_sharding
+    sharding = jax.NamedSharding(mesh, batch_sharding.sharding.spec)
+    batch_sharding = dataclasses.replace(batch_sharding, sharding=sharding, delivered=sharding)
     program, feed = (
-        dataclasses.replace(loader._program, placement=placement),
+        dataclasses.replace(loader._program, batch_sharding=batch_sharding),
         loader._dispatcher.feed,
     )
 
@@ -83,8 +83,9 @@ def lowered(loader, devices, scan=False, max_steps=1, rows=None):
 
     tables = jax.tree.map(moved, feed.table_specs())
     if rows:
-        table = tables["shards"]
-        tables["shards"] = table.update(shape=(rows + -rows % mesh.size, table.shape[1]))
+        length = rows + -rows % mesh.size
+        longer = {k: v.update(shape=(length, *v.shape[1:])) for k, v in tables.columns.items()}
+        tables = dataclasses.replace(tables, columns=longer)
     if not scan:
         return compiled(program, type(feed), tables, Tuning(max_steps, math.inf)).lowered
 

@@ -40,7 +40,7 @@ def classes_in_a_batch(sampler, rows, classes):
     """The effective number: one over the chance that two of a batch's rows share a class."""
     order, tables, _ = schedule(rows, None, BATCH, sampler, True, True)
     steps = np.linspace(0, 5 * order.steps - 1, 400).astype(int)[:, None]
-    labels = order.at(tables, order.place(0, steps, np.arange(BATCH)))[0] // -(-rows // classes)
+    labels = order.at(tables, order.locate(0, steps, np.arange(BATCH)))[0] // -(-rows // classes)
     return 1 / np.mean([(np.bincount(each) ** 2).sum() / BATCH**2 for each in labels])
 
 

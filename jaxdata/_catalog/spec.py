@@ -10,11 +10,11 @@ import numpy as np
 from PIL import ImageColor
 
 from jaxdata._base.errors import check_bool, check_choice, check_int
+from jaxdata._catalog.class_names import places
 from jaxdata._files.download import Download, check_digest
 from jaxdata._formats import FORMATS
 from jaxdata._formats.base import Hints
 from jaxdata._formats.cells import LABEL_TYPES
-from jaxdata._formats.class_names import places
 from jaxdata._formats.decoding import FITS
 
 

@@ -50,7 +50,7 @@ def _stored(copies: Sequence[StoredSplit]) -> str:
 def _copies(store: Store, name: str) -> list[StoredSplit]:
     if created := created_as(name, store):
         return list(created.copies.values())
-    splits = spec.splits if (spec := catalog.CATALOG.get(name)) else ()
+    splits = catalog.CATALOG[name].splits if name in catalog.CATALOG else ()
     others = [copy for copy in registered_copies(name, store) if copy.split not in splits]
     return [copy for split in splits for copy in store.copies(name, split)] + others
 
@@ -100,7 +100,8 @@ def show_info(name: str, json: bool, **arguments: Any) -> None:
         return
     classes = f"{facts.num_classes}: {some(facts.class_names, 10)}" if facts.class_names else None
     statuses = [f"{split}: {status}" for split, status in facts.status.items()]
-    if len(statuses) > 7 and len(alike := set(facts.status.values())) == 1:
+    alike = set(facts.status.values())
+    if len(statuses) > 7 and len(alike) == 1:
         statuses = [f"all: {alike.pop()}"]
     rows = {
         "name": facts.name,

@@ -38,7 +38,8 @@ def concatenate(datasets: Iterable[Dataset], fields: Sequence[str] | None = None
         raise ValueError("concatenate needs at least one dataset.")
     insides = [Inside(part) for part in parts if part is not None]
     fields = _shared_fields(insides, fields)
-    classes = {field: each for field in fields if (each := shared_classes(insides, field))}
+    shared = {field: shared_classes(insides, field) for field in fields}
+    classes = {field: each for field, each in shared.items() if each}
     return Dataset(
         JoinedResolver(_origins(insides)),
         "+".join({term: None for each in insides for term in each.split.split("+")}),

@@ -171,9 +171,8 @@ def _in_store(resolver: CatalogResolver) -> dict[str, _Facts]:
     }
     for split in facts:
         try:
-            facts[split] = (
-                _facts(resolver, copy) if (copy := resolver.stored(split)) else facts[split]
-            )
+            if copy := resolver.stored(split):
+                facts[split] = _facts(resolver, copy)
         except SeveralCopiesError:
             facts[split] = facts[split]._replace(status="several copies")
     return facts

@@ -67,7 +67,8 @@ class Rows:
         start = 0
         for copy in self.copies:
             stop = start + copy.manifest.rows
-            if len(places := np.flatnonzero((start <= index) & (index < stop))):
+            places = np.flatnonzero((start <= index) & (index < stop))
+            if len(places):
                 yield copy, places, index[places] - start
             start = stop
 
@@ -101,8 +102,10 @@ class Rows:
             out[...] = self.take(field, np.arange(len(self)))()
             return out
         for copy, places, rows in self.by_copy(self.index):
-            order, done = np.argsort(rows, kind="stable"), 0  # So that each chunk is read once.
-            run = as_slice(places := places[order])
+            order = np.argsort(rows, kind="stable")  # So that each chunk is read once.
+            places = places[order]
+            run = as_slice(places)
+            done = 0
             for piece in copy.scan(field, rows[order], out[run] if run else None):
                 if not run:
                     out[places[done : done + len(piece)]] = piece

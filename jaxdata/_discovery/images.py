@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Collection, Mapping, Sequence
 
 from jaxdata._base.errors import DataError, some
+from jaxdata._catalog import class_names
 from jaxdata._discovery import folders, tables
 from jaxdata._discovery.evidence import Evidence
 from jaxdata._discovery.folders import Folder, Place
@@ -13,7 +14,7 @@ from jaxdata._discovery.survey import Reading, Survey
 from jaxdata._discovery.tables import LabelTable
 from jaxdata._files import naming
 from jaxdata._files.scan import Entry
-from jaxdata._formats import cells, class_names
+from jaxdata._formats import cells
 from jaxdata._formats.base import NO_LABELS
 from jaxdata._formats.cells import Cell
 from jaxdata._formats.images import ImagePart

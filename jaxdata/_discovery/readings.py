@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from jaxdata._base.errors import DataError, MissingError, some
 from jaxdata._catalog.spec import DatasetSpec, Edition
 from jaxdata._discovery import images, parts, shards
+from jaxdata._discovery.class_lists import is_class_list
 from jaxdata._discovery.source import Source
 from jaxdata._discovery.survey import Reading, Survey
 from jaxdata._files import naming
 from jaxdata._files.scan import Entry
 from jaxdata._formats import FORMATS
-from jaxdata._formats.class_lists import is_class_list
 from jaxdata._formats.others import Foreign
 
 _READERS: dict[str, Callable[[Reading, Sequence[Entry], Survey], None]] = {

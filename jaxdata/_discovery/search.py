@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from jaxdata._base.errors import DataError, some
 from jaxdata._catalog.spec import DatasetSpec, Edition
+from jaxdata._discovery.class_lists import is_class_list
 from jaxdata._discovery.paths import PathClassifier, published_format
 from jaxdata._discovery.plan import Plan, SplitPlan
 from jaxdata._discovery.readings import describe, is_of, not_found, read_as
@@ -16,7 +17,6 @@ from jaxdata._discovery.survey import Reading, Survey
 from jaxdata._files import naming
 from jaxdata._files.scan import Entry
 from jaxdata._formats import FORMATS
-from jaxdata._formats.class_lists import is_class_list
 
 _UNUSED = "is in another edition than the rest, or its path names no split that is read"
 
@@ -107,7 +107,8 @@ class Listing:
         """Returns the best edition's plan, and whether it is surely whole. It may raise a fault."""
         readings = []
         for number in range(len(self._files)):
-            readings.append(reading := self._reading(number))
+            reading = self._reading(number)
+            readings.append(reading)
             parts = reading.splits.get(split)
             if isinstance(parts, list) and (
                 split != "train" or len(parts) >= reading.edition.train_files
@@ -117,7 +118,8 @@ class Listing:
         names_none = not any(any(reading.splits) for reading in readings)
         key = None if names_none and split == "train" else split
         for reading in readings:
-            if isinstance(fault := reading.splits.get(key), DataError):
+            fault = reading.splits.get(key)
+            if isinstance(fault, DataError):
                 raise fault
         plans = (self._plan(reading, key, split) for reading in readings if key in reading.splits)
         return next(plans, None), False

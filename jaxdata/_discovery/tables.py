@@ -7,13 +7,13 @@ import unicodedata
 from collections.abc import Iterable
 
 from jaxdata._base.errors import DataError, some
+from jaxdata._discovery.text_tables import Row, read_rows
 from jaxdata._files import naming
 from jaxdata._files.scan import Entry
 from jaxdata._formats import columns, pictures
 from jaxdata._formats.base import Hints
 from jaxdata._formats.cells import Cell
 from jaxdata._formats.columns import LABEL, WHOLE_NUMBER, plain_title
-from jaxdata._formats.text_tables import Row, read_rows
 
 # Kaggle's sample submission lists the test images under made-up labels.
 NOT_A_TABLE = re.compile(

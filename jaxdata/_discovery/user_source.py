@@ -10,6 +10,7 @@ from jaxdata._catalog import BUILT_IN, WELL_KNOWN
 from jaxdata._catalog.common import CREATE_EDITIONS
 from jaxdata._catalog.spec import DatasetSpec, Edition
 from jaxdata._discovery import tables
+from jaxdata._discovery.class_lists import is_class_list, read_class_list
 from jaxdata._discovery.options import SourceOptions
 from jaxdata._discovery.paths import PathClassifier, published_format, published_split
 from jaxdata._discovery.plan import Plan, SplitPlan
@@ -21,7 +22,6 @@ from jaxdata._files.scan import Entry
 from jaxdata._formats import FORMATS
 from jaxdata._formats.arrays import Table
 from jaxdata._formats.base import NO_LABELS, Format, Options, Part
-from jaxdata._formats.class_lists import is_class_list, read_class_list
 
 _MISFIT = "does not belong with the other files of its split"
 _COMPARED_MEMBERS = 16  # Of an archive whose files all lie unpacked under the same names and sizes.

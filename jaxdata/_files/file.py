@@ -63,7 +63,8 @@ class File:
 
     @classmethod
     def at(cls, path: str | os.PathLike[str]) -> Self:
-        with reading(name := os.fspath(path)):
+        name = os.fspath(path)
+        with reading(name):
             return cls(name, os.path.getsize(name), path=name)
 
     @property

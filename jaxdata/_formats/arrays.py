@@ -16,9 +16,7 @@ from jaxdata._files.file import Stream, damaged, read_exactly
 Block = dict[str, np.ndarray]
 Shape = tuple[int, ...]
 
-MULTILABEL_FIELD = (
-    "labels"  # The field of a row that may be in several classes: a 0 or a 1 for each.
-)
+MULTILABEL_FIELD = "labels"  # For a row that may be in several classes: a 0 or a 1 for each.
 TARGET_FIELD = "target"  # The field of a label that is a quantity, and no class.
 _BLOCK_BYTES = 4 << 20
 
@@ -53,7 +51,8 @@ class Array:
         limits.check(name, "bytes in a row", spanned, limits.WHOLE_BYTES)
 
         def pieces() -> Iterator[np.ndarray]:
-            for start in range(0, rows, step := block_rows(row_bytes)):
+            step = block_rows(row_bytes)
+            for start in range(0, rows, step):
                 count = min(step, rows - start)
                 raw = read_exactly(stream, count * row_bytes, f"{name}, of declared shape {shape},")
                 yield np.frombuffer(raw, dtype).reshape(count, *shape[1:])
@@ -109,9 +108,7 @@ class Table:
     unread: tuple[str, ...] = ()  # Its other arrays or columns.
     base_in_doubt: bool = False  # Files laid out so are published with labels from 0 and from 1.
     label_type: str | None = None  # "class", "multi" or "float"; None leaves it to the values.
-    lists_classes: bool = (
-        False  # The file lists `class_names`; they are not gathered from its rows.
-    )
+    lists_classes: bool = False  # The file lists `class_names`, as opposed to only using them.
     is_usually_planar: bool = False  # Flat rows in such files are published with channels first.
     may_be_transposed: bool = False  # Flat rows in such files are published in both orders.
 

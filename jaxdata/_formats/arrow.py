@@ -21,7 +21,8 @@ class Arrow(Columnar):
         name = file.name
         with file.open(seekable=True) as stream, using_pyarrow(name, "Arrow") as pyarrow:
             start = 8 * (stream.read(6) == b"ARROW1")  # Such a file is a stream, and an index.
-            stream.seek(max(0, (end := stream.seek(0, os.SEEK_END)) - 8))
+            end = stream.seek(0, os.SEEK_END)
+            stream.seek(max(0, end - 8))
             if not stream.read().endswith(b"ARROW1" if start else _END):
                 raise damaged(name, "is cut short: it lacks the mark that ends Arrow data")
 

@@ -65,8 +65,11 @@ def _may_be_lists(texts: Collection[str]) -> str | None:
         return next(text for text in texts if "," in text)
     words = {text: _classes_in(text, " ,") for text in sorted(texts)}
     vocabulary = {word for each in words.values() for word in each}
+    # In names such as "sea lion", few words recur. In lists of tags, many do.
+    mentions = sum(map(len, words.values()))
+    words_recur = len(vocabulary) < len(texts) or 3 * len(vocabulary) <= 2 * mentions
     for text, own in words.items():
-        if len(own) > 1 and (len(vocabulary) < len(texts) or all(word in texts for word in own)):
+        if len(own) > 1 and (words_recur or all(word in texts for word in own)):
             return text
     return None
 

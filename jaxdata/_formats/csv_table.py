@@ -18,6 +18,7 @@ from jaxdata._files.scan import Entry
 from jaxdata._formats.arrays import Table
 from jaxdata._formats.base import Format, Options, Part
 from jaxdata._formats.columns import split_of_cell
+from jaxdata._formats.delimiters import MARKS, delimiter_of
 from jaxdata._formats.flat import Columns, split_column
 
 Line = tuple[int, str]  # Its number, from 1, and its text.
@@ -26,10 +27,9 @@ _LINE_CHARACTERS = 1 << 20
 _PREAMBLE_LINES = 100
 _BLOCK_LINES = 1024
 _PADDING = ' \t\r\n\xa0,;|"'
-_MARKS = ",;\t|"
 # One cell that holds all of an image's pixels with spaces between, as FER2013's `pixels` does.
 _PACKED_CELL = re.compile(
-    rf'(?<![^{_MARKS}])"?\[? *((?:[\d.]++ ++){{8,}}+[\d.]*+) *\]?"?(?![^{_MARKS}\n])'
+    rf'(?<![^{MARKS}])"?\[? *((?:[\d.]++ ++){{8,}}+[\d.]*+) *\]?"?(?![^{MARKS}\n])'
 )
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?")
 
@@ -39,13 +39,6 @@ def _lines(text: IO[str], name: str) -> Iterator[Line]:
         limits.check(name, "characters in a line", len(line.removesuffix("\n")), _LINE_CHARACTERS)
         if line.strip(_PADDING):
             yield number, line
-
-
-def _delimiter(line: str) -> str | None:
-    """None stands for runs of spaces. A comma comes last because it is also a decimal mark."""
-    counts = {mark: line.count(mark) for mark in ";\t|,"}
-    least = max(3, max(counts.values()) // 3)  # A remark may hold a few of another mark.
-    return next((mark for mark, count in counts.items() if count >= least), None)
 
 
 def _cells(line: str, delimiter: str | None) -> list[str]:
@@ -76,9 +69,7 @@ class _Grid:
     used: list[int]  # The other columns may hold anything, or nothing.
 
     def parse(self, lines: list[Line]) -> np.ndarray:
-        with contextlib.suppress(
-            ValueError
-        ):  # Plain integers are the usual case, and the fast one.
+        with contextlib.suppress(ValueError):  # Plain integers are the usual case, and are fast.
             texts = [text for _, text in lines]
             # Zeroing the unused columns, unlike skipping them, has every row's width checked.
             unused: Any = dict.fromkeys(set(range(self.width)) - set(self.used), lambda cell: 0)
@@ -156,7 +147,7 @@ def _find_body(name: str, lines: Iterator[Line], may_be_packed: bool = True) -> 
         packed = may_be_packed and _PACKED_CELL.search(first[1])
         if packed and packed[0].strip() != first[1].strip():
             return _find_body(name, _unpack_pixels(above, first, lines), may_be_packed=False)
-        delimiter = _delimiter(first[1])
+        delimiter = delimiter_of([first[1]])
         cells = _cells(first[1], delimiter)
         if _is_data(cells):
             break
@@ -167,7 +158,7 @@ def _find_body(name: str, lines: Iterator[Line], may_be_packed: bool = True) -> 
             "as UTF-8 CSV with a label and one image on each line. If it is a table of file names "
             "and labels, pass the folder that holds it and the images."
         )
-    rows_above = [_cells(line, _delimiter(line)) for _, line in reversed(above)]
+    rows_above = [_cells(line, delimiter_of([line])) for _, line in reversed(above)]
     wide = [titles for titles in rows_above if 2 * len(titles) > len(cells)]
     # A row of units or types repeats itself, and a header does not.
     header = max(wide, key=lambda each: (len(each) >= len(cells), len(set(each))), default=[])

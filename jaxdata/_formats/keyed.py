@@ -35,9 +35,8 @@ def label_keys(name: str, keys: Collection[str], options: Options) -> dict[str, 
     images = (options.hints.image_key or "").lower(), *IMAGE_KEYS
     others = [key for key in keys if key.lower() not in images]
     chosen = options.hints.label_column
-    chosen = (
-        None if isinstance(chosen, int) else chosen
-    )  # That picks a column of the labels' array.
+    if isinstance(chosen, int):  # That picks a column of the labels' array.
+        chosen = None
     found = columns.label_titles(name, others, chosen)
     short = [key for key in others if key.lower() in _SHORT_LABEL_KEYS]
     if (

@@ -24,7 +24,8 @@ class CifarRecords(Format):
             size, pixels = stream.seek(0, os.SEEK_END), math.prod((height, width, channels))
             two = size % (pixels + 1) and not size % (pixels + 2)
             labels = options.hints.label_bytes or (("coarse_label", "label") if two else ("label",))
-            rows, rest = divmod(size, record := len(labels) + pixels)
+            record = len(labels) + pixels
+            rows, rest = divmod(size, record)
             if rest:
                 raise damaged(
                     name,

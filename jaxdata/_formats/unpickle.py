@@ -199,7 +199,8 @@ def _stacked(name: str, rows: list[np.ndarray]) -> Array:
     limits.check(name, "unpacked bytes", len(rows) * rows[0].nbytes, limits.unpacked(distinct))
 
     def pieces() -> Iterator[np.ndarray]:
-        for start in range(0, len(rows), step := block_rows(rows[0].nbytes)):
+        step = block_rows(rows[0].nbytes)
+        for start in range(0, len(rows), step):
             yield np.stack(rows[start : start + step])
 
     return Array(name, (len(rows), *rows[0].shape), rows[0].dtype, pieces())

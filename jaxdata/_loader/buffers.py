@@ -39,8 +39,8 @@ class Buffers:
     be finished before it is lent.
     """
 
-    def __init__(self, placement: BatchSharding, reuse: int | None) -> None:
-        sizes = sizes_for(placement.mesh.devices.flat[0])
+    def __init__(self, batch_sharding: BatchSharding, reuse: int | None) -> None:
+        sizes = sizes_for(batch_sharding.mesh.devices.flat[0])
         self.least_bytes = min(sizes.fresh_pages, sizes.least_reused if reuse else math.inf)
         self._max_lent = _SPARE_BATCHES + (reuse or 0)
         self._lock = threading.Lock()

@@ -14,17 +14,17 @@ import jax.numpy as jnp
 from jaxdata._base.errors import some
 from jaxdata._loader.buffers import Donors, is_donor, shard_bytes
 from jaxdata._loader.feeds import Feed, HostFeed
-from jaxdata._loader.program import Program, without_order
+from jaxdata._loader.program import Program
 from jaxdata._loader.sharding import BatchSharding
 from jaxdata._loader.sizes import sizes_for
-from jaxdata._sampling.orders import Tables
+from jaxdata._loader.tables import Tables
 from jaxdata._transforms.stages import Batch
 from jaxdata._transforms.tracing import ADVICE, generator_states
 
 
 @contextlib.contextmanager
-def _own_settings(placement: BatchSharding) -> Iterator[None]:
-    with jax.set_mesh(placement.mesh), jax.disable_jit(False):
+def _own_settings(batch_sharding: BatchSharding) -> Iterator[None]:
+    with jax.set_mesh(batch_sharding.mesh), jax.disable_jit(False):
         yield
 
 
@@ -38,11 +38,11 @@ def with_traced_steps(program: Program, tables: Tables) -> Program:
 
     def traced() -> tuple[Program, str]:
         fresh = dataclasses.replace(program, recipe=program.recipe.traced_once())
-        inputs = without_order(tables), HostFeed.input_spec(program, 1)
+        inputs = tables.without_rows(), HostFeed.input_spec(program, 1)
         return fresh, jax.jit(lambda *each: fresh.from_records(*each)).lower(*inputs).as_text()
 
     states = generator_states()
-    with _own_settings(program.placement):
+    with _own_settings(program.batch_sharding):
         before, modules = states(), len(sys.modules)
         first_text = traced()[1]
         if len(sys.modules) > modules:  # Importing may have drawn.
@@ -77,22 +77,22 @@ class Compiled:
     """
 
     def __init__(self, program: Program, feed: type[Feed], tables: Any, tuning: Tuning) -> None:
-        placement = program.placement
+        batch_sharding = program.batch_sharding
         batches = jax.jit(functools.partial(feed.batches, program))
-        sizes = sizes_for(placement.mesh.devices.flat[0])
-        is_throttled = placement.mesh.size > 1 and sizes.can_deadlock
+        sizes = sizes_for(batch_sharding.mesh.devices.flat[0])
+        is_throttled = batch_sharding.mesh.size > 1 and sizes.can_deadlock
 
         def spec(out: Any) -> jax.ShapeDtypeStruct:
             return jax.ShapeDtypeStruct(
-                out.shape, out.dtype, sharding=placement.sharding, weak_type=out.weak_type
+                out.shape, out.dtype, sharding=batch_sharding.sharding, weak_type=out.weak_type
             )
 
         def dispatch(
             tables: Tables, inputs: jax.Array, donors: list[Donors]
         ) -> tuple[list[Batch], Any]:
-            return batches(tables, inputs), tables["seed"] + 1 if is_throttled else None
+            return batches(tables, inputs), tables.seed + 1 if is_throttled else None
 
-        with _own_settings(placement):
+        with _own_settings(batch_sharding):
             self.element_spec = jax.tree.map(
                 spec, batches.trace(tables, feed.input_spec(program, 1)).out_info[0]
             )
@@ -103,13 +103,13 @@ class Compiled:
             donors = [each for each in outputs if is_donor(each, tuning.least_donated)]
             self.lowered = jax.jit(
                 dispatch,
-                out_shardings=(placement.sharding, placement.replicated),
+                out_shardings=(batch_sharding.sharding, batch_sharding.replicated),
                 donate_argnums=2,
                 keep_unused=True,
             ).lower(tables, feed.input_spec(program, self.steps), [donors] * self.steps)
             zeros = jax.jit(
                 lambda: [jnp.zeros(each.shape, each.dtype) for each in donors],
-                out_shardings=placement.sharding,
+                out_shardings=batch_sharding.sharding,
             )
             self._zeros = zeros.lower() if donors else None
         self.run: Any = None
@@ -123,7 +123,7 @@ class Compiled:
 
 def compiled(program: Program, feed: type[Feed], tables: Tables, tuning: Tuning) -> Compiled:
     """Traces `program` for tables like these, which raises what is wrong with users' functions."""
-    (leaves, structure), replicated = jax.tree.flatten(tables), program.placement.replicated
+    (leaves, structure), replicated = jax.tree.flatten(tables), program.batch_sharding.replicated
     specs = tuple(
         jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=getattr(a, "sharding", None) or replicated)
         for a in leaves

@@ -69,11 +69,11 @@ class Dispatcher:
         return batches
 
     def give(self, batch: Batch, step: int) -> Batch:
-        placement = self._program.placement
+        batch_sharding = self._program.batch_sharding
         if self._last_rows and (step + 1) % self._program.recipe.order.steps == 0:
-            return shortened(batch, self._last_rows, placement)
+            return shortened(batch, self._last_rows, batch_sharding)
         batch = self.buffers.give(batch) if self.compiled.new_donors else batch
-        return placement.deliver(batch)
+        return batch_sharding.deliver(batch)
 
 
 class Cursor:

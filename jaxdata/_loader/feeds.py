@@ -1,6 +1,7 @@
 """Where rows wait, and how a step's rows reach the devices: one class for each residency."""
 
 import abc
+import dataclasses
 import functools
 import math
 import threading
@@ -11,13 +12,14 @@ import numpy as np
 
 from jaxdata._base.errors import warn
 from jaxdata._dataset.rows import Rows
-from jaxdata._loader import columns, shards
-from jaxdata._loader.program import Program, without_order
+from jaxdata._loader import columns
+from jaxdata._loader.program import Program
 from jaxdata._loader.records import STEP, aligned
 from jaxdata._loader.sharding import LocalShards
+from jaxdata._loader.tables import Tables
 from jaxdata._loader.windows import Windows
 from jaxdata._sampling.blocks import BlockOrder
-from jaxdata._sampling.orders import Order, Tables
+from jaxdata._sampling.orders import Order
 from jaxdata._store.backends import Bucket
 from jaxdata._transforms.stages import Batch
 
@@ -33,7 +35,9 @@ class Feed(abc.ABC):
     tables: Tables  # On the devices, once filled.
 
     def __init__(self, program: Program, tables: Tables, rows: Rows) -> None:
-        self._program, self._host_tables, self._rows = program, tables, rows
+        self._program = program
+        self._host_tables = tables
+        self._rows = rows
 
     @staticmethod
     @abc.abstractmethod
@@ -74,14 +78,16 @@ class DeviceFeed(Feed):
 
     @staticmethod
     def input_spec(program: Program, steps: int) -> jax.ShapeDtypeStruct:
-        return jax.ShapeDtypeStruct((steps,), np.uint32, sharding=program.placement.replicated)
+        return jax.ShapeDtypeStruct((steps,), np.uint32, sharding=program.batch_sharding.replicated)
 
     def table_specs(self) -> Tables:
-        return {**self._host_tables, "columns": columns.specs(self._rows)}
+        specs = columns.specs(self._rows, columns.capacity(self._rows))
+        return dataclasses.replace(self._host_tables, columns=specs)
 
     def fill(self) -> None:
-        tables = {**self._host_tables, "columns": columns.read(self._rows)}
-        self.tables = self._program.placement.replicate(tables)
+        values = columns.read(self._rows, columns.capacity(self._rows))
+        tables = dataclasses.replace(self._host_tables, columns=values)
+        self.tables = self._program.batch_sharding.replicate(tables)
 
     def input(self, first: int, steps: int) -> np.ndarray:
         return np.arange(first, first + steps, dtype=np.uint32)
@@ -97,12 +103,13 @@ class ShardedFeed(DeviceFeed):
     batches = staticmethod(Program.from_shards)
 
     def table_specs(self) -> Tables:
-        table = shards.spec(self._rows, self._program.records, self._program.placement.mesh)
-        return {**self._host_tables, "shards": table}
+        specs = columns.spread_specs(self._rows, self._program.batch_sharding.mesh)
+        return dataclasses.replace(self._host_tables, columns=specs)
 
     def fill(self) -> None:
-        table = shards.read(self._rows, self._program.records, self._program.placement.mesh)
-        self.tables = {**self._program.placement.replicate(self._host_tables), "shards": table}
+        sharding = self._program.batch_sharding
+        parts = columns.read_spread(self._rows, sharding.mesh)
+        self.tables = dataclasses.replace(sharding.replicate(self._host_tables), columns=parts)
 
 
 class _RecordFeed(Feed):
@@ -112,17 +119,17 @@ class _RecordFeed(Feed):
 
     @staticmethod
     def input_spec(program: Program, steps: int) -> jax.ShapeDtypeStruct:
-        placement = program.placement
-        shape = (steps, *placement.shape, program.records.dtype.itemsize)
-        return jax.ShapeDtypeStruct(shape, np.uint8, sharding=placement.stacked)
+        batch_sharding = program.batch_sharding
+        shape = (steps, *batch_sharding.shape, program.records.dtype.itemsize)
+        return jax.ShapeDtypeStruct(shape, np.uint8, sharding=batch_sharding.stacked)
 
     def table_specs(self) -> Tables:
-        return without_order(self._host_tables)
+        return self._host_tables.without_rows()
 
     def fill(self) -> None:
         program = self._program
-        self.tables = program.placement.replicate(self.table_specs())
-        self._shards, self._record = LocalShards(program.placement), program.records.dtype
+        self.tables = program.batch_sharding.replicate(self.table_specs())
+        self._shards, self._record = LocalShards(program.batch_sharding), program.records.dtype
         self._positions = _Positions(program.recipe.order, self._host_tables, self._shards.slots)
 
     def input(self, first: int, steps: int) -> jax.Array:
@@ -198,7 +205,7 @@ class WindowFeed(_RecordFeed):
         super().fill()
         order: Any = self._program.recipe.order
         _advise(self._rows, order)
-        self._windows = Windows(self._rows, order, self._host_tables["seed"])
+        self._windows = Windows(self._rows, order, self._host_tables.seed)
 
     def _gather(self, step: int, positions: np.ndarray, out: np.ndarray) -> None:
         records = out.view(self._record)[:, 0]
@@ -227,7 +234,7 @@ class _Positions:
         @functools.lru_cache(2)
         def window(start: int, steps: int) -> tuple[np.ndarray, np.ndarray]:
             numbers = np.arange(start, start + steps)[:, None]
-            return order.at(tables["order"], order.place(tables["seed"], numbers, slots[:, None]))
+            return order.at(tables.order, order.locate(tables.seed, numbers, slots[:, None]))
 
         self._window, self._slots = window, slots.size
         self._lock, self._last = threading.Lock(), math.inf

@@ -81,7 +81,8 @@ class Hosts:
             if time.monotonic() > say_at:
                 print(f"Waiting in jaxdata.load for process {some(sorted(late))}…", file=sys.stderr)
                 say_at = float("inf")
-            time.sleep(pause := min(2 * pause, 0.5))
+            pause = min(2 * pause, 0.5)
+            time.sleep(pause)
         return {}
 
 

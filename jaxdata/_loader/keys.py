@@ -3,6 +3,7 @@
 It is the same in every process, so saved states and the hosts of a pod can compare it.
 """
 
+import dataclasses
 import enum
 import functools
 import inspect
@@ -14,6 +15,7 @@ import jax
 import numpy as np
 
 from jaxdata._base.digests import digest_of
+from jaxdata._transforms.stages import is_left_out
 
 _MAX_DEPTH = 24  # Of parameters within parameters. Beyond that, only names count.
 
@@ -62,8 +64,9 @@ def _names_read_by(value: Any) -> set[str]:
     ]
     names: set[str] = set()
     while waiting:
-        function = waiting.pop()
-        if inspect.isfunction(function := getattr(function, "fget", function)):
+        member = waiting.pop()
+        function = getattr(member, "fget", member)
+        if inspect.isfunction(function):
             new = _names_in(function.__code__) - names
             names |= new
             waiting += [getattr(function, "__wrapped__", None)]
@@ -113,6 +116,11 @@ def _parameters(value: Any, names: frozenset[str]) -> dict[str, Any]:
     attributes = dict(getattr(value, "__dict__", {}))
     attributes |= {name: getattr(value, name, None) for name in getattr(value, "__slots__", ())}
     is_builtin = type(value).__module__.startswith("jaxdata.")
+    for field in (
+        dataclasses.fields(value) if is_builtin and dataclasses.is_dataclass(value) else ()
+    ):
+        if is_left_out(value, field):
+            del attributes[field.name]
     fields = getattr(value, "__dataclass_fields__", ()) if callable(value) else ()
     return {
         name: each for name, each in attributes.items() if is_builtin or name in {*names, *fields}

@@ -1,5 +1,6 @@
 """`load`: checks the arguments, opens the data, agrees with other hosts and builds a `Loader`."""
 
+import dataclasses
 import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -21,7 +22,7 @@ from jaxdata._loader.loader import Loader
 from jaxdata._loader.options import LoadOptions
 from jaxdata._loader.sharding import ShardingArgument, devices_of
 from jaxdata._loader.stream_plan import StreamPlan, plan_stream, splits_of
-from jaxdata._sampling.orders import Tables
+from jaxdata._sampling.orders import Arrays
 from jaxdata._sampling.samplers import Sampler
 from jaxdata._store.backends import Bucket, backend_at
 from jaxdata._transforms import normalize as normalizing
@@ -101,7 +102,7 @@ def load(
     hosts = Hosts(devices_of(sharding))
 
     @functools.cache
-    def open_data() -> tuple[Dataset, Tables]:
+    def open_data() -> tuple[Dataset, Arrays]:
         rows = _dataset(data, split, source, data_dir, download)
         return rows, normalizing.constants(normalize, lambda: Inside(rows).stats)
 
@@ -146,10 +147,11 @@ def _start(
     """Puts the rows where they are to wait, and compiles. `residency_of` has every process's."""
     recipe = plan.program.recipe
     residency = residency_of[jax.process_index()]
-    constants = plan.tables["normalize"]
+    constants = plan.tables.normalize
     tables = plan.tables
     if recipe.is_cheap:  # Then the images' shape is known, and this compiles sooner.
-        tables = {**tables, "normalize": normalizing.spread(constants, data.image_shape)}
+        spread = normalizing.spread(constants, data.image_shape)
+        tables = dataclasses.replace(tables, normalize=spread)
     feed = feed_for(residency, recipe.order)(plan.program, tables, Inside(data).rows)
     # All hosts must run one program, so the slowest kind of feed sets the steps in a dispatch.
     max_steps = min(feed_for(each, recipe.order).max_steps for each in residency_of.values())
@@ -170,8 +172,7 @@ def _dataset(
             "split and source go with a dataset's name, and a Dataset has its rows already. Pass "
             "them to jaxdata.dataset(...) instead."
         )
-    is_train = all(map(is_for_training, splits_of(data)))
-    if split == "train" and split is not _TRAIN and not is_train:
+    if split == "train" and split is not _TRAIN and not all(map(is_for_training, splits_of(data))):
         raise ValueError(
             f"split='train' was passed with a Dataset of {Inside(data).split!r}. For the training "
             f"rows, pass the name {data.name!r}; for these rows, leave split out."

@@ -15,7 +15,7 @@ from jaxdata._loader.iterator import Steps, refuse_if_unsafe
 from jaxdata._loader.on_device import MAX_STEP, OnDevice
 from jaxdata._loader.program import Program
 from jaxdata._loader.state import Identity
-from jaxdata._sampling.orders import Tables
+from jaxdata._sampling.orders import Arrays
 from jaxdata._transforms.stages import Batch, map_views
 
 
@@ -36,7 +36,7 @@ class Loader:
         dataset: Dataset,
         program: Program,
         dispatcher: Dispatcher,
-        constants: Tables,
+        constants: Arrays,
         identity: Identity,
         residency: str,
         prefetch: int,
@@ -98,7 +98,7 @@ class Loader:
             self._dispatcher.has_lent_tables = True
             feed = self._dispatcher.feed.resident()
             classes = tuple(Inside(self.dataset).class_fields.items())
-            tables = feed.tables, self._program.placement.replicate(self._constants)
+            tables = feed.tables, self._program.batch_sharding.replicate(self._constants)
             self._on_device = OnDevice(self._program, type(feed), len(self), classes, *tables)
         return dataclasses.replace(self._on_device, _steps=None) if any_length else self._on_device
 
@@ -116,7 +116,7 @@ class Loader:
     @property
     def sharding(self) -> jax.sharding.NamedSharding:
         """Where batches go. Put your parameters on its `mesh`."""
-        return self._program.placement.delivered
+        return self._program.batch_sharding.delivered
 
     def denormalize(self, image: Any) -> Any:
         """Undoes `normalize` on an `image`, a batch of them or a dict of views: uint8 NumPy.
@@ -134,7 +134,7 @@ class Loader:
         for name in ("augment", "transform"):
             settings[name] = f"[{', '.join(settings[name])}]" if settings[name] else None
         del settings["fingerprint"], settings["dtype"]
-        platform = self._program.placement.mesh.devices.flat[0].platform
+        platform = self._program.batch_sharding.mesh.devices.flat[0].platform
         lines = [
             f"Loader of {data.name} {Inside(data).split}: {len(data):,} rows, "
             f"{len(self):,} steps an epoch",

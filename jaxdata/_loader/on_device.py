@@ -14,7 +14,8 @@ from jaxdata._base.errors import check_int
 from jaxdata._dataset.dataset import MAX_SEED
 from jaxdata._loader.feeds import Feed
 from jaxdata._loader.program import Program
-from jaxdata._sampling.orders import Tables
+from jaxdata._loader.tables import Tables
+from jaxdata._sampling.orders import Arrays
 from jaxdata._transforms.amounts import is_traced
 from jaxdata._transforms.composing import check_places
 from jaxdata._transforms.stages import Batch, nested, stages_of
@@ -37,7 +38,7 @@ class OnDevice:
     _steps: int | None = dataclasses.field(metadata={"static": True})
     _classes: tuple[tuple[str, int], ...] = dataclasses.field(metadata={"static": True})
     _tables: Tables
-    _constants: Tables  # For normalizing images of any size.
+    _constants: Arrays  # For normalizing images of any size.
 
     def __len__(self) -> int:
         """Steps per epoch."""
@@ -48,7 +49,7 @@ class OnDevice:
     @property
     def steps(self) -> jax.Array:
         """Steps per epoch, as an int32 array."""
-        return self._tables["sizes"]["steps"].astype(jnp.int32)
+        return self._tables.sizes["steps"].astype(jnp.int32)
 
     def batch(
         self, step: Any, seed: Any = None, *, augment: Any = None, transform: Any = None
@@ -59,23 +60,25 @@ class OnDevice:
 
         `augment` and `transform` replace the loader's, and their steps' amounts may be traced too.
         """
-        tables = dict(self._tables)
+        tables = self._tables
         if seed is not None:
-            tables["seed"] = _scalar("seed", seed, MAX_SEED)
+            tables = dataclasses.replace(tables, seed=_scalar("seed", seed, MAX_SEED))
         program, run = self._program, _cached_batch
         if augment is not None or transform is not None:
             program = self._with(augment=augment, transform=transform)
-            tables["normalize"] = self._constants
+            tables = dataclasses.replace(tables, normalize=self._constants)
             steps = [
                 each.function for each in nested(program.recipe.augment + program.recipe.transform)
             ]
             if program.recipe.users_steps or is_traced(*map(vars, steps)):
                 run = _uncached_batch
         with (
-            contextlib.nullcontext() if is_tracing() else jax.set_mesh(self._program.placement.mesh)
+            contextlib.nullcontext()
+            if is_tracing()
+            else jax.set_mesh(self._program.batch_sharding.mesh)
         ):
             batch = run(program, self._feed, tables, _scalar("step", step, MAX_STEP))
-            return program.placement.deliver(batch)
+            return program.batch_sharding.deliver(batch)
 
     def _with(self, **steps: Any) -> Program:
         stages: Any = {

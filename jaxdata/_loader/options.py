@@ -9,7 +9,7 @@ import jax
 from jaxdata._base.errors import check_bool, check_choice, check_int
 from jaxdata._dataset.dataset import MAX_SEED
 from jaxdata._loader.residency import RESIDENCIES
-from jaxdata._loader.sharding import BatchSharding, ShardingArgument, place
+from jaxdata._loader.sharding import BatchSharding, ShardingArgument, resolve_sharding
 from jaxdata._sampling.samplers import Blocks, Named, Sampler
 from jaxdata._transforms.composing import check_places
 from jaxdata._transforms.normalize import Normalize, normalizer
@@ -36,7 +36,7 @@ class LoadOptions:
     reuse: int | None
 
     def __post_init__(self) -> None:
-        self.batch_sharding: BatchSharding = place(self.batch_size, self.sharding)
+        self.batch_sharding: BatchSharding = resolve_sharding(self.batch_size, self.sharding)
         self.seed = check_int("seed", self.seed, 0, MAX_SEED)
         self.prefetch = check_int("prefetch", self.prefetch, 0, 1024)
         if self.reuse is not None:

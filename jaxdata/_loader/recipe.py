@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxdata._base.errors import check_choice
 from jaxdata._base.fusion import no_fuse
 from jaxdata._base.hashing import Use, key_of
-from jaxdata._sampling.orders import Order, StreamPosition, Tables
+from jaxdata._sampling.orders import Arrays, Order, StreamPosition
 from jaxdata._transforms.chain import run_chain
 from jaxdata._transforms.checks import check_erases_one_image, check_fields_follow
 from jaxdata._transforms.composing import Jointly
@@ -46,7 +46,7 @@ class Recipe:
             each.is_builtin and each.function.is_cheap for each in self.augment + self.transform
         )
 
-    def prepare(self, tables: Tables, place: StreamPosition, batch: Batch) -> Batch:
+    def prepare(self, tables: Arrays, place: StreamPosition, batch: Batch) -> Batch:
         """Augments and normalizes some rows, each without regard to the others."""
         if self.augment:
             check_fields_follow(self.augment, batch)

@@ -11,14 +11,16 @@ from jaxdata._loader.sharding import BatchSharding
 from jaxdata._transforms.stages import Batch
 
 
-def shortened(batch: Batch, rows: int, placement: BatchSharding) -> Batch:
+def shortened(batch: Batch, rows: int, batch_sharding: BatchSharding) -> Batch:
     """Returns a batch's first rows, on every device if they do not divide among the devices.
 
     They go by way of the host, so that no program is compiled for each length.
     """
-    sharding = placement.delivered
-    if rows % placement.parts_of(0):
-        sharding = NamedSharding(placement.mesh, PartitionSpec(), memory_kind=sharding.memory_kind)
+    sharding = batch_sharding.delivered
+    if rows % batch_sharding.parts_of(0):
+        sharding = NamedSharding(
+            batch_sharding.mesh, PartitionSpec(), memory_kind=sharding.memory_kind
+        )
 
     def cut(array: jax.Array) -> jax.Array:
         if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
@@ -27,9 +29,9 @@ def shortened(batch: Batch, rows: int, placement: BatchSharding) -> Batch:
         values = np.array(np.asarray(array)[:rows])
         return jax.make_array_from_callback(values.shape, sharding, lambda index: values[index])
 
-    with jax.set_mesh(placement.mesh), jax.transfer_guard("allow"), jax.disable_jit(False):
-        if not placement.sharding.is_fully_addressable:
-            batch = _gathering(placement.replicated)(batch)
+    with jax.set_mesh(batch_sharding.mesh), jax.transfer_guard("allow"), jax.disable_jit(False):
+        if not batch_sharding.sharding.is_fully_addressable:
+            batch = _gathering(batch_sharding.replicated)(batch)
         return jax.tree.map(cut, batch)
 
 

@@ -9,7 +9,7 @@ import psutil
 from jax.sharding import Mesh
 
 from jaxdata._dataset.rows import Rows
-from jaxdata._loader import columns, shards
+from jaxdata._loader import columns
 from jaxdata._loader.feeds import FEEDS
 from jaxdata._loader.records import Records
 
@@ -62,11 +62,9 @@ def choose(rows: Rows, mesh: Mesh) -> str:
     memory = device_memory(mesh.local_devices, total)
     if columns.nbytes(rows) <= _DEVICE_SHARE * memory:
         return "device"
-    records = Records(tuple(rows.fields.items()))
-    part = shards.spec(rows, records, mesh).size // mesh.size
-    if mesh.size > 1 and part <= _DEVICE_SHARE * memory:
+    if columns.nbytes(rows) / mesh.size <= _DEVICE_SHARE * memory:
         return "sharded"
-    nbytes = len(rows) * records.dtype.itemsize
+    nbytes = len(rows) * Records(tuple(rows.fields.items())).dtype.itemsize
     return "host" if nbytes <= _FREE_MEMORY_SHARE * free else "store"
 
 

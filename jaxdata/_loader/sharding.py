@@ -71,13 +71,15 @@ class BatchSharding:
 class LocalShards:
     """The slots of a batch that this process's devices hold, each once: [shards, slots]."""
 
-    def __init__(self, placement: BatchSharding) -> None:
-        self._placement, self._sharding = placement, placement.stacked
-        self._shape = placement.sharding.shard_shape(placement.shape)
-        indexes = placement.sharding.addressable_devices_indices_map(placement.shape).values()
+    def __init__(self, batch_sharding: BatchSharding) -> None:
+        self._batch_sharding, self._sharding = batch_sharding, batch_sharding.stacked
+        self._shape = batch_sharding.sharding.shard_shape(batch_sharding.shape)
+        indexes = batch_sharding.sharding.addressable_devices_indices_map(
+            batch_sharding.shape
+        ).values()
         distinct = sorted({self._corner(index): index for index in indexes if index}.items())
         self._numbers = {corner: number for number, (corner, _) in enumerate(distinct)}
-        slots = np.arange(placement.rows, dtype=np.uint32).reshape(placement.shape)
+        slots = np.arange(batch_sharding.rows, dtype=np.uint32).reshape(batch_sharding.shape)
         self.slots = np.stack([slots[index].ravel() for _, index in distinct])
 
     def _corner(self, index: Any, first: int = 0) -> tuple[int, ...]:
@@ -89,7 +91,7 @@ class LocalShards:
         shards = rows.reshape(count, steps, *self._shape, width)
         with jax.transfer_guard_host_to_device("allow"):
             return jax.make_array_from_callback(
-                (steps, *self._placement.shape, width),
+                (steps, *self._batch_sharding.shape, width),
                 self._sharding,
                 lambda index: shards[self._numbers[self._corner(index, 1)]],
             )
@@ -108,7 +110,7 @@ def devices_of(sharding: ShardingArgument) -> list[Any]:
     )
 
 
-def place(batch_size: Any, sharding: ShardingArgument) -> BatchSharding:
+def resolve_sharding(batch_size: Any, sharding: ShardingArgument) -> BatchSharding:
     sizes = batch_size if isinstance(batch_size, tuple | list) and batch_size else (batch_size,)
     shape = tuple(check_int("batch_size", size, 1, _MAX_ROWS) for size in sizes)
     check_int("The product of batch_size", math.prod(shape), 1, _MAX_ROWS)

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -37,7 +38,8 @@ class Identity:
             )
         expected = self.arguments
         if state["version"] == 1:
-            state, expected = _without_mixing_defaults(state), self.in_short
+            state = _as_version_1(state)
+            expected = _as_version_1(self.in_short)
         differences = [
             f"{name} is {state.get(name)!r} in the state and {own!r} here"
             for name, own in expected.items()
@@ -53,7 +55,18 @@ class Identity:
         return check_int("The state's step", state.get("step"), 0, MAX_STEP + 1)
 
 
-def _without_mixing_defaults(state: Mapping[str, Any]) -> dict[str, Any]:
-    """Version 1 knows steps by their short names, and spells out what is now mixing's default."""
-    transform = [str(step).replace(", skip_filler=True", "") for step in state.get("transform", ())]
-    return {**state, "transform": transform}
+def _as_version_1(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the arguments with only what version 1 knew of steps.
+
+    It has their short names, with views in alphabetical order, and without mixing's later options.
+    """
+
+    def known(step: str) -> str:
+        if step.startswith("Views("):
+            return " ".join(sorted(re.findall(r"[\w.]+", step)))
+        return re.sub(
+            r", (skip_filler=\w+|offset=1\b|(fields|keep)=\((\([^)]*\)|[^)])*\))", "", step
+        )
+
+    steps = {name: arguments.get(name, ()) for name in ("augment", "transform")}
+    return {**arguments, **{name: [known(str(each)) for each in steps[name]] for name in steps}}

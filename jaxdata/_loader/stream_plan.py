@@ -18,7 +18,8 @@ from jaxdata._loader.program import Program
 from jaxdata._loader.recipe import Recipe
 from jaxdata._loader.records import Records
 from jaxdata._loader.state import Identity
-from jaxdata._sampling.orders import Tables
+from jaxdata._loader.tables import Tables
+from jaxdata._sampling.orders import Arrays
 from jaxdata._sampling.samplers import Blocks, Named, Repeat, Weighted, schedule
 from jaxdata._transforms import normalize
 from jaxdata._transforms.mixing import check_classes
@@ -28,13 +29,13 @@ from jaxdata._transforms.stages import nested
 @dataclasses.dataclass(frozen=True)
 class StreamPlan:
     program: Program
-    tables: Tables  # The program's small arrays: the seed, and the sampler's and normalizer's.
+    tables: Tables  # Without the rows.
     identity: Identity
     last_rows: int  # How many rows an epoch's last batch is cut to, or 0 to leave it whole.
     shared_by_hosts: dict[str, Any]  # What every host must have alike.
 
 
-def plan_stream(data: Dataset, constants: Tables, options: LoadOptions) -> StreamPlan:
+def plan_stream(data: Dataset, constants: Arrays, options: LoadOptions) -> StreamPlan:
     """`constants` are the normalizer's."""
     inside = Inside(data)
     sharding = options.batch_sharding
@@ -53,12 +54,7 @@ def plan_stream(data: Dataset, constants: Tables, options: LoadOptions) -> Strea
 
     classes = tuple(inside.class_fields.items()) if transform else ()
     recipe = Recipe(order, augment, options.normalizer, transform, classes)
-    tables = {
-        "seed": np.array(options.seed, np.uint32),
-        "sizes": order.sizes,
-        "order": order_tables,
-        "normalize": constants,
-    }
+    tables = Tables(np.array(options.seed, np.uint32), order.sizes, order_tables, constants)
     identity = _identity(data, constants, options, sampler_name)
     records = Records(tuple(inside.rows.fields.items()))
     program = with_traced_steps(Program(recipe, sharding, records), tables)
@@ -83,7 +79,7 @@ def splits_of(data: Dataset) -> list[str]:
 
 
 def _identity(
-    data: Dataset, constants: Tables, options: LoadOptions, sampler_name: str | None
+    data: Dataset, constants: Arrays, options: LoadOptions, sampler_name: str | None
 ) -> Identity:
     sampler = options.sampler
     arguments = {

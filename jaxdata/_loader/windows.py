@@ -38,7 +38,7 @@ class Windows:
     def _move_to(self, step: int) -> dict[int, _Reads]:
         """Keeps the step's windows, starts on the next, and drops the rest."""
         order, count = self._order, int(self._order.windows[0])
-        place = order.place(self._seed, step, np.arange(order.batch))
+        place = order.locate(self._seed, step, np.arange(order.batch))
         numbers = int(place.epoch[0]) * count + order.window_of(place).astype(int)
         first, last = numbers.min(), numbers.max()
         wanted = range(first, first + max(2, 2 * (last - first)))

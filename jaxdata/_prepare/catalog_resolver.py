@@ -354,7 +354,8 @@ class _Unwritten(CatalogResolver):
         pass
 
     def _download(self, file: Download) -> str:
-        if not cached(file, folder := self.store.downloads(self.name)):
+        folder = self.store.downloads(self.name)
+        if not cached(file, folder):
             raise MissingError(
                 f"It is not stored, and `stats` starts no download. Call jaxdata.dataset("
                 f"{self.name!r}, 'train') first."

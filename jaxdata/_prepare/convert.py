@@ -159,7 +159,8 @@ class Conversion:
         is_published = edition.planar and edition.files
         channels = edition.channels or ("first" if is_published else None)
         stated = shape or (unflatten.square_shape(size) if is_published else None)
-        if stated and len(layouts := unflatten.layouts(stated, channels)) == 1:
+        layouts = unflatten.layouts(stated, channels) if stated else []
+        if len(layouts) == 1:
             self._layouts[key] = layouts[0]
             return False
         is_usually_planar = edition.planar or table.is_usually_planar

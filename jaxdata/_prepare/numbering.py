@@ -6,8 +6,8 @@ import difflib
 from collections.abc import Mapping, Sequence
 
 from jaxdata._base.errors import DataError, some
+from jaxdata._catalog.class_names import loosely, places
 from jaxdata._catalog.spec import Taxonomy
-from jaxdata._formats.class_names import loosely, places
 
 Names = Mapping[str, tuple[str, ...]]  # By label field.
 

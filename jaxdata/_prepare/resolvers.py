@@ -79,9 +79,7 @@ NamedResolver = CatalogResolver | CreatedResolver
 class JoinedResolver:
     """Several datasets end to end."""
 
-    parts: tuple[
-        tuple[NamedResolver, StoredSplit], ...
-    ]  # Each with the stored split that it was opened at.
+    parts: tuple[tuple[NamedResolver, StoredSplit], ...]  # Each with the split that was opened.
 
     @property
     def name(self) -> str:
@@ -133,12 +131,14 @@ def registered_copies(name: str, store: Store) -> list[StoredSplit]:
 
 
 def unknown_name(name: str, store: Store, paths: tuple[str, ...]) -> ValueError:
-    if name in (stored := store.names()) and registered_copies(name, store):
+    stored = store.names()
+    if name in stored and registered_copies(name, store):
         return ValueError(
             f"{name} was stored through jaxdata.register, and this process has not registered it. "
             "Run a script that first imports the module that does."
         )
-    meant = _meant(name, stored := [each for each in stored if each != name])
+    stored = [each for each in stored if each != name]
+    meant = _meant(name, stored)
     nearest = f" Did you mean {some(map(repr, meant), 12)}?" if meant else ""
     if not stored and not nearest:  # Then the slip may be in the bucket's name.
         store.backend.check_exists()

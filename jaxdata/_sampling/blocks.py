@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxdata._base.hashing import Key, Use, Words, below, key_of, namespace, permute, uint32
-from jaxdata._sampling.orders import Order, StreamPosition, Tables
+from jaxdata._sampling.orders import Arrays, Order, StreamPosition
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,7 +19,7 @@ class BlockOrder(Order):
 
     scattered = False
 
-    def at(self, tables: Tables, place: StreamPosition) -> tuple[Any, Any]:
+    def at(self, tables: Arrays, place: StreamPosition) -> tuple[Any, Any]:
         window, start, count, position = self._window(place)
         key = key_of(Use.IN_WINDOW, place.seed, place.epoch, window)
         shuffled = start + uint32(permute(key, position - start, count))
@@ -31,7 +31,7 @@ class BlockOrder(Order):
 
     def rows_of(self, seed: Any, epoch: int, window: int) -> np.ndarray:
         """Returns the positions in the dataset that make up a window, in ascending order."""
-        place = self.place(seed, 0, 0)._replace(epoch=uint32(epoch))
+        place = self.locate(seed, 0, 0)._replace(epoch=uint32(epoch))
         start, count = self._span(place, uint32(window))
         return np.sort(self._rows(place, start + np.arange(count[0], dtype=np.uint32)))
 

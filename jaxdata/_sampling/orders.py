@@ -10,7 +10,7 @@ import numpy as np
 from jaxdata._base.hashing import Use, Words, draw, key_of, namespace, permute, uint32
 from jaxdata._sampling.tables import find_bin, look_up
 
-Tables = Mapping[str, Any]  # Arrays that an order needs: arguments, so as not to be compiled in.
+Arrays = Mapping[str, Any]  # By name. They are a program's arguments, so as not to be compiled in.
 
 
 class StreamPosition(NamedTuple):
@@ -36,11 +36,11 @@ class Order(abc.ABC):
     steps: int = dataclasses.field(compare=False)
 
     @property
-    def sizes(self) -> Tables:
+    def sizes(self) -> Arrays:
         names = (field.name for field in dataclasses.fields(self) if not field.compare)
         return {name: np.array(getattr(self, name), np.uint32) for name in names}
 
-    def with_sizes(self, sizes: Tables) -> Self:
+    def with_sizes(self, sizes: Arrays) -> Self:
         return dataclasses.replace(self, **sizes)
 
     @property
@@ -53,14 +53,14 @@ class Order(abc.ABC):
         """How many neighbouring rows of a batch it gives the same class."""
         return getattr(self, "per_class", 1)
 
-    def place(self, seed: Any, step: Any, slot: Any) -> StreamPosition:
+    def locate(self, seed: Any, step: Any, slot: Any) -> StreamPosition:
         # Dividing first keeps every product below 2³², however long the run.
         epoch, within = divmod(uint32(step), uint32(self.steps))
         position = within * np.uint32(self.batch) + uint32(slot)
         return StreamPosition(uint32(seed), epoch, within, uint32(slot), position, uint32(step))
 
     @abc.abstractmethod
-    def at(self, tables: Tables, place: StreamPosition) -> tuple[Any, Any]:
+    def at(self, tables: Arrays, place: StreamPosition) -> tuple[Any, Any]:
         """Positions in the dataset, and a mask that is false for filler rows."""
 
 
@@ -70,7 +70,7 @@ class OnePassOrder(Order):
 
     shuffle: bool
 
-    def at(self, tables: Tables, place: StreamPosition) -> tuple[Any, Any]:
+    def at(self, tables: Arrays, place: StreamPosition) -> tuple[Any, Any]:
         rows = place.position % uint32(self.rows)
         if self.shuffle:
             rows = permute(key_of(Use.ORDER, place.seed, place.epoch), rows, self.rows)
@@ -83,7 +83,7 @@ class RepeatOrder(Order):
 
     shuffle: bool
 
-    def at(self, tables: Tables, place: StreamPosition) -> tuple[Any, Any]:
+    def at(self, tables: Arrays, place: StreamPosition) -> tuple[Any, Any]:
         count = uint32(self.rows)
         passes, before = self._ahead(place.epoch)
         within, rows = divmod(place.position, count)
@@ -117,7 +117,7 @@ class WeightedOrder(Order):
 
     count: int = dataclasses.field(compare=False)
 
-    def at(self, tables: Tables, place: StreamPosition) -> tuple[Any, Any]:
+    def at(self, tables: Arrays, place: StreamPosition) -> tuple[Any, Any]:
         value = draw(key_of(Use.WEIGHTED, place.seed, place.epoch), place.position)
         chosen = find_bin(tables["edges"], len(tables["candidates"]), value)
         return look_up(tables["candidates"], chosen), place.position < uint32(self.count)
@@ -130,7 +130,7 @@ class PKOrder(Order):
     per_class: int
     classes: int = dataclasses.field(compare=False)  # That have rows.
 
-    def at(self, tables: Tables, place: StreamPosition) -> tuple[Any, Any]:
+    def at(self, tables: Arrays, place: StreamPosition) -> tuple[Any, Any]:
         group, member = divmod(place.slot, np.uint32(self.per_class))
         step = place.seed, place.epoch, place.step
         label = permute(key_of(Use.CLASSES, *step), group, self.classes)
@@ -143,7 +143,7 @@ class PKOrder(Order):
 class ExplicitOrder(Order):
     """The user's own `positions`, the same in every epoch."""
 
-    def at(self, tables: Tables, place: StreamPosition) -> tuple[Any, Any]:
+    def at(self, tables: Arrays, place: StreamPosition) -> tuple[Any, Any]:
         rows = look_up(tables["positions"], place.position.astype(np.int32))
         filler = (place.position % uint32(self.rows)).astype(np.int32)
         return namespace(rows).where(rows < 0, filler, rows), rows >= 0

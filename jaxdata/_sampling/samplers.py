@@ -11,12 +11,12 @@ from jaxdata._base.digests import digest_of
 from jaxdata._base.errors import as_array, check_choice, check_int
 from jaxdata._sampling.blocks import BlockOrder
 from jaxdata._sampling.orders import (
+    Arrays,
     ExplicitOrder,
     OnePassOrder,
     Order,
     PKOrder,
     RepeatOrder,
-    Tables,
     WeightedOrder,
 )
 from jaxdata._sampling.tables import bin_levels, shared_length
@@ -116,7 +116,7 @@ LabelsFor = Callable[[str], np.ndarray]  # Gives them, or raises in the name of 
 
 class Schedule(NamedTuple):
     order: Order
-    tables: Tables
+    tables: Arrays
     description: str | None  # Of the sampler, for people and for states of version 1.
 
 
@@ -157,7 +157,7 @@ def _padded(table: np.ndarray) -> np.ndarray:
     return np.pad(table, (0, shared_length(len(table), 4, 1 << 16) - len(table)), "edge")
 
 
-def _bins(sampler: Weighted, rows: int, labels_for: LabelsFor) -> Tables:
+def _bins(sampler: Weighted, rows: int, labels_for: LabelsFor) -> Arrays:
     weights = sampler.weights
     if isinstance(weights, str):
         labels = labels_for("Weighted('balanced')")
@@ -175,7 +175,7 @@ def _bins(sampler: Weighted, rows: int, labels_for: LabelsFor) -> Tables:
     }
 
 
-def _groups(sampler: PK, labels: np.ndarray, batch: int) -> Tables:
+def _groups(sampler: PK, labels: np.ndarray, batch: int) -> Arrays:
     sizes = np.unique(labels, return_counts=True)[1]
     if (product := sampler.classes * sampler.per_class) != batch:
         raise ValueError(

@@ -60,7 +60,8 @@ def _case(stages: Steps, key: jax.Array, value: Any, row: Row) -> Any:
 
 def _one_of(step: BuiltIn, number: jax.Array, cases: list[Any]) -> Any:
     def selected(*arrays: jax.Array) -> jax.Array:
-        if len(shapes := dict.fromkeys(each.shape for each in arrays)) > 1:
+        shapes = dict.fromkeys(each.shape for each in arrays)
+        if len(shapes) > 1:
             raise ValueError(
                 f"{step} gives {' or '.join(map(str, shapes))}, and a batch has one shape. Change "
                 "the size outside it, or to the same size in every case."
@@ -160,8 +161,7 @@ class Views(BuiltIn):
         self.settle(views=tuple((name, _inner(self, views[name])) for name in views))
 
     def __repr__(self) -> str:
-        views = sorted(self.views)  # As iterator states of version 1 name them.
-        return f"Views({', '.join(f'{name}=[{_listed(each)}]' for name, each in views)})"
+        return f"Views({', '.join(f'{name}=[{_listed(each)}]' for name, each in self.views)})"
 
     @property
     def parts(self) -> Steps:

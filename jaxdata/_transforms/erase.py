@@ -47,7 +47,8 @@ class Erase(BuiltIn):
 
     @usual_promotion()
     def __call__(self, key: jax.Array, batch: Batch) -> Batch:
-        if not isinstance(images := batch["image"], dict):
+        images = batch["image"]
+        if not isinstance(images, dict):
             return batch | {"image": self._each(key, images)}
         views = map_views(
             lambda name, view: self._each(subkey(key, view_number(name)), view), images

@@ -83,11 +83,7 @@ class Mixing(BuiltIn):
         if self.num_classes is not None:
             check_int("num_classes", self.num_classes, 1)
 
-    def __repr__(self) -> str:
-        offset = "" if self.offset in (None, 1) else f", offset={self.offset}"
-        return (
-            f"{type(self).__name__}(alpha={self.alpha}, num_classes={self.num_classes!r}{offset})"
-        )
+    __repr__ = BuiltIn.given_repr
 
     def _partners(self, batch: Batch, values: jax.Array) -> jax.Array:
         """Returns what each row is mixed with. A row that is to stay as it is gets itself."""

@@ -14,7 +14,7 @@ from jaxdata._base.errors import check_choice
 from jaxdata._base.fusion import no_fuse
 from jaxdata._base.hashing import Use, draw, key_of, namespace
 from jaxdata._base.stats import Stats
-from jaxdata._sampling.orders import StreamPosition, Tables
+from jaxdata._sampling.orders import Arrays, StreamPosition
 from jaxdata._transforms.chain import view_number
 from jaxdata._transforms.stages import map_views
 
@@ -32,7 +32,7 @@ class Normalizer:
     mode: str | None  # One of MODES, or "given" for the user's mean and std.
     dtype: str
 
-    def __call__(self, tables: Tables, place: StreamPosition, pixels: Any, *view: int) -> Any:
+    def __call__(self, tables: Arrays, place: StreamPosition, pixels: Any, *view: int) -> Any:
         """`pixels` is uint8 [B, ..., H, W, C], or a dict of such views."""
         if isinstance(pixels, dict):
             return map_views(
@@ -52,7 +52,7 @@ class Normalizer:
         offset, scale = (tables[name].reshape(-1, rows.shape[-1]) for name in ("offset", "scale"))
         return ((rows - offset) * scale).astype(self.dtype).reshape(pixels.shape)
 
-    def undo(self, tables: Tables, image: Any) -> np.ndarray:
+    def undo(self, tables: Arrays, image: Any) -> np.ndarray:
         if not getattr(image, "is_fully_addressable", True) and not image.is_fully_replicated:
             raise ValueError("The batch spans hosts. Pass a local part: image.addressable_data(0).")
         values = np.asarray(image).astype(np.float32)
@@ -70,7 +70,7 @@ class Normalizer:
         return np.clip(np.rint(values), 0, 255).astype(np.uint8)
 
 
-def spread(tables: Tables, shape: tuple[int, ...]) -> Tables:
+def spread(tables: Arrays, shape: tuple[int, ...]) -> Arrays:
     """Returns each table as [1 or H, W, C], for images of this shape."""
     for table in tables.values():
         if any(size not in (1, wanted) for size, wanted in zip(table.shape, shape, strict=True)):
@@ -158,7 +158,7 @@ def constants(normalize: Normalize, read_stats: Callable[[], Stats]) -> dict[str
     return {name: np.array(value, np.float32, ndmin=3) for name, value in values.items()}
 
 
-def describe(mode: str | None, tables: Tables) -> str | None:
+def describe(mode: str | None, tables: Arrays) -> str | None:
     """Returns a normalization's key for an iterator's state.
 
     It covers the statistics, which may come from another split.

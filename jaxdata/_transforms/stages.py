@@ -48,6 +48,13 @@ class BuiltIn:
     def parts(self) -> tuple["Stage", ...]:
         return ()
 
+    def given_repr(self: Any) -> str:
+        """Returns a `repr` that shows optional arguments only if they were given."""
+        fields = dataclasses.fields(self)
+        shown = [each.name for each in fields if not is_left_out(self, each, each.kw_only is True)]
+        arguments = ", ".join(f"{name}={getattr(self, name)!r}" for name in shown)
+        return f"{type(self).__name__}({arguments})"
+
     def for_fields(self) -> Callable[..., jax.Array]:
         """Returns a step that moves any bytes as this one moves pixels, and fills with zeros."""
         return self if self.is_geometric else lambda key, field, **row: field  # type: ignore[return-value]
@@ -56,6 +63,21 @@ class BuiltIn:
         """For `__post_init__`: keeps arguments in a checked, hashable form."""
         for name, value in fields.items():
             object.__setattr__(self, name, value)
+
+
+def optional(default: Any, *, kw_only: bool = True) -> Any:
+    """Declares an argument that is part of a step's key only when it is given.
+
+    Use it to add an argument to a step, so that saved iterator states still fit.
+    """
+    return dataclasses.field(default=default, kw_only=kw_only, metadata={"optional": True})
+
+
+def is_left_out(step: Any, field: dataclasses.Field, is_optional: bool = False) -> bool:
+    """Returns whether an argument is optional, and has its default."""
+    value = getattr(step, field.name)
+    is_optional = is_optional or field.metadata.get("optional", False)
+    return is_optional and not is_traced(value) and value == field.default
 
 
 def jitted(method: Callable[..., jax.Array]) -> Callable[..., jax.Array]:

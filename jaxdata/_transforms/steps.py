@@ -30,8 +30,7 @@ class Flip(BuiltIn):
     def __post_init__(self) -> None:
         self.settle(alternate=check_bool("alternate", self.alternate))
 
-    def __repr__(self) -> str:
-        return "Flip(alternate=True)" if self.alternate else "Flip()"  # Iterators' states hold it.
+    __repr__ = BuiltIn.given_repr
 
     @property
     def asks(self) -> tuple[str, ...]:

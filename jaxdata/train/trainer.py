@@ -43,7 +43,8 @@ def check_images(*loaders: jaxdata.Loader) -> None:
     images = [loader.element_spec["image"] for loader in loaders]
     if any(isinstance(image, dict) for image in images):
         raise ValueError("This trainer takes one image for each row. Leave views out of its steps.")
-    if len(shapes := dict.fromkeys(image.shape[-3:] for image in images)) > 1:
+    shapes = dict.fromkeys(image.shape[-3:] for image in images)
+    if len(shapes) > 1:
         raise ValueError(
             f"Training and evaluation have images of the shapes {' and '.join(map(str, shapes))}. "
             "Make them alike with --data_eval_augment, for example resize:32."

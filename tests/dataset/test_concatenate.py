@@ -132,7 +132,7 @@ def test_passes_agree_with_whole_number_arithmetic_at_any_step(rows, batch):
     order, slots = RepeatOrder(rows, batch, -(-rows // batch), True), np.array([0, 1, batch - 1])
     one_pass = OnePassOrder(rows, 1, rows, True)
     for step in (0, order.steps - 1, order.steps, 123456789, 2**31 - 1):
-        place = order.place(7, step, slots)
+        place = order.locate(7, step, slots)
         passes, positions = np.array([divmod(step * batch + int(s), rows) for s in slots]).T
         expected = place._replace(epoch=passes.astype("u4"), position=positions.astype("u4"))
         np.testing.assert_array_equal(order.at({}, place), one_pass.at({}, expected))

@@ -408,6 +408,11 @@ def test_words_that_may_be_several_classes_are_asked_about(src):
     assert jaxdata.create("b", source=src, label_type="multi")[2]["labels"].tolist() == [1, 1]
 
 
+def test_tags_that_never_stand_alone_are_asked_about(src):
+    _put(src, "a b c", labels_csv="id,tags\na,haze primary\nb,clear primary\nc,clear primary water")
+    _refused(src, "may be one value or a list.*label_type")
+
+
 @pytest.mark.parametrize(
     "table", ["id,target\na,0.37\nb,21.5\nc,2", "id;label\na;0,37\nb;21,5\nc;2"]
 )

@@ -58,7 +58,7 @@ def test_a_page_runs_in_a_fresh_process(page, tmp_path):
         "HOME": str(tmp_path),
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "PORT": str(free_port()),
-        "JAX_DISABLE_MAX_OPTIMIZATIONS": str(page.name != "training.md"),  # Compiles sooner.
+        "JAX_DISABLE_MOST_OPTIMIZATIONS": str(page.name != "training.md"),  # Compiles sooner.
         "JAX_COMPILATION_CACHE_DIR": str(tmp_path / "compiled"),  # A page may start several runs.
     }
     printed, progress = finish(start("-m", "page", page, env=env, cwd=tmp_path))

@@ -79,8 +79,9 @@ def test_each_device_holds_a_part_that_is_read_alone(toy, monkeypatch):
     loader = jaxdata.load(
         toy, batch_size=16, sampler=Blocks(4, 3), normalize=None, residency="sharded"
     )
-    (table,) = (each for each in jax.tree.leaves(loader.on_device()) if each.size > 1000)
-    assert {len(shard.data) for shard in table.addressable_shards} == {13} and max(sizes) == 13
+    tables = [each for each in jax.tree.leaves(loader.on_device()) if each.size > 100]
+    assert {len(shard.data) for each in tables for shard in each.addressable_shards} == {13}
+    assert max(sizes) == 13
     program = loader._dispatcher.compiled.lowered.as_text()
     assert program.count("reduce_scatter") == 1 and "stablehlo.all_" not in program
     mesh = loader.sharding.mesh
@@ -91,7 +92,7 @@ def test_each_device_holds_a_part_that_is_read_alone(toy, monkeypatch):
 def _epoch(rows, run, window, epoch=0, batch=7):
     order = BlockOrder(rows, batch, -(-rows // batch), run, window)
     steps = np.arange(order.steps)[:, None] + epoch * order.steps
-    place = order.place(5, steps, np.arange(batch))
+    place = order.locate(5, steps, np.arange(batch))
     positions, mask = order.at({}, place)
     return order, positions, mask, order.window_of(place)
 

@@ -345,7 +345,7 @@ def test_auto_counts_the_padding_of_resident_rows(monkeypatch):
     for total, expected in ((132_000 * 20, "device"), (132_000 * 20 - 20, "host")):
         monkeypatch.setattr(residencies, "host_memory", lambda total=total: (total, total))
         assert jaxdata.load(data, sharding=jax.devices()[0]).residency == expected
-    for total, expected in ((128_000 * 20, "sharded"), (128_000 * 20 - 80, "host")):
+    for total, expected in ((132_000 * 20, "sharded"), (132_000 * 20 - 80, "host")):
         monkeypatch.setattr(residencies, "host_memory", lambda total=total: (total, total))
         assert jaxdata.load(data, shuffle=False).residency == expected  # Eight devices share it.
 

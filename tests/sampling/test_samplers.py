@@ -17,7 +17,7 @@ FLOOR = 1e-4  # For p-values. Every draw is seeded, so a pass is a pass for good
 def _orders(size, seeds, epochs):
     order = OnePassOrder(size, size, 1, shuffle=True)
     seeds, epochs = (np.reshape(each, (-1, 1)) for each in (seeds, epochs))
-    return order.at({}, order.place(seeds, epochs, np.arange(size)))[0]
+    return order.at({}, order.locate(seeds, epochs, np.arange(size)))[0]
 
 
 def _uniform(values, bins):
@@ -105,8 +105,8 @@ def test_a_seed_sweep_does_not_reuse_its_neighbours_epochs():
 def test_numpy_and_jax_agree_at_the_extremes(size):
     order, slots = OnePassOrder(size, 512, -(-size // 512), shuffle=True), np.arange(512)
     for step in (order.steps - 1, 2**31 - 1):
-        rows, mask = order.at({}, order.place(2**32 - 1, step, slots))
-        traced = jax.jit(lambda *where: order.at({}, order.place(*where)))
+        rows, mask = order.at({}, order.locate(2**32 - 1, step, slots))
+        traced = jax.jit(lambda *where: order.at({}, order.locate(*where)))
         np.testing.assert_equal(
             jax.device_get(traced(jnp.uint32(2**32 - 1), step, slots)), (rows, mask)
         )

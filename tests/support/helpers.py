@@ -18,7 +18,7 @@ import numpy as np
 
 ROOT = Path(__file__).parents[2]
 # For a child process: XLA then compiles sooner, and its kernels may round differently.
-UNOPTIMIZED = {"JAX_DISABLE_MAX_OPTIMIZATIONS": "True"}
+UNOPTIMIZED = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "True"}
 
 
 def sha256(array):

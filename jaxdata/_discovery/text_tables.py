@@ -11,6 +11,7 @@ from jaxdata._base.errors import WRONG_JSON, DataError
 from jaxdata._files import limits, naming
 from jaxdata._files.file import File
 from jaxdata._formats import pictures
+from jaxdata._formats.delimiters import delimiter_of
 
 Row = list[str]
 
@@ -30,15 +31,11 @@ def read_rows(file: File) -> list[Row]:
         raise DataError(f"{file.name} is not UTF-8 text. Save it as that.")
     if re.match(r'\s*(\{\s*"|\[\s*[\[{"])', text):
         return _json_rows(text)
-    # The delimiter is on most lines, outside quotes. A comma may also stand in a class's name.
-    lines = [re.sub(r'"[^"]*"', "", line) for line in text[: 1 << 16].splitlines() if line.strip()]
+    lines = [line for line in text[: 1 << 16].splitlines() if line.strip()]
     lines = [line for line in lines if not line.startswith("sep=")]
-    marks = [mark for mark in "\t;|, " if 2 * sum(mark in line for line in lines) > len(lines)]
-    # Of those, the one that ends the first cell: later ones may part a list of labels.
-    firsts = [re.search(f"[{''.join(marks).strip(' ')}\t]", line) for line in lines[-20:]]
-    ends = [match[0] for match in firsts if match]
-    delimiter = max(marks, key=ends.count, default=",")
-    if delimiter == " " or (" " in marks and _is_file_then_label(lines[-1], delimiter)):
+    has_spaces = 2 * sum(" " in line for line in lines) > len(lines)
+    delimiter = delimiter_of(lines) or (" " if has_spaces else ",")
+    if delimiter == " " or (has_spaces and _is_file_then_label(lines[-1], delimiter)):
         return _spaced_rows(text)
     try:
         table = csv.reader(
@@ -56,7 +53,7 @@ def _is_file_then_label(line: str, delimiter: str) -> bool:
     """Returns whether a space ends the file's name, as in `a.png tench, Tinca tinca`, where the
     comma is part of the label.
     """
-    match = _FILE_FIRST.fullmatch(line)
+    match = _FILE_FIRST.fullmatch(re.sub(r'"[^"]*"', "", line))
     return bool(match and delimiter not in match[1] and not match[2].startswith(delimiter))
 
 
@@ -67,13 +64,10 @@ def _spaced_rows(text: str) -> list[Row]:
     ([['a b.png', '1', '7']], [['a.png', 'sea lion']])
     """
     lines = [line.strip() for line in text.splitlines() if line.strip()]
-    lines[1:] = [line for line in lines[1:] if not line.startswith("#") or _has_suffix(line)]
-    rows = [
-        list(match.groups()) if (match := _FILE_FIRST.fullmatch(line)) else line.split(None, 1)
-        for line in lines
-    ]
-    if _has_suffix(lines[-1]):
-        tails = [row[-1].split() for row in rows if _has_suffix(row[0])]
+    lines[1:] = [line for line in lines[1:] if not line.startswith("#") or _starts_with_file(line)]
+    rows = list(map(_name_and_rest, lines))
+    if _starts_with_file(lines[-1]):
+        tails = [row[-1].split() for row in rows if _starts_with_file(row[0])]
     else:
         tails = [row[-1].split() for row in rows if not row[0].startswith("#")]
     if _HEADER.fullmatch(lines[0]):
@@ -86,7 +80,12 @@ def _spaced_rows(text: str) -> list[Row]:
     return [[cell.strip('"') for cell in row] for row in rows]
 
 
-def _has_suffix(text: str) -> bool:
+def _name_and_rest(line: str) -> Row:
+    match = _FILE_FIRST.fullmatch(line)
+    return list(match.groups()) if match else line.split(None, 1)
+
+
+def _starts_with_file(text: str) -> bool:
     return bool(_FILE_FIRST.match(text + " "))
 
 
