@@ -16,7 +16,8 @@ from common import cifar_shaped, machine
 
 import jaxdata
 from jaxdata import Blocks
-from jaxdata._sampling.samplers import schedule
+from jaxdata._sampling.base import Request
+from jaxdata._sampling.samplers import OnePass
 
 sys.path.append(str(Path(__file__).parent.parent / "tests/support"))
 
@@ -38,7 +39,7 @@ def rate(data, sampler):
 
 def classes_in_a_batch(sampler, rows, classes):
     """The effective number: one over the chance that two of a batch's rows share a class."""
-    order, tables, _ = schedule(rows, None, BATCH, sampler, True, True)
+    order, tables, _ = (sampler or OnePass()).schedule(Request(rows, BATCH, True, True, None))
     steps = np.linspace(0, 5 * order.steps - 1, 400).astype(int)[:, None]
     labels = order.at(tables, order.locate(0, steps, np.arange(BATCH)))[0] // -(-rows // classes)
     return 1 / np.mean([(np.bincount(each) ** 2).sum() / BATCH**2 for each in labels])

@@ -15,20 +15,30 @@ from jaxdata._catalog.spec import DatasetSpec, Edition, SplitSpec
 from jaxdata._dataset.concatenate import concatenate
 from jaxdata._dataset.create import create
 from jaxdata._dataset.dataset import Dataset, dataset
+from jaxdata._dataset.from_arrays import from_arrays
 from jaxdata._dataset.info import info
 from jaxdata._files.download import Download
 from jaxdata._formats.idx import read_idx
 from jaxdata._loader.load import load
 from jaxdata._loader.loader import Loader
 from jaxdata._prepare.register import register
-from jaxdata._sampling.samplers import PK, Blocks, Repeat, Weighted
+from jaxdata._sampling.poisson import Poisson
+from jaxdata._sampling.samplers import PK, Blocks, Repeat, Repeated, Weighted
 from jaxdata._transforms.colour import Blur, ColorJitter, Grayscale, Solarize
-from jaxdata._transforms.composing import Jointly, Maybe, OneOf, OnFloats, Views
+from jaxdata._transforms.composing import Jointly, Maybe, OneOf, OnFloats, Stack, Views
 from jaxdata._transforms.erase import Erase
-from jaxdata._transforms.geometry import Affine, CenterCrop, Pad, RandomResizedCrop, Resize
+from jaxdata._transforms.geometry import (
+    Affine,
+    CenterCrop,
+    Pad,
+    RandomCrop,
+    RandomResizedCrop,
+    Resize,
+)
+from jaxdata._transforms.latents import SampleLatent
 from jaxdata._transforms.mixing import CutMix, Mixup
 from jaxdata._transforms.policies import AutoAugment, RandAugment, TrivialAugment
-from jaxdata._transforms.steps import Cutout, Flip, Translate
+from jaxdata._transforms.steps import Cutout, Flip, QuarterTurn, Translate
 
 __version__ = "0.1.0"
 
@@ -57,12 +67,18 @@ __all__ = [
     "OnFloats",
     "OneOf",
     "Pad",
+    "Poisson",
+    "QuarterTurn",
     "RandAugment",
+    "RandomCrop",
     "RandomResizedCrop",
     "Repeat",
+    "Repeated",
     "Resize",
+    "SampleLatent",
     "Solarize",
     "SplitSpec",
+    "Stack",
     "Translate",
     "TrivialAugment",
     "Views",
@@ -70,6 +86,7 @@ __all__ = [
     "concatenate",
     "create",
     "dataset",
+    "from_arrays",
     "info",
     "load",
     "ops",

@@ -27,7 +27,8 @@ _FLAGS: dict[str, tuple[Any, Any, str]] = {
     "eval_batch_size": (_STRING, None, "Rows per evaluation step. By default, as for training."),
     "seed": (_INTEGER, 0, "Drives order and augmentation."),
     "shuffle": (_BOOLEAN, None, "By default, rows from the train split are shuffled."),
-    "sampler": (_STRING, None, "weighted:balanced[:SAMPLES], pk:CLASSES:ROWS, blocks or repeat."),
+    "sampler": (_STRING, None, "weighted:balanced[:SAMPLES], pk:CLASSES:ROWS, blocks, repeat, "
+                "repeated:COPIES or poisson:RATE."),
     "drop_remainder": (_BOOLEAN, False, "Drop the last batch of an epoch instead of filling it."),
     "pad_remainder": (_BOOLEAN, None, "Fill the last batch. By default, only in training."),
     "normalize": (_STRING, "channel", "channel, pixel_mean, unit, symmetric, nonzero, dequantize, "

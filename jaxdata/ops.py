@@ -1,6 +1,7 @@
 """Pillow's operations as JAX functions of a uint8 image, [..., H, W, C], grey or RGB.
 
 An amount may be traced, and may be an array with one value for each image.
+Those that shear, translate, rotate or resize also take uint16 and float images.
 
 Examples:
     >>> import numpy as np
@@ -18,9 +19,9 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxdata._base.fusion import usual_promotion
-from jaxdata._image import resampling
+from jaxdata._image import resampling, warping
 from jaxdata._image.operations import OPERATIONS
-from jaxdata._image.planes import Fill, check_fill, on_planes
+from jaxdata._image.planes import Fill, check_fill, check_fill_fits, on_planes, resampled
 
 __all__ = [
     "autocontrast", "blur", "brightness", "color", "contrast", "equalize", "grayscale", "hue",
@@ -53,12 +54,14 @@ def _apply(name: str, image: Any, amount: Any = 0, method: Any = "nearest", fill
 def _run(name: str, image: jax.Array, integers: jax.Array, method: str, fill: Fill) -> jax.Array:
     integers = jnp.broadcast_to(integers, (*image.shape[:-3], integers.shape[-1]))
     function = functools.partial(OPERATIONS[name].run, method=method, fill=fill)
-    return _on_any_mesh(function, image, integers)
+    check_fill_fits(fill, image.dtype)
+    on_each = resampled if OPERATIONS[name].kernel is warping.warp else on_planes
+    return _on_any_mesh(functools.partial(on_each, function), image, integers)
 
 
-def _on_any_mesh(function: Any, image: jax.Array, *values: jax.Array) -> jax.Array:
+def _on_any_mesh(run: Any, image: jax.Array, *values: jax.Array) -> jax.Array:
     """Under explicit axes, each gather and select would have to name its output's sharding."""
-    run, sharding = functools.partial(on_planes, function), jax.typeof(image).sharding
+    sharding = jax.typeof(image).sharding
     if not (axes := sharding.mesh.explicit_axes):
         return run(image, *values)
     with jax.sharding.use_abstract_mesh(sharding.mesh):
@@ -169,4 +172,5 @@ def resize(image: ArrayLike, size: int | tuple[int, int], method: str = "bilinea
 
 @functools.partial(jax.jit, static_argnums=(1, 2))
 def _resize(image: jax.Array, size: tuple[int, int], method: str) -> jax.Array:
-    return _on_any_mesh(functools.partial(resampling.resize, size=size, method=method), image)
+    function = functools.partial(resampling.resize, size=size, method=method)
+    return _on_any_mesh(functools.partial(resampled, function), image)

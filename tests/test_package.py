@@ -45,7 +45,7 @@ def test_who_may_use_what():
     assert not {part for part, module in _imports() if module.split(".")[0] == "jax"} & {*DATA_SIDE}
     assert "train" not in users("jaxdata._")
     steps = [hasattr(getattr(jaxdata, name), "asks") for name in jaxdata.__all__]
-    assert steps.count(False) < 25
+    assert steps.count(False) < 28
 
 
 def test_no_module_reaches_into_anothers_private_attribute():
@@ -67,6 +67,7 @@ def test_importing_does_nothing_and_only_load_starts_a_backend(store):
         assert threading.active_count() == 1
         assert not [path for path in opened if "jaxdata" in path and ".py" not in path], opened
         optional = {"absl.flags", "flax", "optax", "orbax", "pyarrow", "torch", "tensorflow"}
+        optional |= {"h5py", "tifffile", "keras", "datasets"}
         assert not (optional | {"scipy.io"}) & (set(sys.modules) - before)
         assert not os.path.exists(os.environ["JAXDATA_DIR"])
         data = jaxdata.dataset("fashion_sample").per_class(3).partition([0.5, 0.5])[0]

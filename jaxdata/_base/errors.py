@@ -1,11 +1,12 @@
 """Errors, warnings and the argument checks that every layer shares."""
 
+import contextlib
 import difflib
 import inspect
 import numbers
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import jax
@@ -37,6 +38,18 @@ def warn(message: str) -> None:
     while frame and frame.f_globals.get("__name__", "").startswith(_ON_THE_WAY):
         level, frame = level + 1, frame.f_back
     warnings.warn(printable(message), UserWarning, stacklevel=level)
+
+
+@contextlib.contextmanager
+def needing_extra(extra: str, name: str) -> Iterator[None]:
+    """Around the import of an optional package, which the file `name` needs."""
+    try:
+        yield
+    except ImportError as error:
+        raise DataError(
+            f"{name} needs a package that is missing: {error}. It comes with jaxdata's `{extra}` "
+            "extra."
+        ) from error
 
 
 def suggest(word: str, choices: Iterable[str], likeness: float = 0.6) -> str:

@@ -12,11 +12,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxdata._base.errors import check_int
 from jaxdata._base.fusion import reduce_rounds
 
 Words = Any  # uint32, as a NumPy or JAX array
 Key = tuple[Words, Words]
 
+MAX_SEED = 2**32 - 1
 _ROUNDS = 32
 _U32 = np.uint32
 
@@ -36,6 +38,10 @@ class Use(enum.IntEnum):
     FIRST_FLIP = 20
     RUNS = 21
     IN_WINDOW = 22
+    POISSON_COUNT = 23
+    POISSON_ROWS = 24
+    DIRICHLET_SHARES = 25
+    DIRICHLET_ROWS = 26
 
 
 def namespace(*arrays: Any) -> Any:
@@ -55,6 +61,27 @@ def mix(x: Words) -> Words:
     x = (x ^ (x >> _U32(16))) * _U32(0x7FEB352D)
     x = (x ^ (x >> _U32(15))) * _U32(0x846CA68B)
     return x ^ (x >> _U32(16))
+
+
+def is_jax_key(value: Any) -> bool:
+    """Returns whether `value` is one key from `jax.random.key` or `jax.random.PRNGKey`."""
+    if not isinstance(value, jax.Array | np.ndarray):
+        return False
+    if jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
+        return value.shape == ()
+    return value.dtype == _U32 and value.shape in ((2,), (4,))
+
+
+def seed_of_key(key: Any) -> Words:
+    """Returns the 32-bit seed that a JAX key stands for. For `jax.random.key(n)`, that is n."""
+    words = key if key.dtype == _U32 else jax.random.key_data(key)
+    if not isinstance(words, jax.core.Tracer):
+        words = jax.device_get(words)
+    return functools.reduce(lambda seed, word: mix(seed) ^ word, words[:, None])[0]
+
+
+def check_seed(seed: Any) -> int:
+    return check_int("seed", seed_of_key(seed) if is_jax_key(seed) else seed, 0, MAX_SEED)
 
 
 def fold(key: Key, *values: Any) -> Key:

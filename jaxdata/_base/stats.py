@@ -7,7 +7,10 @@ import numpy as np
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Stats:
-    """In units of pixel / 255: `mean` and `std` are [C], and `mean_image` is [H, W, C]."""
+    """`mean` and `std` are [C], and `mean_image` is [H, W, C].
+
+    Their units are pixel / 255 for uint8 images, pixel / 65535 for uint16, and a float's own value.
+    """
 
     mean: np.ndarray
     std: np.ndarray

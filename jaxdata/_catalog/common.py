@@ -42,14 +42,12 @@ def _unsure(edition: Edition) -> Edition:
     return dataclasses.replace(edition, label_base=None)
 
 
-# What `create` looks for. Their order decides nothing.
-CREATE_EDITIONS = (
+_OF_ANY_TYPE = (
     IDX,
     Edition("matlab", name="MATLAB", label_base=None, transposed=None, example="train.mat"),
     *map(_unsure, (KERAS, NPZ_PAIRS, NPZ)),
     TORCH_CACHE,
     PARQUET,
-    CSV,
     IMAGES,
     Edition("pickle", label_base=None, example="train.pkl"),
     Edition("torch7", name="Torch7", bundled=False, label_base=None, example="train.t7"),
@@ -57,6 +55,8 @@ CREATE_EDITIONS = (
     *REPACKED,
     Edition("tfrecord", name="TFRecord", label_base=None, example="train.tfrecord"),
 )
+# What `create` looks for. Their order decides nothing. Text has no type of its own to keep.
+CREATE_EDITIONS = (CSV, *(dataclasses.replace(each, image_dtype=None) for each in _OF_ANY_TYPE))
 
 
 def grouped(file: str) -> tuple[tuple[str, ...], np.ndarray, tuple[str, ...]]:

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import ImageColor
 
 from jaxdata._base.errors import check_bool, check_choice, check_int
+from jaxdata._base.image_types import check_image_dtype
 from jaxdata._catalog.class_names import places
 from jaxdata._files.download import Download, check_digest
 from jaxdata._formats import FORMATS
@@ -86,6 +87,7 @@ class Edition(Hints):
         class_depth: The folder that is an image's class, counted from the top, as for `create`.
         background: The colour that shows through transparent images.
         max_value: The value that is white in 16-bit image files.
+        image_dtype: The type that images are stored in. None takes it from the files.
         fit: Resizes image files to the dataset's square shape: "crop", "squash" or "adm".
         upright: False ignores the EXIF orientation of image files.
         zero_label: What the files call the label 0, if not 0.
@@ -123,6 +125,8 @@ class Edition(Hints):
             check_choice("channels", self.channels, ("first", "last"))
         if self.fit is not None:
             check_choice("fit", self.fit, FITS)
+        if self.image_dtype is not None:
+            _set(self, image_dtype=check_image_dtype(self.image_dtype))
         if self.label_type is not None:
             check_choice("label_type", self.label_type, LABEL_TYPES)
         if self.class_depth is not None:

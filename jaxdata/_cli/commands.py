@@ -139,7 +139,8 @@ def prepare(
     resolver = resolver_for(name, Store(data_dir), source_paths(source), download)
     for each in [split] if split else resolver.usual_splits():
         data = dataset(name, each, source=source, data_dir=data_dir, download=download)
-        unchecked = RIGHT_LABELS in map(resolver.verdict, Inside(data).rows.copies)
+        copies: Any = Inside(data).rows.copies
+        unchecked = RIGHT_LABELS in map(resolver.verdict, copies)
         official = f", official{' by size and labels alone' * unchecked}" * data.official
         print(f"{data.name} {each}: {len(data):,} rows{official}, fingerprint {data.fingerprint}")
 

@@ -9,8 +9,8 @@ from jaxdata._dataset.dataset import Dataset, Inside
 from jaxdata._dataset.rows import Rows, frozen
 from jaxdata._files import limits
 from jaxdata._prepare.numbering import Classes
-from jaxdata._prepare.resolvers import JoinedResolver, NamedResolver
-from jaxdata._store.stored_split import StoredSplit
+from jaxdata._prepare.resolvers import JoinedResolver, MemoryResolver, NamedResolver
+from jaxdata._store.memory_split import Split
 
 
 def concatenate(datasets: Iterable[Dataset], fields: Sequence[str] | None = None) -> Dataset:
@@ -52,19 +52,15 @@ def _title(part: Inside) -> str:
     return f"{part.data.name} {part.split}"
 
 
-def _location(copy: StoredSplit) -> str:
-    return copy.backend.url(copy.folder)
-
-
-def _origins(parts: Sequence[Inside]) -> tuple[tuple[NamedResolver, StoredSplit], ...]:
+def _origins(parts: Sequence[Inside]) -> tuple[tuple[NamedResolver | MemoryResolver, Split], ...]:
     """Returns each dataset that the rows come from, once, however the views are nested."""
-    origins: dict[str, tuple[NamedResolver, StoredSplit]] = {}
+    origins: dict[str, tuple[NamedResolver | MemoryResolver, Split]] = {}
     for part in parts:
         if isinstance(part.resolver, JoinedResolver):
-            origins |= {_location(copy): (known, copy) for known, copy in part.resolver.parts}
+            origins |= {copy.location: (known, copy) for known, copy in part.resolver.parts}
         else:
             copy = part.rows.copies[0]
-            origins[_location(copy)] = part.resolver, copy
+            origins[copy.location] = part.resolver, copy
     return tuple(origins.values())
 
 
@@ -116,7 +112,7 @@ def _joined(parts: Sequence[Rows], fields: Sequence[str]) -> Rows:
 
     A split that several share is listed once, so its rows keep their numbers.
     """
-    copies = {_location(copy): copy for part in parts for copy in part.copies}
+    copies = {copy.location: copy for part in parts for copy in part.copies}
     sizes = [copy.manifest.rows for copy in copies.values()]
     if sum(sizes) > limits.ROWS:
         raise ValueError(f"The datasets store {sum(sizes):,} rows; the limit is {limits.ROWS:,}.")
@@ -125,7 +121,7 @@ def _joined(parts: Sequence[Rows], fields: Sequence[str]) -> Rows:
     for part in parts:
         indexes.append(np.empty(len(part), np.int32))
         for copy, places, rows in part.by_copy(part.index):
-            indexes[-1][places] = starts[_location(copy)] + rows
+            indexes[-1][places] = starts[copy.location] + rows
     joined = Rows(tuple(copies.values()), frozen(np.concatenate(indexes)), only=frozenset(fields))
     held = (field for field in fields if any(field in part.held for part in parts))
     return joined.holding(

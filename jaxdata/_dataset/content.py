@@ -2,27 +2,23 @@
 
 import contextlib
 import dataclasses
-import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 
-from jaxdata._base.errors import some
-from jaxdata._dataset.concatenate import shared_classes
-from jaxdata._dataset.dataset import Dataset, Inside
-from jaxdata._dataset.fields import as_field, as_images, class_count
+from jaxdata._dataset.fields import class_count
 from jaxdata._dataset.splits import in_order
 from jaxdata._discovery.options import SourceOptions
 from jaxdata._discovery.plan import SplitPlan
 from jaxdata._discovery.user_source import UserSource
-from jaxdata._formats.arrays import MULTILABEL_FIELD, Block, PixelScale, block_rows
+from jaxdata._formats.arrays import MULTILABEL_FIELD, Block
 from jaxdata._formats.base import Report
 from jaxdata._formats.cells import check_class_numbers
 from jaxdata._prepare.convert import Conversion, counted
 from jaxdata._prepare.numbering import Names
 from jaxdata._store.created import Created
-from jaxdata._store.manifest import Origin, check_split_names
+from jaxdata._store.manifest import Origin
+from jaxdata._store.stored_split import StoredSplit
 
 _MAX_FILES_LISTED = 2000  # In a manifest, which every load parses.
 
@@ -38,7 +34,10 @@ class Content:
     report: Report = dataclasses.field(default_factory=Report)
     is_from_files: bool = False
     counts: dict[str, int] = dataclasses.field(default_factory=dict)  # Of classes, by field.
-    _image_shape: tuple[int, ...] | None = None
+    kept: Mapping[str, StoredSplit] = dataclasses.field(
+        default_factory=dict
+    )  # Stored splits that stay.
+    _images: str = ""  # Their type and shape.
     _labels: set[int] = dataclasses.field(default_factory=set)
 
     def blocks(self, split: str) -> Iterator[Block]:
@@ -53,12 +52,15 @@ class Content:
             check_class_numbers(self.name, self._labels, advice)
 
     def _note(self, block: Block, split: str) -> None:
-        self._image_shape = self._image_shape or block["image"].shape[1:]
-        if block["image"].shape[1:] != self._image_shape:
-            raise ValueError(
-                f"The split {split} has images of shape {block['image'].shape[1:]}, after others "
-                f"of {self._image_shape}. All images of a dataset must have one shape."
-            )
+        images = f"{block['image'].dtype} of shape {block['image'].shape[1:]}"
+        layouts = [copy.manifest.fields["image"].layout for copy in self.kept.values()]
+        self._images = self._images or images
+        for others in (self._images, *(f"{x.dtype} of shape {x.shape[1:]}" for x in layouts)):
+            if images != others:
+                raise ValueError(
+                    f"The split {split} has images of {images}, after others of {others}. All "
+                    "images of a dataset must have one shape and type."
+                )
         self._labels.update(np.unique(block.get("label", [])).tolist())
         all_names = self.names()
         for field in {"label", *all_names, *[MULTILABEL_FIELD] * self.is_from_files} & set(block):
@@ -78,7 +80,8 @@ class Content:
 
     def matches(self, fingerprints: Mapping[str, str], created: Created) -> bool:
         theirs = {split: copy.manifest.fingerprint for split, copy in created.copies.items()}
-        return (fingerprints, self.class_names) == (theirs, created.class_names)
+        own = {split: copy.manifest.fingerprint for split, copy in self.kept.items()}
+        return ({**own, **fingerprints}, self.class_names) == (theirs, created.class_names)
 
 
 def from_files(
@@ -114,70 +117,3 @@ def from_files(
     splits = {split: (blocks(split), origin(plans[split])) for split in order}
     rows = {split: plans[split].rows for split in order}
     return Content(own.spec.name, splits, names, rows, conversion.report, is_from_files=True)
-
-
-def from_splits(
-    name: str, splits: Any, class_names: Sequence[str] | None, channels: str | None
-) -> Content:
-    if not isinstance(splits, Mapping) or not splits or "image" in splits:
-        raise TypeError(
-            "splits must map names to dicts of arrays: {'train': {'image': ..., 'label': ...}}."
-        )
-    blocks = {}
-    rows = {}
-    views = []
-    for split, given in zip(check_split_names(list(splits)), splits.values(), strict=True):
-        if isinstance(given, Dataset):
-            views.append(Inside(given))
-            rows[split] = len(given)
-            blocks[split] = _blocks(split, _pieces(given), "last"), Origin("arrays")
-            continue
-        if isinstance(given, Mapping) and getattr(given.get("image"), "shape", None):
-            rows[split] = len(given["image"])
-        blocks[split] = _blocks(split, given, channels), Origin("arrays")
-    names = _names_in(views, {} if class_names is None else {"label": tuple(class_names)})
-    return Content(name, blocks, lambda: names, rows)
-
-
-def _pieces(view: Dataset) -> Iterator[Block]:
-    step = block_rows(math.prod(view.image_shape))
-    return (view[start : start + step].read() for start in range(0, len(view), step))
-
-
-def _names_in(views: Sequence[Inside], given: Names) -> Names:
-    """Returns the views' class names, unless others are given. Labels are copied as they are."""
-    fields = {field for view in views for field in view.classes}
-    shared = {field: shared_classes(views, field) for field in sorted(fields)}
-    own = {field: each.given_names for field, each in shared.items() if each and each.given_names}
-    places = {name: place for place, name in enumerate(given.get("label", ()))}
-    if any(places.get(name, place) != place for place, name in enumerate(own.get("label", ()))):
-        raise ValueError(
-            "class_names puts the Dataset's classes in another order, which would mislabel its "
-            "rows. Reorder them with select_classes(class_names, relabel=True)."
-        )
-    return {**own, **given}
-
-
-def _blocks(split: str, parts: Any, channels: str | None) -> Iterator[Block]:
-    to_pixels = PixelScale(f"The split {split}")
-    is_several = isinstance(parts, Iterable) and not isinstance(parts, Mapping)
-    for part in parts if is_several else [parts]:
-        if not isinstance(part, Mapping):
-            raise TypeError(
-                f"The split {split} must be a dict of arrays, an iterable of them or a Dataset; "
-                f"got {type(part).__name__}."
-            )
-        if "image" not in part:
-            raise ValueError(
-                f"The split {split} needs an 'image' field; it has {some(part) or 'none'}."
-            )
-        arrays = {"image": as_images(part["image"], channels, to_pixels)}
-        arrays |= {name: as_field(name, values) for name, values in part.items() if name != "image"}
-        lengths = {name: len(array) for name, array in arrays.items()}
-        if len(set(lengths.values())) > 1:
-            raise ValueError(
-                f"The fields of the split {split} must have as many rows each; got {lengths}."
-            )
-        step = block_rows(arrays["image"][:1].nbytes)
-        for start in range(0, lengths["image"], step):
-            yield {name: array[start : start + step] for name, array in arrays.items()}

@@ -5,19 +5,18 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from jaxdata import _catalog
 from jaxdata._base.errors import DataError, check_bool, some
 from jaxdata._base.progress import say
-from jaxdata._dataset.content import Content, from_files, from_splits
+from jaxdata._dataset.content import Content, from_files
 from jaxdata._dataset.dataset import Dataset, open_split
+from jaxdata._dataset.given import from_splits
 from jaxdata._dataset.splits import in_order
+from jaxdata._dataset.storing import check_own_name, store_content, stored, summary
 from jaxdata._discovery.options import SourceOptions
 from jaxdata._discovery.source import SourceArgument, source_paths
 from jaxdata._discovery.user_source import user_source
-from jaxdata._formats.arrays import MULTILABEL_FIELD, TARGET_FIELD
 from jaxdata._prepare.resolvers import CreatedResolver
-from jaxdata._store.created import Attempt, Created, latest
-from jaxdata._store.manifest import READING_RULES, check_name
+from jaxdata._store.manifest import READING_RULES
 from jaxdata._store.store import Store
 
 Arrays = Mapping[str, Any]
@@ -44,7 +43,7 @@ def create(
         name: Up to 60 letters, digits, `_`, `-` or `.`. It wins over the same name in the catalog.
         splits: For each split's name, a dict of arrays, an iterable of such dicts, or a `Dataset`,
             whose rows and class names are copied. `image` is [N, H, W, C], [N, C, H, W] or
-            [N, H, W], as uint8 or as that divided by 255, and `label` is optional. Other fields
+            [N, H, W], as uint8, uint16 or floats, and `label` is optional. Other fields
             are numeric and are narrowed to 32 bits, which raises if a value does not fit. No field
             may be called `index` or `mask`. The splits `train` and `test` may have any letter case.
         source: In place of `splits`, a file, folder or archive, or a list of them.
@@ -54,7 +53,7 @@ def create(
         drop_splits: Lets `overwrite` delete stored splits that this call lacks.
         skip_broken: Leaves out images that cannot be read. Otherwise one error names them all.
         **options: Those of `SourceOptions`.
-            All but `class_names` and `channels` go with `source` only.
+            All but `class_names`, `channels` and `image_dtype` go with `source` only.
 
     Examples:
         >>> import numpy as np
@@ -62,8 +61,7 @@ def create(
         >>> create("blank", {"train": digits}).num_classes
         3
     """
-    if (spec := _catalog.lookup(check_name(name))) and spec.registered:
-        raise ValueError(f"{spec.name} has been registered in this process. Choose another name.")
+    check_own_name(name)
     if (splits is None) == (source is None):
         raise ValueError("create needs either splits= or source=, and not both.")
     reading = SourceOptions.of("create", options)
@@ -81,7 +79,7 @@ def create(
         with store.lock(name):
             if overwrite and not check_bool("drop_splits", drop_splits):
                 _check_no_split_is_lost(store, content)
-            created = _store(store, content, overwrite)
+            created = store_content(store, content, overwrite)
     say(f"Stored {name}: {summary(created)}", *content.report.remarks())
     resolver = CreatedResolver(name, created)
     return open_split(resolver, resolver.training_split or in_order(resolver.splits)[0])
@@ -92,43 +90,13 @@ create.__doc__ = f"{create.__doc__}\n    {SourceOptions.__doc__}"  # So that `he
 
 def _from_memory(name: str, splits: Any, options: SourceOptions, skip_broken: bool) -> Content:
     class_names = options.class_names
-    if skip_broken or options != SourceOptions(class_names=class_names, channels=options.channels):
+    if skip_broken or options != SourceOptions(
+        class_names=class_names, channels=options.channels, image_dtype=options.image_dtype
+    ):
         raise ValueError("The arguments about files go with source=, and not with splits=.")
     if isinstance(class_names, Mapping):
         raise TypeError("With splits=, class_names must be a list of names, in the labels' order.")
-    return from_splits(name, splits, class_names, options.channels)
-
-
-def summary(created: Created) -> str:
-    """Returns a line that gives the splits, their rows, the image shape and the classes."""
-    manifests = {split: created.copies[split].manifest for split in in_order(list(created.copies))}
-    fields = manifests[next(iter(manifests))].fields
-    label = next(
-        (field for field in ("label", MULTILABEL_FIELD, TARGET_FIELD) if field in fields), None
-    )
-    splits = [
-        f"{split} {each.rows:,}" + (" without labels" if label and label not in each.fields else "")
-        for split, each in manifests.items()
-    ]
-    classes = "no classes" + (
-        f"; floats in the field {TARGET_FIELD!r}" if label == TARGET_FIELD else ""
-    )
-    if count := created.class_counts.get(label or ""):
-        names = created.class_names.get(label or "")
-        classes = f"{count:,} classes" + (f" ({some(names, 10)})" if names else "")
-        classes += (
-            f", several to a row, in the field {MULTILABEL_FIELD!r}"
-            if label == MULTILABEL_FIELD
-            else ""
-        )
-    return f"{', '.join(splits)}; images of {fields['image'].layout.shape[1:]}, {classes}"
-
-
-def _stored(store: Store, name: str) -> Created | None:
-    try:
-        return latest(store, name)
-    except DataError:  # A damaged dataset may be replaced.
-        return None
+    return from_splits(name, splits, options)
 
 
 @contextlib.contextmanager
@@ -137,7 +105,7 @@ def _explaining_corrections(store: Store, name: str, paths: tuple[str, ...]) -> 
     try:
         yield
     except DataError as fault:
-        created = _stored(store, name)
+        created = stored(store, name)
         origins = [copy.manifest.origin for copy in created.copies.values()] if created else []
         if not created or origins[0].paths != paths or origins[0].rules == READING_RULES:
             raise
@@ -150,47 +118,9 @@ def _explaining_corrections(store: Store, name: str, paths: tuple[str, ...]) -> 
 
 
 def _check_no_split_is_lost(store: Store, content: Content) -> None:
-    created = _stored(store, content.name)
+    created = stored(store, content.name)
     if created and (lost := [split for split in created.copies if split not in content.splits]):
         raise DataError(
             f"overwrite=True replaces all of {content.name}, and this call lacks its splits "
             f"{some(lost)}. Give those too, or delete them with drop_splits=True (--drop_splits)."
         )
-
-
-def _store(store: Store, content: Content, overwrite: bool) -> Created:
-    if overwrite and (other := store.other_spelling(content.name)):
-        raise DataError(
-            f"{content.name!r} would replace {other!r}, as the store's disk ignores letter case. "
-            "Use that very name, or another."
-        )
-    with Attempt(store, content.name, overwrite) as attempt:
-        fingerprints = {
-            split: attempt.write(split, content.blocks(split), origin, content.rows.get(split))
-            for split, (_, origin) in content.splits.items()
-        }
-        if not attempt.outrun() and not _sound_twin(store, content, fingerprints):
-            attempt.commit(content.counts, content.class_names)
-    created = latest(store, content.name)
-    if created and content.matches(fingerprints, created):
-        return created
-    url = store.backend.url(content.name)
-    if overwrite or not created:
-        raise DataError(f"Another process replaced or removed {url} at the same time. Try again.")
-    raise DataError(
-        f"{url} already holds different content. Pass overwrite=True to replace it, or choose "
-        "another name."
-    )
-
-
-def _sound_twin(store: Store, content: Content, fingerprints: Mapping[str, str]) -> bool:
-    """Returns whether the same content is stored already, undamaged.
-
-    Keeping it spares those who are reading it.
-    """
-    with contextlib.suppress(DataError):
-        if (created := latest(store, content.name)) and content.matches(fingerprints, created):
-            for copy in created.copies.values():
-                copy.verify()
-            return True
-    return False

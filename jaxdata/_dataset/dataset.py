@@ -3,24 +3,26 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, overload
 
 import numpy as np
 import numpy.typing as npt
 
 from jaxdata._base.errors import DataError, MissingError, check_bool, check_choice, check_int, some
+from jaxdata._base.hashing import check_seed
 from jaxdata._base.stats import Stats
-from jaxdata._dataset import html, splits, subsets
+from jaxdata._dataset import html, mapping, splits, subsets
 from jaxdata._dataset.fields import as_field, as_labels, class_count
 from jaxdata._dataset.rows import Rows, frozen
+from jaxdata._dataset.storing import check_own_name
 from jaxdata._discovery.source import SourceArgument, source_paths
 from jaxdata._formats.arrays import MULTILABEL_FIELD
 from jaxdata._prepare.numbering import Classes
-from jaxdata._prepare.resolvers import NamedResolver, SplitResolver, resolver_for
+from jaxdata._prepare.resolvers import CreatedResolver, NamedResolver, SplitResolver, resolver_for
+from jaxdata._store.manifest import check_split_names
+from jaxdata._store.memory_split import MemorySplit
 from jaxdata._store.store import Store
-
-MAX_SEED = 2**32 - 1
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -57,6 +59,11 @@ class Dataset:
         return self._rows.fields["image"].shape
 
     @property
+    def image_dtype(self) -> np.dtype:
+        """uint8, uint16, float32, float16 or bfloat16."""
+        return self._rows.fields["image"].dtype
+
+    @property
     def num_classes(self) -> int | None:
         """None if there is no `label`."""
         return self._classes["label"].count if self._labelled else None
@@ -84,18 +91,21 @@ class Dataset:
     @property
     def official(self) -> bool:
         """Whether its splits match what the catalog knows of them, beyond their size."""
-        return all(self._resolver.verdict(copy).official for copy in self._rows.copies)
+        copies: Any = self._rows.copies
+        return all(self._resolver.verdict(copy).official for copy in copies)
 
     @functools.cached_property
     def stats(self) -> Stats:
         """`mean`, `std` and `mean_image` of the whole `train` split, in units of pixel / 255.
+
+        For uint16 images the units are pixel / 65535, and for floats their own values.
 
         It stores and downloads nothing. A `train` split that is only in `source` is read through.
         """
         return self._train_stats(prepare=False)
 
     def _train_stats(self, prepare: bool) -> Stats:
-        first = self._rows.copies[0]
+        first: Any = self._rows.copies[0]
         try:
             return self._resolver.train_stats(first, prepare)
         except MissingError as error:
@@ -182,8 +192,7 @@ class Dataset:
             seed: For one seed, a smaller selection lies inside every larger one.
         """
         labels, classes = self._need_labels("per_class")
-        seed = check_int("seed", seed, 0, MAX_SEED)
-        return self._select(subsets.per_class(labels, classes.names, n_or_counts, seed))
+        return self._select(subsets.per_class(labels, classes.names, n_or_counts, check_seed(seed)))
 
     def partition(
         self, fractions: Sequence[float], seed: int = 0, stratify: bool = True
@@ -195,17 +204,79 @@ class Dataset:
             seed: Drives the choice.
             stratify: Gives each view its share of every class.
         """
-        seed = check_int("seed", seed, 0, MAX_SEED)
+        seed = check_seed(seed)
         labels = self.labels if check_bool("stratify", stratify) else None
         labels = np.zeros(len(self), np.int32) if labels is None else labels
+        return self._divided(lambda rows: subsets.partition(labels[rows], fractions, seed))
+
+    def dirichlet(self, clients: int, alpha: float, seed: int = 0) -> tuple["Dataset", ...]:
+        """Disjoint views that cover this one, with unlike shares of the classes: a non-IID split.
+
+        Each class is divided in shares drawn from Dirichlet(alpha, …, alpha). A view that gets no
+        row is given one from the largest.
+
+        Args:
+            clients: How many views.
+            alpha: At 0.1 a view has few classes. At 100 the views are nearly alike.
+            seed: Drives the choice.
+        """
+        labels, _ = self._need_labels("dirichlet")
+        seed = check_seed(seed)
+        return self._divided(lambda rows: subsets.dirichlet(labels[rows], clients, alpha, seed))
+
+    def _divided(self, divide: Callable[[np.ndarray], list[np.ndarray]]) -> tuple["Dataset", ...]:
+        """`divide` is given the position of each row's first copy. The other copies follow that."""
         _, firsts, distinct = np.unique(self.index, return_index=True, return_inverse=True)
         originals = np.sort(firsts)
-        parts = subsets.partition(labels[originals], fractions, seed)
+        parts = divide(originals)
         part_of = np.empty(len(self), np.int32)
         for number, part in enumerate(parts):
             part_of[originals[part]] = number
-        part_of = part_of[firsts[distinct]]
-        return tuple(self._select(np.flatnonzero(part_of == n)) for n in range(len(parts)))
+        return tuple(map(self._select, subsets.members(part_of[firsts[distinct]], len(parts))))
+
+    def map(
+        self,
+        fn: Callable[[dict[str, Any]], Any],
+        name: str,
+        *,
+        batch_size: int = 256,
+        split: str | None = None,
+        overwrite: bool = False,
+        data_dir: str | os.PathLike[str] | None = None,
+    ) -> "Dataset":
+        """Runs `fn` over the rows, jitted, on this process's devices, and stores the result.
+
+        It streams, and a kill leaves what was stored before. Map each split to the same name.
+
+        Args:
+            fn: Takes a batch of the stored fields and `index`; its images are not normalized. It
+                returns new images, or a dict of the fields to add or replace. To keep weights from
+                being compiled in, pass `jax.tree_util.Partial(apply, weights)`.
+            name: The dataset to store it in. Its other splits stay.
+            batch_size: Rows in a batch, over all the devices.
+            split: The new split's name. By default, that of the split that the rows are from.
+            overwrite: Allows different content to replace that split.
+            data_dir: As for `load`.
+        """
+        if not callable(fn):
+            raise TypeError(f"map needs a function of a batch; got {fn!r:.80}.")
+        check_own_name(name)
+        (split,) = check_split_names([self._only_split() if split is None else split])
+        mapped = mapping.Mapped(
+            self._rows, self._classes, fn, check_int("batch_size", batch_size, 1)
+        )
+        overwrite = check_bool("overwrite", overwrite)
+        created = mapping.store_split(Store(data_dir), name, split, mapped, overwrite)
+        return open_split(CreatedResolver(name, created), split)
+
+    def _only_split(self) -> str:
+        copies = [copy for copy, _, _ in self._rows.by_copy(self.index)]
+        names = {"train" if isinstance(copy, MemorySplit) else copy.split for copy in copies}
+        if len(names) > 1:
+            raise ValueError(
+                f"The rows are from {some(sorted(names))}. Name the new one as split=."
+            )
+        return names.pop() if names else "train"
 
     def with_label(self, field: str) -> "Dataset":
         """Returns a view whose `label`, `class_names` and `num_classes` are those of another

@@ -1,12 +1,16 @@
 """Checks the arrays that users give as fields."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from jaxdata._base.errors import some
+from jaxdata._base.image_types import is_float, is_numeric
 from jaxdata._files import limits
-from jaxdata._formats.arrays import PixelScale
+from jaxdata._formats.arrays import Block
 from jaxdata._formats.channels import has_channels_first, is_one_colour_image
+from jaxdata._formats.pixel_types import PixelType, as_levels, own_dtype
 from jaxdata._store.manifest import DTYPES, FIELD
 
 _NARROWER = {"i": np.int32, "u": np.uint32, "f": np.float32}
@@ -21,6 +25,8 @@ def as_field(name: Any, values: Any) -> np.ndarray:
             f"The field name {name!r} is reserved: every batch has it. Rename the field."
         )
     array = _as_rows(name, values)
+    if array.dtype.name == "bfloat16":
+        array = array.astype(np.float32)
     return as_labels(name, array) if name == "label" else _narrowed(name, array)
 
 
@@ -31,9 +37,7 @@ def _as_rows(name: str, values: Any) -> np.ndarray:
         raise ValueError(
             f"The rows of the field {name!r} differ in shape. Resize or pad them to one."
         ) from error
-    if array.dtype.name == "bfloat16":
-        array = array.astype(np.float32)
-    if array.dtype.kind not in "biuf":
+    if not is_numeric(array.dtype):
         raise TypeError(
             f"The field {name!r} must be numeric; got {array.dtype}. Encode it as numbers."
         )
@@ -49,13 +53,53 @@ def _as_rows(name: str, values: Any) -> np.ndarray:
     return array
 
 
-def as_images(values: Any, channels: str | None, to_pixels: PixelScale) -> np.ndarray:
-    """Returns a user's array of images as uint8 [N, H, W, C]."""
+class GivenArrays:
+    """Checks the dicts of arrays that make up one dataset, and gives their images one type.
+
+    Args:
+        channels: The user's word on where they are.
+        image_dtype: By default, the first images' own.
+        finds_levels: By default, floats that are plainly k / 255 become uint8 instead.
+    """
+
+    def __init__(self, channels: str | None, image_dtype: str | None, finds_levels: bool) -> None:
+        self._channels = channels
+        self._pixel_type = PixelType(image_dtype)
+        self._finds_levels = finds_levels
+
+    def checked(self, what: str, given: Mapping[str, Any]) -> Block:
+        """Returns the fields as they are stored, and the images still in their own type."""
+        if "image" not in given:
+            raise ValueError(f"{what} needs an 'image' field; it has {some(given) or 'none'}.")
+        arrays = {"image": as_images(given["image"], self._channels)}
+        arrays |= {name: as_field(name, each) for name, each in given.items() if name != "image"}
+        lengths = {name: len(array) for name, array in arrays.items()}
+        if len(set(lengths.values())) > 1:
+            raise ValueError(f"{what} has fields that must have as many rows each; got {lengths}.")
+        return arrays
+
+    def typed(self, what: str, block: Block) -> Block:
+        images = block["image"]
+        if self._pixel_type.dtype is None:
+            self._pixel_type.dtype = self._evident_dtype(images)
+        return block | {"image": self._pixel_type(what, images)}
+
+    def _evident_dtype(self, images: np.ndarray) -> str:
+        if self._finds_levels and is_float(images.dtype):
+            levels, is_exact = as_levels(images, 255)
+            if is_exact.all() and (levels % 255).any():
+                return "uint8"
+        if dtype := own_dtype(images.dtype):
+            return dtype
+        raise TypeError(
+            f"image must be uint8, uint16 or floats; got {images.dtype}. Cast it, or pass "
+            "image_dtype=."
+        )
+
+
+def as_images(values: Any, channels: str | None) -> np.ndarray:
+    """Returns a user's array of images as [N, H, W, C]."""
     array = _as_rows("image", values)
-    if array.dtype.kind == "f":
-        array = to_pixels(array)
-    if array.dtype != np.uint8:
-        raise TypeError(f"image must be uint8; got {array.dtype}. Scale to 0..255, then cast it.")
     if array.ndim not in (3, 4):
         raise ValueError(f"image must be [N, H, W, C] or [N, H, W]; got the shape {array.shape}.")
     if is_one_colour_image(array.shape):

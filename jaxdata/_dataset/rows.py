@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxdata._base.digests import digest_of
+from jaxdata._formats.arrays import Block, block_rows
 from jaxdata._store.arrays import as_slice
 from jaxdata._store.manifest import digest
-from jaxdata._store.stored_split import StoredSplit
+from jaxdata._store.memory_split import Split
 
 
 class FieldSpec(NamedTuple):
@@ -23,7 +24,7 @@ class FieldSpec(NamedTuple):
         return math.prod(self.shape) * self.dtype.itemsize
 
 
-def _stored_fields(copy: StoredSplit) -> dict[str, FieldSpec]:
+def _stored_fields(copy: Split) -> dict[str, FieldSpec]:
     layouts = {name: field.layout for name, field in copy.manifest.fields.items()}
     return {name: FieldSpec(np.dtype(each.dtype), each.shape[1:]) for name, each in layouts.items()}
 
@@ -35,7 +36,7 @@ def frozen(array: np.ndarray) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Rows:
-    copies: tuple[StoredSplit, ...]
+    copies: tuple[Split, ...]
     index: np.ndarray  # For each position, its row among the copies laid end to end.
     held: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)  # By position.
     only: frozenset[str] | None = None  # The stored fields that it keeps, if not all.
@@ -52,6 +53,14 @@ class Rows:
         held = {name: FieldSpec(array.dtype, array.shape[1:]) for name, array in self.held.items()}
         return dict(sorted((stored | held).items()))
 
+    @property
+    def stored(self) -> int:
+        """How many rows the copies have."""
+        return sum(copy.manifest.rows for copy in self.copies)
+
+    def everything_stored(self) -> "Rows":
+        return Rows(self.copies, np.arange(self.stored, dtype=np.int32), only=self.only)
+
     def select(self, positions: np.ndarray | slice) -> "Rows":
         held = {name: frozen(array[positions]) for name, array in self.held.items()}
         return dataclasses.replace(self, index=frozen(self.index[positions]), held=held)
@@ -60,7 +69,7 @@ class Rows:
         added = {name: frozen(array) for name, array in arrays.items()}
         return dataclasses.replace(self, held={**self.held, **added})
 
-    def by_copy(self, index: np.ndarray) -> Iterator[tuple[StoredSplit, np.ndarray, np.ndarray]]:
+    def by_copy(self, index: np.ndarray) -> Iterator[tuple[Split, np.ndarray, np.ndarray]]:
         """Yields each copy that holds some of `index`, their places in `index`, and their rows in
         that copy.
         """
@@ -111,6 +120,13 @@ class Rows:
                     out[places[done : done + len(piece)]] = piece
                 done += len(piece)
         return out
+
+    def blocks(self, length: int | None = None) -> Iterator[Block]:
+        """Yields every field, `length` rows at a time; by default, a few megabytes."""
+        length = length or block_rows(sum(spec.nbytes for spec in self.fields.values()))
+        for start in range(0, len(self), length):
+            part = self.select(slice(start, start + length))
+            yield {field: part.read(field) for field in self.fields}
 
     @functools.cached_property
     def fingerprint(self) -> str:

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import scipy  # Its parts load when first used.
 
-from jaxdata._base.errors import as_array, check_int, printable, suggest
-from jaxdata._base.hashing import Use, draw, key_of, permute
+from jaxdata._base.errors import as_array, check_int, check_number, printable, suggest
+from jaxdata._base.hashing import Key, Use, draw, key_of, permute
 
 
 def labels_of(wanted: Iterable[Any], names: Sequence[str]) -> list[int]:
@@ -87,3 +88,29 @@ def partition(labels: np.ndarray, fractions: Sequence[float], seed: int) -> list
     along = (_ranks(labels, Use.PARTITION, seed) + offsets[labels]) / sizes[labels]
     cuts = np.rint(np.cumsum(shares)[:-1] * len(labels)).astype(int)
     return [np.sort(part) for part in np.split(np.argsort(along, kind="stable"), cuts)]
+
+
+def dirichlet(labels: np.ndarray, clients: int, alpha: float, seed: int) -> list[np.ndarray]:
+    clients = check_int("clients", clients, 1, max(1, len(labels)))
+    alpha = check_number("alpha", alpha, 1e-6, 1e9)
+    ranks = _ranks(labels, Use.DIRICHLET_ROWS, seed)
+    owners = np.zeros(len(labels), np.int64)
+    for label, rows in enumerate(members(labels, 1)):
+        ends = np.cumsum(
+            _dirichlet_shares(clients, alpha, key_of(Use.DIRICHLET_SHARES, seed, label))
+        )
+        owners[rows] = np.searchsorted(ends[:-1], (ranks[rows] + 0.5) / max(1, len(rows)))
+    parts = members(owners, clients)
+    sizes = np.bincount(owners, minlength=clients)
+    for client in np.flatnonzero(sizes == 0):
+        donor = sizes.argmax()
+        sizes[donor] -= 1
+        parts[client], parts[donor] = parts[donor][-1:], parts[donor][:-1]
+    return parts
+
+
+def _dirichlet_shares(count: int, alpha: float, key: Key) -> np.ndarray:
+    """Gamma(a) is Gamma(a + 1) × U^(1/a), whose logarithm does not underflow at a small a."""
+    first, second = (draw(key, np.arange(2 * count).reshape(2, -1)) + 0.5) / 2**32
+    logs = np.log(scipy.special.gammaincinv(alpha + 1, first)) + np.log(second) / alpha
+    return scipy.special.softmax(logs)

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jaxdata._base.errors import check_choice, check_int, suggest
+from jaxdata._base.image_types import check_image_dtype
 from jaxdata._catalog.spec import Edition, image_shape_of, names_in_order
 from jaxdata._files import limits
 from jaxdata._formats import FORMATS
@@ -43,7 +44,10 @@ class SourceOptions:
         upright: False ignores the EXIF orientation of image files.
         background: The colour under transparent images, as a name, a grey level or (R, G, B). By
             default it is white, or black under a drawing in one light colour.
-        max_value: The value that is white in 16-bit image files, such as 4095 for 12 bits.
+        max_value: The value that is white in 16-bit image files, such as 4095 for 12 bits. They
+            are then scaled to 8 bits.
+        image_dtype: The type to store images in: uint8, uint16, float32, float16 or bfloat16. By
+            default it is their own, or uint8 if they are plainly 8-bit pixels, such as k / 255.
     """
 
     class_names: Sequence[str] | Mapping[str, str] | None = None
@@ -63,6 +67,7 @@ class SourceOptions:
     upright: bool = True
     background: str | int | Sequence[int] | None = None
     max_value: int | None = None
+    image_dtype: Any = None
 
     def __post_init__(self) -> None:
         if isinstance(self.class_names, Mapping):
@@ -70,6 +75,8 @@ class SourceOptions:
         elif self.class_names is not None:
             self.class_names = names_in_order("class_names", self.class_names)
         self.ignore = (self.ignore,) if isinstance(self.ignore, str) else tuple(self.ignore or ())
+        if self.image_dtype is not None:
+            self.image_dtype = check_image_dtype(self.image_dtype)
         if self.format is not None:
             self.format = check_choice("format", str(self.format).lower(), FORMATS)
         if self.split is not None:

@@ -34,6 +34,7 @@ class Download:
         sha256: Its checksum, in hexadecimal.
         mirrors: The URLs of folders that hold it, which are tried in order.
         md5: For a file that is published with no SHA-256.
+        urls: Whole addresses, which need not end in the file's name. They are tried first.
     """
 
     file: str
@@ -42,10 +43,13 @@ class Download:
     mirrors: Sequence[str] = ()
     _: dataclasses.KW_ONLY
     md5: str | None = None
+    urls: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         mirrors = [self.mirrors] if isinstance(self.mirrors, str) else self.mirrors
         object.__setattr__(self, "mirrors", tuple(f"{base.rstrip('/')}/" for base in mirrors))
+        urls = [self.urls] if isinstance(self.urls, str) else self.urls
+        object.__setattr__(self, "urls", tuple(urls))
         if self.size is not None:
             object.__setattr__(self, "size", check_int("size", self.size, 1, 2**63))
         kind, digits = ("md5", 32) if self.algorithm == "md5" else ("sha256", 64)
@@ -107,7 +111,7 @@ def fetch(remote: Download, folder: Path, dataset: str, terms: str | None = None
         # The MNIST family shares file names, so a mirror may keep a folder per dataset.
         urls = [f"{mirror}/{remote.file}", f"{mirror}/{dataset}/{remote.file}"]
     else:
-        urls = [base + remote.file for base in remote.mirrors]
+        urls = [*remote.urls, *(base + remote.file for base in remote.mirrors)]
     causes: list[str] = []
     try:
         for url in [*urls, None]:  # Another process may finish it at any time.

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from jaxdata._base.errors import DataError
+from jaxdata._base.image_types import is_numeric
 from jaxdata._files import limits
 from jaxdata._files.file import Stream, damaged, read_exactly
 
@@ -74,7 +75,9 @@ class Array:
             shape, fortran, dtype = read_header(stream)
         except (ValueError, TypeError, SyntaxError, tokenize.TokenError) as error:
             raise damaged(name, f"has no valid .npy header ({error})") from error
-        if dtype.kind not in "biuf" or min(shape, default=0) < 0:
+        if dtype == "V2":  # That is how NumPy saves bfloat16.
+            dtype = np.dtype("bfloat16")
+        if not is_numeric(dtype) or min(shape, default=0) < 0:
             raise DataError(
                 f"{name} holds {dtype} of shape {shape}. Save it as a plain numeric array."
             )
@@ -98,7 +101,7 @@ class Array:
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """The rows of one file, or of one pair. Labels are as the file counts them."""
+    """The rows of one file, or of one pair. Pixels and labels are as the file has them."""
 
     name: str
     rows: int | None  # None where only reading it all would tell.
@@ -158,46 +161,12 @@ def table_of(images: Array, labels: Mapping[str, Array], **facts: Any) -> Table:
 
     def blocks() -> Iterator[Block]:
         columns = {field: column(array) for field, array in labels.items()}
-        to_pixels = PixelScale(images.name)
         start = 0
         for piece in images.pieces:
             stop = start + len(piece)
             fields = {field: each[start:stop] for field, each in columns.items()}
-            yield {"image": to_pixels(piece).reshape(-1, *shape)} | fields
+            yield {"image": piece.reshape(-1, *shape)} | fields
             start = stop
 
     name = " and ".join({array.name: 0 for array in (images, *labels.values())})
     return Table(name, rows, shape, blocks(), **facts)
-
-
-class PixelScale:
-    """Takes the blocks of one array to uint8, if that loses nothing.
-
-    Floats may be whole numbers, k / 255, or k / 256 as in Theano's tutorials. The first block that
-    is not all black shows which, and the others must agree.
-    """
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-        self._scales: tuple[int, ...] = (255, 256, 1)
-
-    def __call__(self, values: np.ndarray) -> np.ndarray:
-        if values.dtype == np.uint8:
-            return values
-        is_float = values.dtype.kind == "f"
-        for scale in self._scales if is_float else (1,):
-            with np.errstate(invalid="ignore", over="ignore"):
-                scaled = values.astype(np.float32) * scale if scale > 1 else values
-                pixels = (np.rint(scaled) if is_float else scaled).astype(np.uint8)
-                # Text with four decimals, and float16, round k / 255 by this much.
-                slack = 0 if scale == 1 else 0.07 if values.dtype == np.float16 else 0.02
-                is_exact = np.abs(scaled - pixels) <= slack if slack else scaled == pixels
-            if is_exact.all():
-                if pixels.any():
-                    self._scales = (scale,)
-                return pixels
-        raise DataError(
-            f"{self._name} holds the pixel value {values[~is_exact][0]}, but pixels are whole "
-            "numbers from 0 to 255, or all are those divided by 255. Use a copy that has not been "
-            "scaled or normalized otherwise."
-        )

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxdata._base.errors import WRONG_JSON, DataError
+from jaxdata._base.errors import WRONG_JSON, DataError, needing_extra
 from jaxdata._files.file import File, damaged
 from jaxdata._files.scan import Entry
 from jaxdata._formats import cells, columns, pictures
@@ -39,13 +39,8 @@ class ArrowFile(NamedTuple):
 @contextlib.contextmanager
 def using_pyarrow(name: str, kind: str) -> Iterator[Any]:
     """Gives the package, and turns its faults into a `DataError`."""
-    try:
+    with needing_extra("parquet", name):
         import pyarrow.parquet
-    except ImportError as error:
-        raise DataError(
-            f"{name} is {kind} data, which needs pyarrow: {error}. It comes with jaxdata's "
-            "`parquet` extra."
-        ) from error
     try:
         yield pyarrow
     except (pyarrow.ArrowException, OSError, UnicodeError) as error:

@@ -37,6 +37,7 @@ class Hints:
     upright: bool = True
     background: str | tuple[int, ...] | None = None
     max_value: int | None = None
+    image_dtype: str | None = "uint8"
 
 
 @dataclasses.dataclass

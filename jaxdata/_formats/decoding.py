@@ -23,6 +23,7 @@ Span = tuple[str, int, int]  # A path, and the start and the length of some byte
 # OK and pixels, or a fault and its cause; remarks; and the highest value of a 16-bit image.
 Outcome = tuple[str, bytes | str, list[str], int]
 OK, BROKEN, MISFIT = "ok", "broken", "misfit"  # A misfit is sound, but unlike the dataset's others.
+SEVERAL_FRAMES = "has several pages or frames. Save each as an image of its own"
 
 
 class Target(NamedTuple):
@@ -131,8 +132,9 @@ def _to_eight_bits(data: bytes, image: Image.Image, target: Target) -> tuple[Ima
     elif not (target.fit or target.max_value):
         raise Fault(
             MISFIT,
-            "has more than 8 bits per channel, and 8 are stored. To scale it, name the value that "
-            "is white, as max_value= (--max_value): 4095 for 12 bits, or 65535 for 16.",
+            "has more than 8 bits per channel, where this dataset has 8. To scale it, name "
+            "the value that is white, as max_value= (--max_value): 4095 for 12 bits, or 65535 for "
+            "16.",
         )
     colours = values[..., :3] if values.ndim == 3 else values
     peak = int(colours.max())
@@ -168,7 +170,7 @@ def _loaded(data: bytes, image: Image.Image, target: Target) -> tuple[Image.Imag
     """Returns the one picture in a file with 8 bits a channel, and its peak if it had 16."""
     # A camera's MPO is a photograph and its previews.
     if image.format != "MPO" and getattr(image, "is_animated", False):
-        raise Fault(BROKEN, "has several pages or frames. Save each as an image of its own")
+        raise Fault(BROKEN, SEVERAL_FRAMES)
     tiles = getattr(image, "tile", ())
     is_deep_colour = any(re.fullmatch(r"RGB[AX]?;16[BLN]", _raw_mode(tile)) for tile in tiles)
     image.load()  # Before its EXIF data, which may load it too, but without a word of any fault.

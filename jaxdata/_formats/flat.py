@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxdata._base.errors import DataError
 from jaxdata._formats import columns
-from jaxdata._formats.arrays import Block, PixelScale, Table
+from jaxdata._formats.arrays import Block, Table
 from jaxdata._formats.base import NO_LABELS, Options
 from jaxdata._formats.unflatten import square_shape
 
@@ -127,9 +127,8 @@ class Columns:
 
     def _blocks(self, parts: Iterable[np.ndarray]) -> Iterator[Block]:
         corners = []
-        to_pixels = PixelScale(self.name)
         for values in parts:
-            block = {"image": to_pixels(values[:, : len(self.pixels)])}
+            block = {"image": values[:, : len(self.pixels)]}
             if self.labels:
                 block["label"] = values[:, len(self.pixels) :] if self.labels[1:] else values[:, -1]
             if self.is_guessed:

@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import functools
-import io
 import itertools
 import math
 import warnings
@@ -11,15 +10,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from PIL import Image
 
 from jaxdata._base.errors import DataError
 from jaxdata._files import limits
 from jaxdata._files.file import File
-from jaxdata._formats import decoding
-from jaxdata._formats.arrays import Array, Block, PixelScale, Shape, block_rows
-from jaxdata._formats.base import Options
-from jaxdata._formats.channels import has_channels_first
+from jaxdata._formats import decoding, rasters
+from jaxdata._formats.arrays import Block, Shape, block_rows
+from jaxdata._formats.base import Hints, Options
 from jaxdata._formats.decoding import Outcome, Span, Target
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".pbm", ".pgm", ".pnm",
@@ -27,11 +24,12 @@ SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".pbm", ".
 _ABOVE_FOUR = rb"(?:[5-9]|\d\d+)"
 ONE_IMAGE_NPY = rb"\x93NUMPY.{0,80}'shape': \(%b, %b, [34]\)" % (_ABOVE_FOUR, _ABOVE_FOUR)
 MAGIC = b"|".join([
-    rb"\x89PNG\r\n", rb"\xff\xd8\xff[\xc0-\xfe]", rb"GIF8[79]a", rb"BM.{4}\0{4}", rb"II\*\0",
-    rb"MM\0\*", rb"RIFF.{4}WEBP", rb"P[1-6]\s+(?:#.*?\n)*\d+\s+\d+\s", rb".{4}ftypavif",
+    rb"\x89PNG\r\n", rb"\xff\xd8\xff[\xc0-\xfe]", rb"GIF8[79]a", rb"BM.{4}\0{4}",
+    rasters.TIFF_MAGIC, rb"RIFF.{4}WEBP", rb"P[1-6]\s+(?:#.*?\n)*\d+\s+\d+\s", rb".{4}ftypavif",
     rb"\0{3}\x0cjP  ", ONE_IMAGE_NPY,
 ])  # fmt: skip
 _TASK_BYTES, _TASK_ROWS = 1 << 20, 256  # A worker's task ends at either.
+_TRIED_FIRST = 8  # Images, to find one that is not broken.
 
 
 class Encoded(NamedTuple):
@@ -64,33 +62,72 @@ class Encoded(NamedTuple):
 def _read(file: File) -> bytes:
     limits.check(file.name, "bytes in an image file", file.size, limits.IMAGE_FILE_BYTES)
     with file.open() as stream:
-        data = stream.read(limits.IMAGE_FILE_BYTES)
-    return _npy_as_image_file(file.name, data) if data.startswith(b"\x93NUMPY") else data
+        return stream.read(limits.IMAGE_FILE_BYTES)
 
 
-def _npy_as_image_file(name: str, data: bytes) -> bytes:
-    """Returns one image that was saved with NumPy as a TIFF file, for the decoders."""
-    array = Array.of_npy(name, io.BytesIO(data)).read()
-    if array.ndim == 3 and has_channels_first(name, (1, *array.shape), None):
-        array = np.moveaxis(array, 0, -1)
-    if array.ndim not in (2, 3) or not array.size:
-        raise DataError(f"{name} has shape {array.shape}, which is not that of one image.")
-    pixels = PixelScale(name)(array)
-    file = io.BytesIO()
-    Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels).save(file, "TIFF")
-    return file.getvalue()
+def _are_rasters(images: Iterable[Encoded], hints: Hints) -> tuple[bool, Iterator[Encoded]]:
+    """Returns whether the images keep their own values, as the first does; and the images."""
+    images, seen = iter(images), []
+    is_scaled = hints.image_dtype == "uint8" or hints.fit or hints.max_value
+    for each in () if is_scaled else itertools.islice(images, _TRIED_FIRST):
+        seen.append(each)
+        with contextlib.suppress(DataError):  # It is reported with the other broken ones.
+            is_raster = rasters.is_raster(each.name, each.read(), hints.channels)
+            return is_raster, itertools.chain(seen, images)
+    return False, itertools.chain(seen, images)
 
 
-def common_shape(images: Iterable[Encoded], upright: bool = True) -> Shape:
-    """[H, W, C] of the first of these, where C is 1 only if all are grey."""
+def _raster_shape(images: Iterable[Encoded], hints: Hints) -> Shape:
+    faults = []
+    for each in itertools.islice(images, _TRIED_FIRST):
+        try:
+            return rasters.read_raster(each.name, each.read(), hints.channels).shape
+        except DataError as fault:
+            faults.append(fault)
+    raise faults[-1]
+
+
+def _raster_blocks(images: Iterable[Encoded], shape: Shape, options: Options) -> Iterator[Block]:
+    def rows() -> Iterator[tuple[np.ndarray, Mapping[str, Any]]]:
+        first = None
+        for each in images:
+            try:
+                values = rasters.read_raster(each.name, each.read(), options.hints.channels)
+            except DataError as fault:
+                options.report.broken.append(str(fault))
+                continue
+            first = first or values.dtype.name
+            if (values.shape, values.dtype.name) != (shape, first):
+                raise DataError(
+                    f"{each.name} holds {values.dtype.name} of shape {values.shape}, and the first "
+                    f"image {first} of shape {shape}. All must be alike. To resize them to 8-bit "
+                    "RGB, give create size=64 (--size 64), with max_value= if they have 16 bits."
+                )
+            yield values, each.fields
+
+    return _in_blocks(rows(), shape)
+
+
+def _in_blocks(rows: Iterator[tuple[Any, Mapping[str, Any]]], shape: Shape) -> Iterator[Block]:
+    while block := list(itertools.islice(rows, min(1024, block_rows(math.prod(shape))))):
+        yield {"image": np.stack([pixels for pixels, _ in block]).reshape(-1, *shape)} | {
+            field: np.array([fields[field] for _, fields in block]) for field in block[0][1]
+        }
+
+
+def common_shape(images: Iterable[Encoded], hints: Hints) -> Shape:
+    """[H, W, C] of the first of these. For 8-bit images, C is 1 only if all are grey."""
+    are_rasters, images = _are_rasters(images, hints)
+    if are_rasters:
+        return _raster_shape(images, hints)
     first, size, channels = "", None, 1
     for each in images:
         with (
             contextlib.suppress(DataError, decoding.Fault),
             warnings.catch_warnings(action="ignore"),
-            decoding.opened(each.read()) as image,
+            decoding.opened(rasters.as_image_file(each.name, each.read())) as image,
         ):
-            if upright and not size:
+            if hints.upright and not size:
                 decoding.turn_upright(image)
             first, size = first or each.name, size or image.size
             channels = 1 if image.mode in ("1", "L", "LA", "I") or ";16" in image.mode else 3
@@ -105,12 +142,16 @@ def common_shape(images: Iterable[Encoded], upright: bool = True) -> Shape:
 
 
 def shape_of(images: Iterable[Encoded], options: Options) -> Shape:
-    return options.image_shape or common_shape(images, options.hints.upright)
+    return options.image_shape or common_shape(images, options.hints)
 
 
 def blocks(images: Iterable[Encoded], shape: Shape, options: Options) -> Iterator[Block]:
     """Yields the rows of those images that can be read, in order. The others go to the report."""
     hints = options.hints
+    are_rasters, images = _are_rasters(images, hints)
+    if are_rasters:
+        yield from _raster_blocks(images, shape, options)
+        return
     height, width, channels = shape
     target = Target(
         height,
@@ -122,21 +163,17 @@ def blocks(images: Iterable[Encoded], shape: Shape, options: Options) -> Iterato
         hints.background,
         hints.max_value,
     )
-    rows = _rows(images, target, options)
-    while block := list(itertools.islice(rows, min(1024, block_rows(math.prod(shape))))):
-        pixels = np.frombuffer(b"".join(data for data, _ in block), np.uint8).reshape(-1, *shape)
-        yield {"image": pixels} | {
-            field: np.array([fields[field] for _, fields in block]) for field in block[0][1]
-        }
+    yield from _in_blocks(_rows(images, target, options), shape)
 
 
 def _rows(
     images: Iterable[Encoded], target: Target, options: Options
-) -> Iterator[tuple[bytes, Mapping[str, Any]]]:
+) -> Iterator[tuple[np.ndarray, Mapping[str, Any]]]:
     for image, (status, result, notes, peak) in _outcomes(images, target, options):
         if status == decoding.BROKEN:
-            try:  # Only `read` undoes compression, takes .npy files, and names a file's fault.
-                status, result, notes, peak = decoding.decode([image.read()], target)[0]
+            try:  # Only this process undoes compression, takes .npy files and names a file's fault.
+                data = rasters.as_image_file(image.name, image.read())
+                status, result, notes, peak = decoding.decode([data], target)[0]
             except DataError as fault:
                 options.report.broken.append(str(fault))
                 continue
@@ -144,7 +181,7 @@ def _rows(
         for note in notes:
             options.report.note(note, image.name)
         if isinstance(result, bytes):
-            yield result, image.fields
+            yield np.frombuffer(result, np.uint8), image.fields
         elif status == decoding.BROKEN:
             options.report.broken.append(f"{image.name} {result}")
         else:

@@ -59,9 +59,11 @@ def _differences(blocks: Iterable[Block], strides: Iterable[int]) -> dict[int, f
     totals = dict.fromkeys(strides, 0.0)
     for block in blocks:
         step = max(1, len(block["image"]) // _ROWS_FROM_EACH_BLOCK)
-        rows = block["image"][::step].astype(np.int16)
+        rows = block["image"][::step].astype(np.float32)
         for stride in totals:
-            totals[stride] += np.abs(rows[:, stride:] - rows[:, :-stride]).mean(1).sum()
+            totals[stride] += (
+                np.abs(rows[:, stride:] - rows[:, :-stride]).mean(1, dtype=float).sum()
+            )
     return totals
 
 

@@ -74,6 +74,8 @@ def _matrix(taps: jax.Array, start: Any, size: int) -> jax.Array:
 
 
 def _filtered(planes: jax.Array, matrix: jax.Array, axis: int) -> jax.Array:
+    if planes.dtype != np.uint8:
+        return weigh_pixels(planes, matrix * np.float32(2**-_WEIGHT_BITS), axis)
     sums = weigh_pixels(planes, matrix, axis) + (1 << _WEIGHT_BITS - 1)
     return jnp.clip(sums >> _WEIGHT_BITS, 0, 255).astype(jnp.uint8)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxdata._base.hashing import namespace
 from jaxdata._image.backends.filters import Taps, sample_pixels
-from jaxdata._image.planes import Fill, by_channel, fixed
+from jaxdata._image.planes import Fill, fill_pixel, fixed
 
 MAP_BITS = 16
 _TAP_BITS = 11  # Two of these and a pixel fill an int32.
@@ -53,7 +53,9 @@ def warp(planes: jax.Array, affine: jax.Array, method: str, fill: Fill) -> jax.A
     x, y = ((a * column + b * row + c).ravel() for a, b, c in (affine[:3], affine[3:]))
     values = sample_pixels(planes, _taps(y, height, method), _taps(x, width, method))
     if method != "nearest":
-        values = jnp.clip(values >> 2 * _TAP_BITS, 0, 255)
+        is_levels = planes.dtype == np.uint8
+        bits = 2 * _TAP_BITS
+        values = jnp.clip(values >> bits, 0, 255) if is_levels else values * 2.0**-bits
     inside = (x >= 0) & (x >> MAP_BITS < width) & (y >= 0) & (y >> MAP_BITS < height)
-    outside = by_channel(fill, channels).astype(np.uint8)[:, None]
-    return jnp.where(inside, values.astype(jnp.uint8), outside).reshape(planes.shape)
+    outside = fill_pixel(fill, channels, planes.dtype)[:, None]
+    return jnp.where(inside, values.astype(planes.dtype), outside).reshape(planes.shape)

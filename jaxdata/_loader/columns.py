@@ -1,10 +1,12 @@
 """Rows as they wait on the devices: one array for each field, and one for `index`.
 
-A field with one value for each row is a vector. Any other is a table of bytes, with padded rows.
-Either every device has all the rows, or each has an equal part of them.
+A field with one value for each row is a vector. Any other is a table with padded rows. Either every
+device has all the rows, or each has an equal part of them.
 """
 
+import weakref
 from collections.abc import Iterable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,63 +15,112 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxdata._dataset.rows import FieldSpec, Rows
 from jaxdata._loader.records import aligned, from_bytes
+from jaxdata._loader.sharding import BatchSharding
 from jaxdata._sampling.orders import Arrays
-from jaxdata._sampling.tables import gather_rows, look_up, row_width, shared_length
+from jaxdata._sampling.tables import look_up, row_width, shared_length
 
 Fields = Iterable[tuple[str, FieldSpec]]
 INDEX = FieldSpec(np.dtype(np.int32), ())
 
-
-def _fields(rows: Rows) -> dict[str, FieldSpec]:
-    return rows.fields | {"index": INDEX}
-
-
-def _width(spec: FieldSpec) -> int:
-    return row_width(spec.nbytes) if spec.shape else spec.nbytes
+_ALWAYS_SHARED_BYTES = 256 << 20  # Larger splits are shared only by views of most of their rows.
+_shared_columns = weakref.WeakValueDictionary[Any, jax.Array]()
 
 
-def capacity(rows: Rows) -> int:
-    """Returns the rows that a table has room for. Views are padded, so that they share programs."""
-    stored = sum(copy.manifest.rows for copy in rows.copies)
-    length = shared_length(len(rows), sum(map(_width, _fields(rows).values())), 16 << 20)
-    return length if len(rows) > stored else min(length, stored)
+def _row(name: str, spec: FieldSpec) -> FieldSpec:
+    """Returns the type and shape of one row of a field's column."""
+    if not spec.shape:
+        return spec
+    # An image keeps the width of its values, so that a step need not piece them together.
+    itemsize = spec.dtype.itemsize if name == "image" else 1
+    return FieldSpec(np.dtype(f"u{itemsize}"), (row_width(spec.nbytes // itemsize),))
 
 
-def nbytes(rows: Rows) -> int:
-    return capacity(rows) * sum(map(_width, _fields(rows).values()))
+def _row_bytes(rows: Rows, names: Iterable[str]) -> int:
+    fields = rows.fields | {"index": INDEX}
+    return sum(_row(name, fields[name]).nbytes for name in names)
 
 
-def specs(rows: Rows, length: int, sharding: NamedSharding | None = None) -> Arrays:
-    def column(spec: FieldSpec) -> jax.ShapeDtypeStruct:
-        if spec.shape:
-            return jax.ShapeDtypeStruct((length, _width(spec)), np.uint8, sharding=sharding)
-        return jax.ShapeDtypeStruct((length,), spec.dtype, sharding=sharding)
-
-    return {name: column(spec) for name, spec in _fields(rows).items()}
+def shared_names(rows: Rows) -> list[str]:
+    """Returns the fields that a view takes from one copy of the stored rows, with other views."""
+    names = [name for name in rows.fields if name not in rows.held]
+    is_small = rows.stored * _row_bytes(rows, names) <= _ALWAYS_SHARED_BYTES
+    return names if is_small or 4 * len(rows) >= 3 * rows.stored else []
 
 
-def read(rows: Rows, length: int) -> dict[str, np.ndarray]:
+def own_names(rows: Rows, shared: Iterable[str] = ()) -> list[str]:
+    return [name for name in (*rows.fields, "index") if name not in shared]
+
+
+def capacity(rows: Rows, names: Iterable[str]) -> int:
+    """Returns the rows that a view's own columns have room for.
+
+    Views are padded, so that they share programs, but so little that a thousand of them together
+    take less room than the stored rows.
+    """
+    row_bytes = _row_bytes(rows, names)
+    least_bytes = max(256 * row_bytes, rows.stored * _row_bytes(rows, rows.fields) // 2048)
+    length = shared_length(len(rows), row_bytes, least_bytes)
+    return length if len(rows) > rows.stored else min(length, rows.stored)
+
+
+def nbytes(rows: Rows, shared: Iterable[str] = ()) -> int:
+    own = own_names(rows, shared)
+    return rows.stored * _row_bytes(rows, shared) + capacity(rows, own) * _row_bytes(rows, own)
+
+
+def specs(
+    rows: Rows, names: Iterable[str], length: int, sharding: NamedSharding | None = None
+) -> Arrays:
+    fields = rows.fields | {"index": INDEX}
+    cells = {name: _row(name, fields[name]) for name in names}
+    return {
+        name: jax.ShapeDtypeStruct((length, *cell.shape), cell.dtype, sharding=sharding)
+        for name, cell in cells.items()
+    }
+
+
+def read(rows: Rows, names: Iterable[str], length: int) -> dict[str, np.ndarray]:
     columns = {
         name: aligned(spec.shape, spec.dtype, np.zeros)
-        for name, spec in specs(rows, length).items()
+        for name, spec in specs(rows, names, length).items()
     }
-    columns["index"][: len(rows)] = rows.index
-    for name, spec in rows.fields.items() if len(rows) else ():
-        values = columns[name][: len(rows)]
+    for name, column in columns.items() if len(rows) else ():
+        values = column[: len(rows)]
+        if name == "index":
+            values[:] = rows.index
+            continue
+        spec = rows.fields[name]
         if spec.shape:
-            values = values[:, : spec.nbytes].view(spec.dtype).reshape(len(rows), *spec.shape)
-        rows.read(name, out=values)
+            values = values.view(np.uint8)[:, : spec.nbytes].view(spec.dtype)
+        rows.read(name, out=values.reshape(len(rows), *spec.shape))
     return columns
 
 
-def gather(columns: Arrays, fields: Fields, positions: jax.Array) -> dict[str, jax.Array]:
+def read_shared(rows: Rows, batch_sharding: BatchSharding) -> Arrays:
+    """Returns the shared columns on the devices. Those that another loader holds are not read."""
+    columns = {}
+    for name in shared_names(rows):
+        key = tuple(copy.location for copy in rows.copies), name, batch_sharding.replicated
+        column = _shared_columns.get(key)
+        if column is None or column.is_deleted():
+            values = read(rows.everything_stored(), [name], rows.stored)[name]
+            column = _shared_columns[key] = batch_sharding.replicate(values)
+        columns[name] = column
+    return columns
+
+
+def gather(
+    own: Arrays, shared: Arrays, fields: Fields, positions: jax.Array
+) -> dict[str, jax.Array]:
     """Returns `index` and each field at these positions."""
-    batch = {"index": look_up(columns["index"], positions)}
+    batch = {"index": look_up(own["index"], positions)}
     for name, spec in fields:
-        if spec.shape:
-            batch[name] = from_bytes(gather_rows(columns[name], positions, spec.nbytes), spec)
-        else:
-            batch[name] = look_up(columns[name], positions)
+        cells = (
+            look_up(own[name], positions) if name in own else look_up(shared[name], batch["index"])
+        )
+        batch[name] = (
+            from_bytes(cells[:, : spec.nbytes // cells.itemsize], spec) if spec.shape else cells
+        )
     return batch
 
 
@@ -78,8 +129,9 @@ def split_over(mesh: Mesh) -> PartitionSpec:
 
 
 def spread_specs(rows: Rows, mesh: Mesh) -> Arrays:
-    length = capacity(rows)
-    return specs(rows, length + -length % mesh.size, NamedSharding(mesh, split_over(mesh)))
+    names = own_names(rows)
+    length = capacity(rows, names)
+    return specs(rows, names, length + -length % mesh.size, NamedSharding(mesh, split_over(mesh)))
 
 
 def read_spread(rows: Rows, mesh: Mesh) -> Arrays:
@@ -89,7 +141,9 @@ def read_spread(rows: Rows, mesh: Mesh) -> Arrays:
     parts = []
     for device, (own,) in index.sharding.addressable_devices_indices_map(index.shape).items():
         with jax.transfer_guard_host_to_device("allow"):
-            part = jax.device_put(read(rows.select(own), index.shape[0] // mesh.size), device)
+            part = jax.device_put(
+                read(rows.select(own), whole, index.shape[0] // mesh.size), device
+            )
         parts.append(jax.block_until_ready(part))
 
     def joined(spec: jax.ShapeDtypeStruct, *arrays: jax.Array) -> jax.Array:
@@ -107,7 +161,7 @@ def exchange(part: Arrays, fields: Fields, wanted: jax.Array, mesh: Mesh) -> dic
     length = len(part["index"])
     own = wanted.ravel() - jax.lax.axis_index(mesh.axis_names) * length
     is_mine = (own >= 0) & (own < length)
-    found = gather(part, fields, jnp.where(is_mine, own, 0))
+    found = gather(part, {}, fields, jnp.where(is_mine, own, 0))
     pieces = [values.reshape(len(own), -1).view(np.uint8) for values in found.values()]
     given = jnp.where(is_mine[:, None], jnp.concatenate(pieces, 1), np.uint8(0))
     received = jax.lax.psum_scatter(given, mesh.axis_names, tiled=True)

@@ -23,7 +23,7 @@ from jaxdata._transforms.tracing import ADVICE, generator_states
 
 
 @contextlib.contextmanager
-def _own_settings(batch_sharding: BatchSharding) -> Iterator[None]:
+def own_settings(batch_sharding: BatchSharding) -> Iterator[None]:
     with jax.set_mesh(batch_sharding.mesh), jax.disable_jit(False):
         yield
 
@@ -42,7 +42,7 @@ def with_traced_steps(program: Program, tables: Tables) -> Program:
         return fresh, jax.jit(lambda *each: fresh.from_records(*each)).lower(*inputs).as_text()
 
     states = generator_states()
-    with _own_settings(program.batch_sharding):
+    with own_settings(program.batch_sharding):
         before, modules = states(), len(sys.modules)
         first_text = traced()[1]
         if len(sys.modules) > modules:  # Importing may have drawn.
@@ -71,6 +71,7 @@ class Compiled:
 
     Attributes:
         steps: How many one dispatch makes.
+        is_throttled: The devices could deadlock if many dispatches were queued.
         run: Once compiled, from tables, a feed's input and each step's donors to their batches,
             and to an array that is ready when they are, if the devices must be waited for.
         new_donors: Once compiled, makes one step's. None if the program takes none.
@@ -80,7 +81,7 @@ class Compiled:
         batch_sharding = program.batch_sharding
         batches = jax.jit(functools.partial(feed.batches, program))
         sizes = sizes_for(batch_sharding.mesh.devices.flat[0])
-        is_throttled = batch_sharding.mesh.size > 1 and sizes.can_deadlock
+        self.is_throttled = batch_sharding.mesh.size > 1 and sizes.can_deadlock
 
         def spec(out: Any) -> jax.ShapeDtypeStruct:
             return jax.ShapeDtypeStruct(
@@ -90,9 +91,9 @@ class Compiled:
         def dispatch(
             tables: Tables, inputs: jax.Array, donors: list[Donors]
         ) -> tuple[list[Batch], Any]:
-            return batches(tables, inputs), tables.seed + 1 if is_throttled else None
+            return batches(tables, inputs), tables.seed + 1 if self.is_throttled else None
 
-        with _own_settings(batch_sharding):
+        with own_settings(batch_sharding):
             self.element_spec = jax.tree.map(
                 spec, batches.trace(tables, feed.input_spec(program, 1)).out_info[0]
             )

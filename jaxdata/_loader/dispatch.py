@@ -13,6 +13,8 @@ from jaxdata._loader.feeds import Feed
 from jaxdata._loader.prefetch import Prefetcher
 from jaxdata._loader.program import Program
 from jaxdata._loader.remainder import shortened
+from jaxdata._sampling.epochs import Epochs, SampledEpochs
+from jaxdata._sampling.orders import Choice
 from jaxdata._transforms.stages import Batch
 
 _LEAST_EPOCH = 64  # Steps. Shorter epochs would not repay compiling several copies of the step.
@@ -20,20 +22,21 @@ _MAX_IN_FLIGHT = 1  # Dispatches that are not waited for, on devices that can de
 
 
 class Dispatcher:
-    """`last_rows` is how many rows an epoch's last batch is cut to, or 0 to leave it whole."""
-
     def __init__(
-        self, program: Program, feed: Feed, buffers: Buffers, max_steps: int, last_rows: int
+        self, program: Program, feed: Feed, buffers: Buffers, max_steps: int, epochs: Epochs
     ) -> None:
         recipe = program.recipe
         # Other steps take far longer than a dispatch, and a user's may have side effects.
-        if not recipe.is_cheap or recipe.order.steps < _LEAST_EPOCH:
+        if (
+            not recipe.is_cheap
+            or recipe.order.steps < _LEAST_EPOCH
+            or isinstance(epochs, SampledEpochs)
+        ):
             max_steps = 1
         tuning = Tuning(max_steps, buffers.least_bytes)
         self.feed, self.buffers = feed, buffers
-        self.has_lent_tables = False  # To `on_device`, whose caller may donate them.
         self._program = program
-        self._last_rows = last_rows
+        self.epochs = epochs
         self._in_flight: collections.deque[jax.Array] = collections.deque()
         self.compiled = compiled(program, type(feed), feed.table_specs(), tuning)
         with ThreadPoolExecutor(1, "jaxdata-compile") as helper:  # Compiles while rows are read.
@@ -41,26 +44,34 @@ class Dispatcher:
             feed.fill()
         compiling.result()
 
-    def input(self, first: int) -> Any:
-        return self.feed.input(first, self.compiled.steps)
+    def input(self, first: int) -> tuple[Any, Choice | None]:
+        """Returns the feed's input for a dispatch, and its rows if a user's function chose them."""
+        if isinstance(self.epochs, SampledEpochs):
+            choice = self.epochs.choice(first)
+            return self.feed.chosen_input(self._program, choice, first), choice
+        return self.feed.input(first, self.compiled.steps), None
 
-    def launch(self, inputs: Any) -> list[Batch]:
+    def launch(self, inputs: Any, choice: Choice | None) -> list[Batch]:
         # JAX's debugging settings are about the caller's code. Undoing them costs, so look first.
         settings: Any = jax.config
         if settings.jax_disable_jit or settings.jax_transfer_guard_host_to_device:
             with jax.transfer_guard_host_to_device("allow"), jax.disable_jit(False):
-                return self._launch(inputs)
-        return self._launch(inputs)
+                return self._launch(inputs, choice)
+        return self._launch(inputs, choice)
 
-    def _launch(self, inputs: Any) -> list[Batch]:
+    def _launch(self, inputs: Any, choice: Choice | None) -> list[Batch]:
         program = self.compiled
-        if self.has_lent_tables:
-            self.feed.refill_if_donated()
+        tables = self.feed.tables if choice is None else self.feed.tables.choosing(choice)
         donors = [
             (self.buffers.take() or program.new_donors()) if program.new_donors else []
             for _ in range(program.steps)
         ]
-        batches, done = program.run(self.feed.tables, inputs, donors)
+        try:
+            batches, done = program.run(tables, inputs, donors)
+        except (RuntimeError, ValueError):
+            if self.feed.refill_if_donated():
+                return self._launch(inputs, choice)
+            raise
         if done is not None:
             self._in_flight.append(done)
             with contextlib.suppress(IndexError):  # Another thread has waited.
@@ -70,8 +81,8 @@ class Dispatcher:
 
     def give(self, batch: Batch, step: int) -> Batch:
         batch_sharding = self._program.batch_sharding
-        if self._last_rows and (step + 1) % self._program.recipe.order.steps == 0:
-            return shortened(batch, self._last_rows, batch_sharding)
+        if rows := self.epochs.rows_kept(step):
+            return shortened(batch, rows, batch_sharding)
         batch = self.buffers.give(batch) if self.compiled.new_donors else batch
         return batch_sharding.deliver(batch)
 
@@ -81,6 +92,7 @@ class Cursor:
 
     def __init__(self, dispatcher: Dispatcher, steps: range = range(0), prefetch: int = 0) -> None:
         """With `prefetch`, exactly `steps` must be asked for, in order."""
+        self.steps = steps
         self._dispatcher = dispatcher
         self._made: dict[int, Batch] = {}
         self._prefetcher: Prefetcher | None = None
@@ -91,7 +103,7 @@ class Cursor:
     def batch(self, step: int) -> Batch:
         if (batch := self._made.pop(step, None)) is None:
             inputs = self._prefetcher.get() if self._prefetcher else self._dispatcher.input(step)
-            batch, *later = self._dispatcher.launch(inputs)
+            batch, *later = self._dispatcher.launch(*inputs)
             self._made = dict(enumerate(later, step + 1))
         return self._dispatcher.give(batch, step)
 

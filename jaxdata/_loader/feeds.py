@@ -19,8 +19,7 @@ from jaxdata._loader.sharding import LocalShards
 from jaxdata._loader.tables import Tables
 from jaxdata._loader.windows import Windows
 from jaxdata._sampling.blocks import BlockOrder
-from jaxdata._sampling.orders import Order
-from jaxdata._store.backends import Bucket
+from jaxdata._sampling.orders import Choice, Order
 from jaxdata._transforms.stages import Batch
 
 _MAX_THREADS = 8
@@ -59,9 +58,16 @@ class Feed(abc.ABC):
     def input(self, first: int, steps: int) -> Any:
         """Runs no JAX program: every process must launch those in one order, from one thread."""
 
-    def refill_if_donated(self) -> None:
-        if any(table.is_deleted() for table in jax.tree.leaves(self.tables)):
+    @abc.abstractmethod
+    def chosen_input(self, program: Program, choice: Choice, step: int) -> Any:
+        """As `input`, for one step of a program with a `ChosenOrder`."""
+
+    def refill_if_donated(self) -> bool:
+        """The caller of `on_device` may donate tables, even ones that other loaders share."""
+        was_donated = any(table.is_deleted() for table in jax.tree.leaves(self.tables))
+        if was_donated:
             self.fill()
+        return was_donated
 
     def resident(self) -> "Feed":
         """Returns a filled feed of the same rows that is told only the step."""
@@ -81,16 +87,25 @@ class DeviceFeed(Feed):
         return jax.ShapeDtypeStruct((steps,), np.uint32, sharding=program.batch_sharding.replicated)
 
     def table_specs(self) -> Tables:
-        specs = columns.specs(self._rows, columns.capacity(self._rows))
-        return dataclasses.replace(self._host_tables, columns=specs)
+        rows = self._rows
+        shared = columns.specs(rows, columns.shared_names(rows), rows.stored)
+        names = columns.own_names(rows, shared)
+        own = columns.specs(rows, names, columns.capacity(rows, names))
+        return dataclasses.replace(self._host_tables, columns=own, shared=shared)
 
     def fill(self) -> None:
-        values = columns.read(self._rows, columns.capacity(self._rows))
-        tables = dataclasses.replace(self._host_tables, columns=values)
-        self.tables = self._program.batch_sharding.replicate(tables)
+        rows, sharding = self._rows, self._program.batch_sharding
+        shared = columns.read_shared(rows, sharding)
+        names = columns.own_names(rows, shared)
+        own = columns.read(rows, names, columns.capacity(rows, names))
+        tables = sharding.replicate(dataclasses.replace(self._host_tables, columns=own))
+        self.tables = dataclasses.replace(tables, shared=shared)
 
     def input(self, first: int, steps: int) -> np.ndarray:
         return np.arange(first, first + steps, dtype=np.uint32)
+
+    def chosen_input(self, program: Program, choice: Choice, step: int) -> np.ndarray:
+        return self.input(step, 1)
 
     def resident(self) -> Feed:
         self.refill_if_donated()
@@ -134,16 +149,33 @@ class _RecordFeed(Feed):
 
     def input(self, first: int, steps: int) -> jax.Array:
         positions, mask = self._positions.at(first, steps)
+        return self._shards.put(self._records(first, positions, mask, self._gather_in_order))
+
+    def chosen_input(self, program: Program, choice: Choice, step: int) -> jax.Array:
+        is_usual = program.batch_sharding == self._program.batch_sharding
+        shards = self._shards if is_usual else LocalShards(program.batch_sharding)
+        order = program.recipe.order.with_sizes({"within": choice.within})
+        place = order.locate(0, step, shards.slots[:, None])
+        positions, mask = order.at({"positions": choice.positions}, place)
+        return shards.put(self._records(step, positions, mask, self._gather))
+
+    def _records(self, first: int, positions: np.ndarray, mask: np.ndarray, gather: Any) -> Any:
+        """Returns uint8 [shards, steps, slots, bytes], given positions with those first axes."""
         # A new buffer for each dispatch, since a CPU device may keep it and not copy it.
         raw = aligned((*positions.shape, self._record.itemsize))
-        self._gather(first, positions.ravel(), raw.reshape(positions.size, -1))
+        gather(first, positions.ravel(), raw.reshape(positions.size, -1))
         records = raw.view(self._record)[..., 0]
-        records[STEP], records["mask"] = np.arange(first, first + steps)[:, None], mask
-        return self._shards.put(raw)
+        records[STEP] = first + np.arange(positions.shape[1])[:, None]
+        records["mask"] = mask
+        return raw
 
     @abc.abstractmethod
     def _gather(self, step: int, positions: np.ndarray, out: np.ndarray) -> None:
         """Writes the rows' fields and `index` to uint8 [rows, bytes]."""
+
+    def _gather_in_order(self, step: int, positions: np.ndarray, out: np.ndarray) -> None:
+        """As `_gather`, for the rows that the loader's own order has at this step."""
+        self._gather(step, positions, out)
 
 
 class HostFeed(_RecordFeed):
@@ -179,7 +211,7 @@ class StoreFeed(_RecordFeed):
 
 def _advise(rows: Rows, order: Order) -> None:
     """Says so if a bucket is about to be read row by row."""
-    if not any(isinstance(copy.backend, Bucket) for copy in rows.copies):
+    if not any(copy.is_remote for copy in rows.copies):
         return
     in_order = (np.diff(rows.index) < 0).mean() < 0.1 if len(rows) > 1 else True
     if not in_order:
@@ -196,7 +228,7 @@ def _say_once(advice: str) -> None:
     )
 
 
-class WindowFeed(_RecordFeed):
+class WindowFeed(StoreFeed):
     """The store is read a run at a time, for an order that goes through windows of runs."""
 
     max_threads = max_steps = 1  # The reads of a window all start at once.
@@ -204,10 +236,9 @@ class WindowFeed(_RecordFeed):
     def fill(self) -> None:
         super().fill()
         order: Any = self._program.recipe.order
-        _advise(self._rows, order)
         self._windows = Windows(self._rows, order, self._host_tables.seed)
 
-    def _gather(self, step: int, positions: np.ndarray, out: np.ndarray) -> None:
+    def _gather_in_order(self, step: int, positions: np.ndarray, out: np.ndarray) -> None:
         records = out.view(self._record)[:, 0]
         records["index"] = self._rows.index[positions]
         self._windows.gather(step, positions, records)

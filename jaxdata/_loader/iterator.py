@@ -7,16 +7,14 @@ from typing import Any, Protocol, Self
 
 from jaxdata._base.fork import refuse_after_fork
 from jaxdata._loader.dispatch import Cursor
-from jaxdata._loader.on_device import MAX_STEP
 from jaxdata._loader.state import Identity
+from jaxdata._sampling.epochs import MAX_STEP, Epochs
 from jaxdata._transforms.stages import Batch
 from jaxdata.jax_compat import is_tracing
 
 
 class _Loader(Protocol):
     next_epoch: int
-
-    def __len__(self) -> int: ...
 
 
 def refuse_if_unsafe(what: str) -> None:
@@ -41,11 +39,15 @@ class Steps(Iterator[Batch]):
         self,
         loader: _Loader,
         identity: Identity,
+        epochs: Epochs,
         cursor_over: Callable[[range], Cursor],
         steps: range,
         one_epoch: bool,
     ) -> None:
-        self._loader, self._identity, self._cursor_over = loader, identity, cursor_over
+        self._loader = loader
+        self._identity = identity
+        self._epochs = epochs
+        self._cursor_over = cursor_over
         self._step, self._stop, self._one_epoch = steps.start, steps.stop, one_epoch
         self._cursor: Cursor | None = None
         self._closed, self._turn = False, threading.RLock()
@@ -56,7 +58,11 @@ class Steps(Iterator[Batch]):
             if self._closed or self._step >= self._stop:
                 self._stop_prefetching()
                 raise StopIteration
-            cursor = self._cursor = self._cursor or self._cursor_over(range(self._step, self._stop))
+            cursor = self._cursor
+            if cursor is None or self._step not in cursor.steps:
+                self._stop_prefetching()
+                stop = min(self._stop, self._epochs.known_until(self._step))
+                cursor = self._cursor = self._cursor_over(range(self._step, stop))
             try:
                 batch = cursor.batch(self._step)
             except BaseException as error:  # Ctrl-C too. The step can be asked for again.
@@ -96,7 +102,7 @@ class Steps(Iterator[Batch]):
         arguments that affect values, with steps and samplers by name and parameter values. It holds
         nothing about devices or hosts.
         """
-        return self._identity.state_at(self._step)
+        return self._identity.state_at(self._step) | self._epochs.state_at(self._step)
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         """Continues from `state`, or raises `ValueError` and names the argument that differs.
@@ -104,10 +110,12 @@ class Steps(Iterator[Batch]):
         A stream continues to its own `stop`. An epoch's iterator continues to the end of the epoch
         that holds the state's step, and the loader's `next_epoch` follows.
         """
-        step, steps = self._identity.step_of(state), len(self._loader)
+        step = self._identity.step_of(state)
         with self._turn:
             self._stop_prefetching()
+            self._epochs.resume(state)
+            epoch, within = self._epochs.locate(step)
             self._step, self._closed = step, False
             if self._one_epoch:
-                self._stop = min((step // steps + 1) * steps, MAX_STEP + 1)
-            self._loader.next_epoch = -(-(self._stop if self._one_epoch else step) // steps)
+                self._stop = self._epochs.steps_of(epoch).stop if step <= MAX_STEP else step
+            self._loader.next_epoch = epoch + (self._one_epoch or within > 0)

@@ -119,7 +119,7 @@ def _parameters(value: Any, names: frozenset[str]) -> dict[str, Any]:
     for field in (
         dataclasses.fields(value) if is_builtin and dataclasses.is_dataclass(value) else ()
     ):
-        if is_left_out(value, field):
+        if is_left_out(value, field) or field.name.startswith("_"):
             del attributes[field.name]
     fields = getattr(value, "__dataclass_fields__", ()) if callable(value) else ()
     return {

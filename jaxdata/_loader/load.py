@@ -9,9 +9,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxdata._base.defaults import DefaultInt, DefaultStr
+from jaxdata._base.stats import Stats
 from jaxdata._dataset.dataset import Dataset, Inside, dataset
 from jaxdata._discovery.source import SourceArgument
-from jaxdata._files.naming import is_for_training
 from jaxdata._loader import residency as residencies
 from jaxdata._loader.buffers import Buffers
 from jaxdata._loader.dispatch import Dispatcher
@@ -21,26 +22,24 @@ from jaxdata._loader.iterator import refuse_if_unsafe
 from jaxdata._loader.loader import Loader
 from jaxdata._loader.options import LoadOptions
 from jaxdata._loader.sharding import ShardingArgument, devices_of
-from jaxdata._loader.stream_plan import StreamPlan, plan_stream, splits_of
+from jaxdata._loader.stream_plan import StreamPlan, may_train_on, plan_stream
 from jaxdata._sampling.orders import Arrays
 from jaxdata._sampling.samplers import Sampler
 from jaxdata._store.backends import Bucket, backend_at
 from jaxdata._transforms import normalize as normalizing
+from jaxdata._transforms.latents import SampleLatent, stats_of_samples
+from jaxdata._transforms.stages import nested
 
-
-class _Unsaid(str):
-    """A default that can be told from the same text passed on purpose."""
-
-
-_TRAIN = _Unsaid("train")
+_TRAIN = DefaultStr("train")
+_BATCH_SIZE = DefaultInt(128)
 
 
 def load(
     data: str | Dataset,
     split: str = _TRAIN,
     *,
-    batch_size: int | tuple[int, ...] = 128,
-    seed: int = 0,
+    batch_size: int | tuple[int, ...] = _BATCH_SIZE,
+    seed: int | jax.Array = 0,
     shuffle: bool | None = None,
     sampler: Sampler = None,
     drop_remainder: bool = False,
@@ -64,11 +63,12 @@ def load(
         split: `train`, `test`, `all`, or slices and sums such as `train[:90%]`. For a name only.
         batch_size: Rows per step, over all devices and hosts. `(4, 256)` gives the same rows as
             `1024`, with two leading axes.
-        seed: Drives order and augmentation. Below 2³².
+        seed: Drives order and augmentation. An integer below 2³², or a JAX key.
         shuffle: By default, true if any row comes from a split such as `train` or `training`.
-        sampler: Replaces one pass over the rows with `Weighted(...)`, `PK(...)`, `Blocks(...)` or
-            `Repeat()`; or with an integer array [steps, B] of positions, where −1 is a filler row.
-            An array is one epoch, and every epoch repeats it.
+        sampler: Replaces one pass over the rows with a sampler such as `Weighted(...)`; with a
+            function `sampler(epoch)` that returns that epoch's positions as integers, or each row's
+            weight as floats; or with an integer array [steps, B], which every epoch repeats. The
+            position −1 is a filler row.
         drop_remainder: Drops an epoch's last batch if it is short.
         pad_remainder: Fills that batch with rows from the start of the pass, whose `mask` is false.
             Otherwise it is short. By default it is filled in a call that is plainly for training:
@@ -76,9 +76,9 @@ def load(
             or steps that may draw. With a tuple `batch_size` or "pmap" it is always filled.
         normalize: "channel", "pixel_mean", "unit", "symmetric", "nonzero", "dequantize",
             "dequantize_symmetric", a dataset's `stats`, (mean, std) in units of pixel / 255, or
-            None for uint8.
+            None for the stored pixels.
         dtype: Of normalized images: float32, bfloat16 or float16. The arithmetic is float32.
-        augment: Steps `fn(key, image)` on each uint8 image, before normalizing.
+        augment: Steps `fn(key, image)` on each stored image, before normalizing.
         transform: Steps `fn(key, batch)` on the whole normalized batch.
         sharding: A `NamedSharding` of the batch axes, a `Mesh`, one device or "pmap". By default
             the mesh set by `jax.set_mesh`, else all devices.
@@ -104,7 +104,7 @@ def load(
     @functools.cache
     def open_data() -> tuple[Dataset, Arrays]:
         rows = _dataset(data, split, source, data_dir, download)
-        return rows, normalizing.constants(normalize, lambda: Inside(rows).stats)
+        return rows, _constants(rows, options)
 
     # If a stage fails on one host, `together` raises on all of them.
     with hosts.together():
@@ -129,6 +129,7 @@ def load(
 
     with hosts.together() as notes:
         rows, constants = open_data()
+        options.fit_batch_size(len(rows))
         plan = plan_stream(rows, constants, options)
         choice = residencies.choose(Inside(rows).rows, options.batch_sharding.mesh)
         notes.mine = {"alike": plan.shared_by_hosts, "choice": choice}
@@ -156,10 +157,25 @@ def _start(
     # All hosts must run one program, so the slowest kind of feed sets the steps in a dispatch.
     max_steps = min(feed_for(each, recipe.order).max_steps for each in residency_of.values())
     buffers = Buffers(options.batch_sharding, options.reuse)
-    dispatcher = Dispatcher(plan.program, feed, buffers, max_steps, plan.last_rows)
+    dispatcher = Dispatcher(plan.program, feed, buffers, max_steps, plan.epochs)
     return Loader(
         data, plan.program, dispatcher, constants, plan.identity, residency, options.prefetch
     )
+
+
+def _constants(data: Dataset, options: LoadOptions) -> Arrays:
+    """Returns the normalizer's offset and scale."""
+    is_sampled = any(
+        isinstance(each.function, SampleLatent) for each in nested(options.augment_stages)
+    )
+
+    def fitted(stats: Stats) -> Stats:
+        is_of_stored = len(stats.mean) == data.image_shape[-1]
+        return stats_of_samples(stats) if is_sampled and is_of_stored else stats
+
+    mode = options.normalize
+    mode = fitted(mode) if isinstance(mode, Stats) else mode
+    return normalizing.constants(mode, data.image_dtype, lambda: fitted(Inside(data).stats))
 
 
 def _dataset(
@@ -172,7 +188,7 @@ def _dataset(
             "split and source go with a dataset's name, and a Dataset has its rows already. Pass "
             "them to jaxdata.dataset(...) instead."
         )
-    if split == "train" and split is not _TRAIN and not all(map(is_for_training, splits_of(data))):
+    if split == "train" and split is not _TRAIN and not all(may_train_on(data)):
         raise ValueError(
             f"split='train' was passed with a Dataset of {Inside(data).split!r}. For the training "
             f"rows, pass the name {data.name!r}; for these rows, leave split out."

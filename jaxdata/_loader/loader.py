@@ -6,16 +6,21 @@ import threading
 from typing import Any
 
 import jax
+import numpy as np
+import numpy.typing as npt
 
 from jaxdata._base.errors import check_int
 from jaxdata._base.fork import refuse_after_fork
 from jaxdata._dataset.dataset import Dataset, Inside
+from jaxdata._loader.compiling import own_settings
 from jaxdata._loader.dispatch import Cursor, Dispatcher
 from jaxdata._loader.iterator import Steps, refuse_if_unsafe
-from jaxdata._loader.on_device import MAX_STEP, OnDevice
+from jaxdata._loader.on_device import OnDevice, cached_batch, only_row
 from jaxdata._loader.program import Program
 from jaxdata._loader.state import Identity
-from jaxdata._sampling.orders import Arrays
+from jaxdata._sampling.epochs import MAX_STEP, SampledEpochs
+from jaxdata._sampling.orders import Arrays, Choice
+from jaxdata._sampling.samplers import checked_positions
 from jaxdata._transforms.stages import Batch, map_views
 
 
@@ -44,14 +49,15 @@ class Loader:
         self.dataset, self.residency, self.next_epoch = dataset, residency, 0
         self._program, self._dispatcher = program, dispatcher
         self._constants, self._identity = constants, identity
+        self._epochs = dispatcher.epochs
         self._cursor = Cursor(dispatcher)
         self._cursor_over = functools.partial(Cursor, dispatcher, prefetch=prefetch)
         self._on_device: OnDevice | None = None
         self._turn = threading.Lock()
 
     def __len__(self) -> int:
-        """Steps per epoch."""
-        return self._program.recipe.order.steps
+        """Steps per epoch. If epochs differ in length, those of the latest batch's epoch."""
+        return self._epochs.length
 
     def __iter__(self) -> Steps:
         """Iterates over the epoch `next_epoch`, which then moves on by one.
@@ -65,9 +71,11 @@ class Loader:
 
     def epoch(self, n: int) -> Steps:
         """Returns the batches of epoch `n`, counting from 0."""
-        start = check_int("The epoch", n, 0, MAX_STEP // len(self)) * len(self)
-        steps = range(start, min(start + len(self), MAX_STEP + 1))
-        return Steps(self, self._identity, self._cursor_over, steps, one_epoch=True)
+        return self._iterator(self.steps_of(n), one_epoch=True)
+
+    def steps_of(self, epoch: int) -> range:
+        """Returns the numbers of an epoch's steps."""
+        return self._epochs.steps_of(epoch)
 
     def stream(self, start: int = 0, stop: int | None = None) -> Steps:
         """Returns the steps from `start` up to `stop`: the epochs, end to end.
@@ -76,14 +84,43 @@ class Loader:
         """
         stop = MAX_STEP + 1 if stop is None else check_int("stop", stop, 0, MAX_STEP + 1)
         steps = range(check_int("start", start, 0, MAX_STEP), stop)
-        return Steps(self, self._identity, self._cursor_over, steps, one_epoch=False)
+        return self._iterator(steps, one_epoch=False)
+
+    def _iterator(self, steps: range, one_epoch: bool) -> Steps:
+        return Steps(self, self._identity, self._epochs, self._cursor_over, steps, one_epoch)
 
     def batch(self, step: int) -> Batch:
         """Returns the batch of that `step`, in constant time. Steps count on through the epochs."""
         refuse_if_unsafe("loader.batch was called")
         return self._cursor.batch(check_int("step", step, 0, MAX_STEP))
 
-    def on_device(self, *, any_length: bool = False) -> OnDevice:
+    def take(self, positions: npt.ArrayLike, step: int) -> Batch:
+        """Returns the augmented, normalized batch of the rows at `positions` in the dataset.
+
+        It compiles once for each shape of `positions`. Every process must pass the same ones.
+
+        Args:
+            positions: Integers of any shape, such as [tasks, ways, shots], which become the batch's
+                leading axes. −1 gives a filler row. The first axis is split over the devices if it
+                divides among them.
+            step: Decides the draws, with the seed. Each position has its own.
+        """
+        refuse_if_unsafe("loader.take was called")
+        step = check_int("step", step, 0, MAX_STEP)
+        positions = checked_positions("The positions", positions, len(self.dataset))
+        program = self._program.choosing(positions.shape or (1,))
+        choice = Choice(positions.reshape(-1), *map(np.uint32, self._epochs.locate(step)))
+        feed = self._dispatcher.feed
+        feed.refill_if_donated()
+        with own_settings(program.batch_sharding), jax.transfer_guard_host_to_device("allow"):
+            inputs = feed.chosen_input(program, choice, step)
+            batch = cached_batch(program, type(feed), feed.tables.choosing(choice), inputs)
+            if self._dispatcher.compiled.is_throttled:
+                jax.block_until_ready(batch)
+            batch = program.batch_sharding.deliver(batch)
+            return batch if positions.shape else only_row(batch)
+
+    def on_device(self, *, any_length: bool = False, epochs: int | None = None) -> OnDevice:
         """Returns a pytree with the rows on the devices, for use inside `jit`, `scan` and `vmap`.
 
         Every device gets all the rows, even in "host" or "store" residency. In "sharded" residency
@@ -91,16 +128,34 @@ class Loader:
 
         Args:
             any_length: Leaves out `len`, so your `jit` compiles once for views of many lengths.
+            epochs: If the sampler is a function, how many epochs to ask it for now.
         """
         was_donated = any(table.is_deleted() for table in jax.tree.leaves(self._on_device))
         if self._on_device is None or was_donated:
             refuse_after_fork()
-            self._dispatcher.has_lent_tables = True
             feed = self._dispatcher.feed.resident()
             classes = tuple(Inside(self.dataset).class_fields.items())
             tables = feed.tables, self._program.batch_sharding.replicate(self._constants)
             self._on_device = OnDevice(self._program, type(feed), len(self), classes, *tables)
-        return dataclasses.replace(self._on_device, _steps=None) if any_length else self._on_device
+        data = self._with_choices(self._on_device, epochs)
+        return dataclasses.replace(data, _steps=None) if any_length else data
+
+    def _with_choices(self, data: OnDevice, epochs: int | None) -> OnDevice:
+        if not isinstance(self._epochs, SampledEpochs):
+            return data
+        if epochs is None:
+            raise ValueError(
+                "A sampler that is a function cannot be called inside jit. Say how many epochs to "
+                "ask it for now, as in on_device(epochs=10)."
+            )
+        choices, is_seeded = self._epochs.choices(check_int("epochs", epochs, 1))
+        lengths = set(np.bincount(choices.epoch).tolist())
+        return dataclasses.replace(
+            data,
+            _steps=lengths.pop() if len(lengths) == 1 else None,
+            _choices=self._program.batch_sharding.replicate(choices),
+            _are_choices_seeded=is_seeded,
+        )
 
     @property
     def element_spec(self) -> dict[str, Any]:
@@ -119,7 +174,9 @@ class Loader:
         return self._program.batch_sharding.delivered
 
     def denormalize(self, image: Any) -> Any:
-        """Undoes `normalize` on an `image`, a batch of them or a dict of views: uint8 NumPy.
+        """Undoes `normalize` on an `image`, a batch of them or a dict of views.
+
+        It returns NumPy values of the stored type, or float32 if that is a float.
 
         Of a batch that spans hosts, pass a local part, such as `image.addressable_data(0)`.
         """

@@ -11,17 +11,18 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxdata._base.errors import check_int
-from jaxdata._dataset.dataset import MAX_SEED
+from jaxdata._base.hashing import MAX_SEED, is_jax_key, seed_of_key
 from jaxdata._loader.feeds import Feed
 from jaxdata._loader.program import Program
 from jaxdata._loader.tables import Tables
-from jaxdata._sampling.orders import Arrays
+from jaxdata._sampling.epochs import MAX_STEP
+from jaxdata._sampling.orders import Arrays, Choice
+from jaxdata._sampling.samplers import check_are_positions, checked_positions
+from jaxdata._sampling.tables import look_up
 from jaxdata._transforms.amounts import is_traced
 from jaxdata._transforms.composing import check_places
 from jaxdata._transforms.stages import Batch, nested, stages_of
 from jaxdata.jax_compat import is_tracing
-
-MAX_STEP = 2**31 - 1
 
 
 @jax.tree_util.register_dataclass
@@ -39,11 +40,16 @@ class OnDevice:
     _classes: tuple[tuple[str, int], ...] = dataclasses.field(metadata={"static": True})
     _tables: Tables
     _constants: Arrays  # For normalizing images of any size.
+    _choices: Choice | None = None  # Of every step, if the sampler is a function.
+    _are_choices_seeded: bool = dataclasses.field(default=False, metadata={"static": True})
 
     def __len__(self) -> int:
         """Steps per epoch."""
         if self._steps is None:
-            raise TypeError("With any_length=True there is no len(). Use .steps, which is traced.")
+            raise TypeError(
+                "There is no len() with any_length=True: use .steps, which is traced. Nor is there "
+                "one if a sampler's epochs differ in length: use loader.steps_of(epoch)."
+            )
         return self._steps
 
     @property
@@ -60,40 +66,107 @@ class OnDevice:
 
         `augment` and `transform` replace the loader's, and their steps' amounts may be traced too.
         """
-        tables = self._tables
+        step = _scalar("step", step, MAX_STEP)
+        if seed is not None and self._are_choices_seeded:
+            raise ValueError(
+                "The sampler's rows have been drawn with the loader's seed, so seed= cannot "
+                "change them. Pass the seed to load."
+            )
+        with self._own_mesh():
+            choice = None if self._choices is None else self._choice_at(step)
+            return self._run(self._program, choice, step, seed, augment, transform)
+
+    def take(
+        self,
+        positions: Any,
+        step: Any,
+        seed: Any = None,
+        *,
+        augment: Any = None,
+        transform: Any = None,
+    ) -> Batch:
+        """As `Loader.take`. The other arguments are as for `batch`.
+
+        `positions` may be traced. One that is out of range then gives a filler row.
+        """
+        step = _scalar("step", step, MAX_STEP)
+        with self._own_mesh():
+            positions = _positions(positions, self._tables.sizes["rows"])
+            if self._choices is None:
+                choice = Choice(None, *jnp.divmod(step, self._tables.sizes["steps"]))
+            else:
+                choice = self._choice_at(step)
+            choice = choice._replace(positions=positions.reshape(-1))
+            program = self._program.choosing(positions.shape or (1,))
+            batch = self._run(program, choice, step, seed, augment, transform)
+            return batch if positions.shape else only_row(batch)
+
+    def _own_mesh(self) -> contextlib.AbstractContextManager[Any]:
+        mesh = self._program.batch_sharding.mesh
+        return contextlib.nullcontext() if is_tracing() else jax.set_mesh(mesh)
+
+    def _choice_at(self, step: Any) -> Choice:
+        """A traced step beyond the epochs that are held has only filler rows."""
+        assert self._choices is not None
+        last = len(self._choices.positions) - 1
+        if not is_traced(step):
+            check_int("step, within on_device's epochs,", step, 0, last)
+        choice = Choice(*(look_up(each, jnp.minimum(step, last)) for each in self._choices))
+        return choice._replace(positions=jnp.where(step <= last, choice.positions, -1))
+
+    def _run(
+        self,
+        program: Program,
+        choice: Choice | None,
+        step: Any,
+        seed: Any,
+        augment: Any,
+        transform: Any,
+    ) -> Batch:
+        tables = self._tables if choice is None else self._tables.choosing(choice)
         if seed is not None:
+            seed = seed_of_key(seed) if is_jax_key(seed) else seed
             tables = dataclasses.replace(tables, seed=_scalar("seed", seed, MAX_SEED))
-        program, run = self._program, _cached_batch
+        run = cached_batch
         if augment is not None or transform is not None:
-            program = self._with(augment=augment, transform=transform)
+            program = self._with(program, augment=augment, transform=transform)
             tables = dataclasses.replace(tables, normalize=self._constants)
             steps = [
                 each.function for each in nested(program.recipe.augment + program.recipe.transform)
             ]
             if program.recipe.users_steps or is_traced(*map(vars, steps)):
                 run = _uncached_batch
-        with (
-            contextlib.nullcontext()
-            if is_tracing()
-            else jax.set_mesh(self._program.batch_sharding.mesh)
-        ):
-            batch = run(program, self._feed, tables, _scalar("step", step, MAX_STEP))
-            return program.batch_sharding.deliver(batch)
+        return program.batch_sharding.deliver(run(program, self._feed, tables, step[None]))
 
-    def _with(self, **steps: Any) -> Program:
+    def _with(self, program: Program, **steps: Any) -> Program:
         stages: Any = {
             name: stages_of(name, each) for name, each in steps.items() if each is not None
         }
-        recipe = dataclasses.replace(self._program.recipe, classes=self._classes, **stages)
+        recipe = dataclasses.replace(program.recipe, classes=self._classes, **stages)
         check_places(recipe.augment)
-        return dataclasses.replace(self._program, recipe=recipe)
+        return dataclasses.replace(program, recipe=recipe)
 
 
-def _batch(program: Program, feed: type[Feed], tables: Tables, step: jax.Array) -> Batch:
-    return feed.batches(program, tables, step[None])[0]
+def only_row(batch: Batch) -> Batch:
+    return jax.tree.map(lambda values: values[0], batch)
 
 
-_cached_batch: Callable[..., Batch] = jax.jit(_batch, static_argnums=(0, 1))
+def _positions(positions: Any, rows: Any) -> Any:
+    """Returns int32 positions. If they cannot be checked, those out of range become −1."""
+    if not is_traced(positions, rows):
+        return checked_positions("The positions", positions, int(jax.device_get(rows)))
+    positions = jnp.asarray(positions)
+    check_are_positions("The positions", positions)
+    narrow = positions.astype(jnp.int32)
+    is_inside = (narrow.astype(positions.dtype) == positions) & (narrow >= 0)
+    return jnp.where(is_inside & (narrow < rows.astype(jnp.int32)), narrow, -1)
+
+
+def _batch(program: Program, feed: type[Feed], tables: Tables, inputs: jax.Array) -> Batch:
+    return feed.batches(program, tables, inputs)[0]
+
+
+cached_batch: Callable[..., Batch] = jax.jit(_batch, static_argnums=(0, 1))
 
 
 def _uncached_batch(program: Program, feed: type[Feed], *arguments: Any) -> Batch:

@@ -6,11 +6,14 @@ from typing import Any
 
 import jax
 
+from jaxdata._base.defaults import DefaultInt
 from jaxdata._base.errors import check_bool, check_choice, check_int
-from jaxdata._dataset.dataset import MAX_SEED
+from jaxdata._base.hashing import check_seed
 from jaxdata._loader.residency import RESIDENCIES
 from jaxdata._loader.sharding import BatchSharding, ShardingArgument, resolve_sharding
-from jaxdata._sampling.samplers import Blocks, Named, Sampler
+from jaxdata._sampling.base import BuiltInSampler
+from jaxdata._sampling.poisson import Poisson
+from jaxdata._sampling.samplers import Blocks, Explicit, OnePass, Sampler
 from jaxdata._transforms.composing import check_places
 from jaxdata._transforms.normalize import Normalize, normalizer
 from jaxdata._transforms.stages import stages_of
@@ -21,7 +24,7 @@ class LoadOptions:
     """`load` describes each argument. Making this checks them, and derives the other attributes."""
 
     batch_size: int | tuple[int, ...]
-    seed: int
+    seed: Any
     shuffle: bool | None
     sampler: Sampler
     drop_remainder: bool
@@ -37,7 +40,8 @@ class LoadOptions:
 
     def __post_init__(self) -> None:
         self.batch_sharding: BatchSharding = resolve_sharding(self.batch_size, self.sharding)
-        self.seed = check_int("seed", self.seed, 0, MAX_SEED)
+        self.checked_sampler = _checked_sampler(self.sampler)
+        self.seed = check_seed(self.seed)
         self.prefetch = check_int("prefetch", self.prefetch, 0, 1024)
         if self.reuse is not None:
             self.reuse = check_int("reuse", self.reuse, 1)
@@ -50,11 +54,16 @@ class LoadOptions:
         self.transform_stages = stages_of("transform", self.transform)
         check_places(self.augment_stages)
 
+    def fit_batch_size(self, rows: int) -> None:
+        """Lets a sampler that works out its own batch size do so, unless the user gave one."""
+        if isinstance(self.sampler, Poisson) and isinstance(self.batch_size, DefaultInt):
+            self.batch_sharding = resolve_sharding(self.sampler.batch_size(rows), self.sharding)
+
     def _check_shuffle(self) -> None:
         if self.shuffle is None:
             return
         self.shuffle = check_bool("shuffle", self.shuffle)
-        if self.shuffle and not isinstance(self.sampler, Named | None):
+        if self.shuffle and isinstance(self.checked_sampler, Explicit):
             raise ValueError(
                 "A sampler array is used as given, so shuffle=True cannot apply. Leave shuffle out."
             )
@@ -75,3 +84,13 @@ class LoadOptions:
                 "number, or count only the rows whose mask is true."
             )
         self.pad_remainder = True
+
+
+def _checked_sampler(sampler: Any) -> BuiltInSampler | Callable[[int], Any]:
+    if sampler is None:
+        return OnePass()
+    if isinstance(sampler, type):
+        raise TypeError(f"sampler must be an instance, as in {sampler.__name__}(...).")
+    return (
+        sampler if isinstance(sampler, BuiltInSampler) or callable(sampler) else Explicit(sampler)
+    )

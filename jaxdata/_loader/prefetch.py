@@ -1,4 +1,4 @@
-"""Keeps the next steps' uint8 shards on their way to the devices."""
+"""Keeps the next steps' rows on their way to the devices."""
 
 import collections
 import contextlib
@@ -7,8 +7,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
-
-import jax
+from typing import Any
 
 _CLOSE_SECONDS = 0.5
 
@@ -21,16 +20,14 @@ class Prefetcher:
     and is joined at exit, before JAX and tensorstore are torn down.
     """
 
-    def __init__(
-        self, fetch: Callable[[int], jax.Array], steps: range, depth: int, threads: int
-    ) -> None:
+    def __init__(self, fetch: Callable[[int], Any], steps: range, depth: int, threads: int) -> None:
         self._fetch, self._steps, self._depth = fetch, iter(steps), depth
         self._executor = ThreadPoolExecutor(threads, "jaxdata-prefetch")
-        self._ahead: collections.deque[Future[jax.Array]] = collections.deque()
+        self._ahead: collections.deque[Future[Any]] = collections.deque()
         self._listing = threading.RLock()  # `close` must see every task that has been submitted.
         self.close = weakref.finalize(self, _stop, self._executor, self._ahead, self._listing)
 
-    def get(self) -> jax.Array:
+    def get(self) -> Any:
         """Raises `CancelledError` if another thread closes this meanwhile."""
         try:
             with self._listing:
@@ -46,7 +43,7 @@ class Prefetcher:
 
 def _stop(
     executor: ThreadPoolExecutor,
-    ahead: Iterable[Future[jax.Array]],
+    ahead: Iterable[Future[Any]],
     listing: contextlib.AbstractContextManager[bool],
 ) -> None:
     with listing:

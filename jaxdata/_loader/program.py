@@ -15,7 +15,7 @@ from jaxdata._loader.recipe import Recipe
 from jaxdata._loader.records import STEP, Records
 from jaxdata._loader.sharding import BatchSharding
 from jaxdata._loader.tables import Tables
-from jaxdata._sampling.orders import StreamPosition
+from jaxdata._sampling.orders import ChosenOrder, StreamPosition
 from jaxdata._transforms.stages import Batch
 
 # (tables, slots, a feed's input) → for each step, those rows' fields, and STEP for each row.
@@ -44,6 +44,14 @@ class Program:
     users_code: str = ""  # A digest of what users' functions do; see `compiling.with_traced_steps`.
     owner: object = None  # An object of its own, if no other loader may have this program.
 
+    def choosing(self, shape: tuple[int, ...]) -> "Program":
+        """Returns the program that makes a batch of this shape from the caller's own rows."""
+        sharding = self.batch_sharding.reshaped(shape)
+        own = self.recipe.order
+        order = ChosenOrder(own.rows, sharding.rows, own.steps, own.alike_in_a_row)
+        recipe = dataclasses.replace(self.recipe, order=order)
+        return dataclasses.replace(self, recipe=recipe, batch_sharding=sharding)
+
     def from_columns(self, tables: Tables, steps: jax.Array) -> list[Batch]:
         """Returns the batches of a few steps, when every device has every row."""
         return self._run(self._gather, tables, steps)
@@ -67,8 +75,10 @@ class Program:
 
     def _gather(self, tables: Tables, slots: jax.Array, steps: jax.Array) -> list[Batch]:
         rows, mask = self._rows(tables, steps[:, None], slots)
-        batches = [columns.gather(tables.columns, self.records.fields, each) for each in rows]
-        return _marked(batches, mask, steps)
+        gather = functools.partial(
+            columns.gather, tables.columns, tables.shared, self.records.fields
+        )
+        return _marked(list(map(gather, rows)), mask, steps)
 
     def _exchange(self, tables: Tables, slots: jax.Array, steps: jax.Array) -> list[Batch]:
         mesh = self.batch_sharding.mesh

@@ -1,4 +1,4 @@
-"""The one pure function from uint8 rows to a batch, which every residency runs."""
+"""The one pure function from stored rows to a batch, which every residency runs."""
 
 import dataclasses
 import functools
@@ -16,7 +16,7 @@ from jaxdata._transforms.composing import Jointly
 from jaxdata._transforms.draws import jax_key, subkey
 from jaxdata._transforms.mixing import Loaded, known
 from jaxdata._transforms.normalize import Normalizer
-from jaxdata._transforms.stages import Batch, Row, Stage, nested
+from jaxdata._transforms.stages import Batch, Row, Stage, nested, split_result
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,14 +71,21 @@ class Recipe:
             for name in stage.function.fields if isinstance(stage.function, Jointly) else ():
                 check_choice("Each field of Jointly", name, set(fields) - {"image"})
                 before = functools.partial(run_chain, self.augment[:number])
-                sides = jax.eval_shape(before, key, fields["image"], row).shape[:-1]
+                sides = split_result(jax.eval_shape(before, key, fields["image"], row))[0].shape[
+                    :-1
+                ]
                 if moved[name].shape[:2] != sides:
                     raise ValueError(
                         f"Jointly needs {name!r} to start with the image's height and width, "
                         f"{sides}; it has the shape {moved[name].shape}."
                     )
                 moved[name] = stage.function.follow(subkey(key, number), moved[name], row)
-        return moved | {"image": run_chain(self.augment, key, fields["image"], row)}
+        image, given = split_result(run_chain(self.augment, key, fields["image"], row))
+        if taken := given.keys() & fields.keys() - {"label"}:
+            raise ValueError(
+                f"A step gives the field {min(taken)!r}, which the batch has already. Rename it."
+            )
+        return moved | given | {"image": image}
 
     def finish(self, place: StreamPosition, batch: Batch) -> Batch:
         """Runs the transforms on the whole batch."""
@@ -86,7 +93,7 @@ class Recipe:
         for number, step in enumerate(self.transform):
             check_erases_one_image(step, batch)
             key = jax_key(key_of(Use.TRANSFORM, place.seed, place.epoch, place.step, number))[0]
-            with known(Loaded(shapes, dict(self.classes), self.order.run_of_one_class)):
+            with known(Loaded(shapes, dict(self.classes), self.order.alike_in_a_row)):
                 batch = step(key, dict(batch), self._facts(place, batch))
             if not isinstance(batch, dict):
                 raise TypeError(

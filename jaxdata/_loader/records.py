@@ -65,8 +65,8 @@ class Records:
 
 
 def from_bytes(raw: jax.Array, spec: FieldSpec) -> jax.Array:
-    """Returns one field, [B, ...], given its uint8 [B, bytes]."""
-    if spec.dtype.itemsize > 1:
+    """Returns one field, [B, ...], given its bits as unsigned integers, [B, n]."""
+    if spec.dtype.itemsize > raw.dtype.itemsize:
         raw = raw.reshape(len(raw), -1, spec.dtype.itemsize)
     values = raw != 0 if spec.dtype == bool else jax.lax.bitcast_convert_type(raw, spec.dtype)
     return values.reshape(len(raw), *spec.shape)

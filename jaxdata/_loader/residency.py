@@ -60,7 +60,7 @@ def choose(rows: Rows, mesh: Mesh) -> str:
     """Returns the residency for this host alone."""
     total, free = host_memory()
     memory = device_memory(mesh.local_devices, total)
-    if columns.nbytes(rows) <= _DEVICE_SHARE * memory:
+    if columns.nbytes(rows, columns.shared_names(rows)) <= _DEVICE_SHARE * memory:
         return "device"
     if columns.nbytes(rows) / mesh.size <= _DEVICE_SHARE * memory:
         return "sharded"

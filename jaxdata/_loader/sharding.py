@@ -44,6 +44,18 @@ class BatchSharding:
         """Of several steps' batches, along a leading axis."""
         return NamedSharding(self.mesh, PartitionSpec(None, *self.sharding.spec))
 
+    def reshaped(self, shape: tuple[int, ...]) -> "BatchSharding":
+        """Returns where a batch of another shape goes: split on its first axis if that divides."""
+        if shape == self.shape:
+            return self
+        check_int("The number of positions", math.prod(shape), 1, _MAX_ROWS)
+        axes = tuple(jax.tree.leaves(tuple(self.sharding.spec)))
+        divides = axes and shape[0] % math.prod(self.mesh.shape[axis] for axis in axes) == 0
+        spec = PartitionSpec(axes) if divides else PartitionSpec()
+        return BatchSharding(
+            shape, self.sharding.update(spec=spec), self.delivered.update(spec=spec)
+        )
+
     def slots_by_device(self) -> np.ndarray:
         """uint32 [devices, slots]: what each device holds of a batch, in the mesh's order."""
         slots = np.arange(self.rows, dtype=np.uint32).reshape(self.shape)

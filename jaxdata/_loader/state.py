@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from jaxdata._base.errors import check_int
-from jaxdata._loader.on_device import MAX_STEP
+from jaxdata._sampling.epochs import MAX_STEP
 
 STATE_VERSION = 2
 

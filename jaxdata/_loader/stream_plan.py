@@ -19,8 +19,11 @@ from jaxdata._loader.recipe import Recipe
 from jaxdata._loader.records import Records
 from jaxdata._loader.state import Identity
 from jaxdata._loader.tables import Tables
-from jaxdata._sampling.orders import Arrays
-from jaxdata._sampling.samplers import Blocks, Named, Repeat, Weighted, schedule
+from jaxdata._sampling.base import BuiltInSampler, Request, Schedule
+from jaxdata._sampling.epochs import Epochs, FixedEpochs, SampledEpochs
+from jaxdata._sampling.orders import Arrays, ChosenOrder
+from jaxdata._sampling.samplers import Blocks
+from jaxdata._store.memory_split import MemorySplit
 from jaxdata._transforms import normalize
 from jaxdata._transforms.mixing import check_classes
 from jaxdata._transforms.stages import nested
@@ -31,7 +34,7 @@ class StreamPlan:
     program: Program
     tables: Tables  # Without the rows.
     identity: Identity
-    last_rows: int  # How many rows an epoch's last batch is cut to, or 0 to leave it whole.
+    epochs: Epochs
     shared_by_hosts: dict[str, Any]  # What every host must have alike.
 
 
@@ -39,23 +42,18 @@ def plan_stream(data: Dataset, constants: Arrays, options: LoadOptions) -> Strea
     """`constants` are the normalizer's."""
     inside = Inside(data)
     sharding = options.batch_sharding
-    sampler = options.sampler
     augment = options.augment_stages
     transform = options.transform_stages
-    shuffle = _shuffles(data, options)
     is_padded = _is_padded(data, options)
-    if isinstance(sampler, Blocks):
-        _check_blocks_mix(sampler, data)
-    order, order_tables, sampler_name = schedule(
-        len(data), inside.labels, sharding.rows, sampler, shuffle, options.drop_remainder
-    )
+    (order, order_tables, _), epochs = _schedule(data, options, is_padded)
     if transform:
         check_classes(transform[0].function, data.labels)
 
     classes = tuple(inside.class_fields.items()) if transform else ()
-    recipe = Recipe(order, augment, options.normalizer, transform, classes)
+    normalizer = dataclasses.replace(options.normalizer, stored=data.image_dtype.name)
+    recipe = Recipe(order, augment, normalizer, transform, classes)
     tables = Tables(np.array(options.seed, np.uint32), order.sizes, order_tables, constants)
-    identity = _identity(data, constants, options, sampler_name)
+    identity = _identity(data, constants, options)
     records = Records(tuple(inside.rows.fields.items()))
     program = with_traced_steps(Program(recipe, sharding, records), tables)
 
@@ -68,26 +66,55 @@ def plan_stream(data: Dataset, constants: Arrays, options: LoadOptions) -> Strea
         "reuse": options.reuse,
         "num_classes": data.num_classes,
         "what the steps compute": [*step_keys, program.users_code],
+        "the sampler's first epoch": epochs.key,
     }
-    last_rows = 0 if is_padded or options.drop_remainder else _last_rows(data, options)
-    return StreamPlan(program, tables, identity, last_rows, shared_by_hosts)
+    return StreamPlan(program, tables, identity, epochs, shared_by_hosts)
 
 
-def splits_of(data: Dataset) -> list[str]:
-    """Returns the names of the stored splits that a view has rows of."""
-    return [copy.split for copy, _, _ in Inside(data).rows.by_copy(data.index)]
+def _schedule(data: Dataset, options: LoadOptions, is_padded: bool) -> tuple[Schedule, Epochs]:
+    sampler = options.checked_sampler
+    batch = options.batch_sharding.rows
+    shuffle = _shuffles(data, options)
+    request = Request(len(data), batch, shuffle, options.drop_remainder, Inside(data).labels)
+    if not len(data):
+        request.steps_for(0)  # Raises.
+    if isinstance(sampler, Blocks):
+        _check_blocks_mix(sampler, data)
+    if isinstance(sampler, BuiltInSampler):
+        schedule = sampler.schedule(request)
+        return schedule, FixedEpochs(schedule.order.steps, 0 if is_padded else schedule.remainder)
+    epochs = SampledEpochs(sampler, request, options.seed, is_padded)
+    order = ChosenOrder(len(data), batch, epochs.length)
+    return Schedule(order, {"positions": np.zeros(batch, np.int32)}), epochs
 
 
-def _identity(
-    data: Dataset, constants: Arrays, options: LoadOptions, sampler_name: str | None
-) -> Identity:
-    sampler = options.sampler
+def may_train_on(data: Dataset) -> list[bool]:
+    """Returns, for each split that a view has rows of, whether it may be for training."""
+    copies = [copy for copy, _, _ in Inside(data).rows.by_copy(data.index)]
+    return [isinstance(copy, MemorySplit) or is_for_training(copy.split) for copy in copies]
+
+
+def _sampler_names(options: LoadOptions) -> tuple[str | None, str | None]:
+    """Returns the sampler's key and its short name."""
+    sampler = options.checked_sampler
+    if options.sampler is None:
+        return None, None
+    if isinstance(sampler, BuiltInSampler):
+        return describe(sampler), repr(sampler)
+    # What a function closes over may be scores, which change. So it is known by its name, and a
+    # state has a digest of the rows that it gave.
+    name = describe(sampler).partition("(")[0]
+    return name, name
+
+
+def _identity(data: Dataset, constants: Arrays, options: LoadOptions) -> Identity:
+    sampler_key, sampler_name = _sampler_names(options)
     arguments = {
         "fingerprint": data.fingerprint,
         "batch_size": options.batch_sharding.rows,
         "seed": options.seed,
         "shuffle": _shuffles(data, options),
-        "sampler": describe(sampler) if isinstance(sampler, Named) else sampler_name,
+        "sampler": sampler_key,
         "drop_remainder": options.drop_remainder,
         "normalize": normalize.describe(options.normalizer.mode, constants),
         "dtype": options.normalizer.dtype,
@@ -104,13 +131,12 @@ def _identity(
 
 def _shuffles(data: Dataset, options: LoadOptions) -> bool:
     """Returns whether each pass over the rows is permuted. Most samplers order them themselves."""
-    if isinstance(options.sampler, Repeat):
-        return options.shuffle is not False
-    if options.sampler is not None:
-        return False
-    if options.shuffle is None:
-        return any(map(is_for_training, splits_of(data)))
-    return options.shuffle
+    sampler = options.checked_sampler
+    if options.sampler is None:
+        return any(may_train_on(data)) if options.shuffle is None else options.shuffle
+    if isinstance(sampler, BuiltInSampler):
+        return sampler.follows_shuffle and options.shuffle is not False
+    return bool(options.shuffle)
 
 
 def _is_padded(data: Dataset, options: LoadOptions) -> bool:
@@ -127,16 +153,11 @@ def _is_padded(data: Dataset, options: LoadOptions) -> bool:
 
 
 def _has_whole_splits(data: Dataset) -> bool:
-    parts = Inside(data).rows.by_copy(data.index)
-    return all(np.bincount(rows, minlength=copy.manifest.rows).all() for copy, _, rows in parts)
-
-
-def _last_rows(data: Dataset, options: LoadOptions) -> int:
-    """Returns how many real rows an epoch's last batch has, or 0 if none of it is padding."""
-    batch = options.batch_sharding.rows
-    if isinstance(options.sampler, Weighted):
-        return (options.sampler.num_samples or len(data)) % batch
-    return len(data) % batch if isinstance(options.sampler, Blocks | None) else 0
+    """Arrays in memory do not count, as they may as well be a test set."""
+    return all(
+        not isinstance(copy, MemorySplit) and np.bincount(rows, minlength=copy.manifest.rows).all()
+        for copy, _, rows in Inside(data).rows.by_copy(data.index)
+    )
 
 
 def _check_blocks_mix(blocks: Blocks, data: Dataset) -> None:

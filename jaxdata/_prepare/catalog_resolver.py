@@ -25,7 +25,6 @@ from jaxdata._prepare.official import Verdict, has_published_files, judge, refus
 from jaxdata._prepare.store_keys import marks_of, published_key, store_key
 from jaxdata._store.created import without_created
 from jaxdata._store.manifest import READING_RULES, Origin
-from jaxdata._store.stats import stats_from_json
 from jaxdata._store.store import Store
 from jaxdata._store.stored_split import StoredSplit
 from jaxdata._store.writer import write_arrays
@@ -364,4 +363,4 @@ class _Unwritten(CatalogResolver):
 
     def _write(self, split: str, plan: SplitPlan, rows: Iterator[Block], paths: Any) -> Any:
         written = write_arrays(None, "", rows, f"the {split} split of {self.name}")
-        return _Measured(stats_from_json(written.statistics, written.fields["image"].layout.shape))
+        return _Measured(written.stats)

@@ -16,6 +16,7 @@ from jaxdata._formats import FORMATS, pictures, unflatten
 from jaxdata._formats.arrays import MULTILABEL_FIELD, Block, Shape, Table
 from jaxdata._formats.base import Options, Part, Report
 from jaxdata._formats.images import ImagePart
+from jaxdata._formats.pixel_types import PixelType
 from jaxdata._formats.unflatten import Layout
 from jaxdata._prepare.labelling import Labelling, check_range
 from jaxdata._prepare.numbering import CatalogNumbering, Numbering
@@ -44,6 +45,7 @@ class Conversion:
         self._spec = spec
         self._stated_shape = self.image_shape
         self._layouts: dict[tuple[str, Shape], Layout] = {}  # By format and flat shape.
+        self._pixel_type: PixelType | None = None
 
     @classmethod
     def of_user_source(cls, own: UserSource, options: SourceOptions) -> "Conversion":
@@ -62,8 +64,8 @@ class Conversion:
             files = (
                 own.source.entries[name].file for part in images.values() for name in part.files
             )
-            shape = pictures.common_shape(map(pictures.Encoded.of, files), options.upright)
-            conversion.image_shape = shape
+            hints = plans[next(iter(images))].edition
+            conversion.image_shape = pictures.common_shape(map(pictures.Encoded.of, files), hints)
         return conversion
 
     def blocks(self, split: str, plan: SplitPlan) -> Generator[Block, None, None]:
@@ -89,10 +91,8 @@ class Conversion:
         needs_labels = self._spec.classes and self._spec.splits[split].labelled
         renumbering = None
         is_unlabelled = None
-        for block in table.blocks:
+        for block in self._typed_blocks(table, edition):
             image = block.pop("image")
-            if not len(image):
-                continue
             if is_unlabelled is None:  # A held-out split may have -1 for every label.
                 is_unlabelled = "label" in block and (block["label"] == -1).all()
             if is_unlabelled:
@@ -108,6 +108,13 @@ class Conversion:
             image = layout.unflatten(image) if layout else image
             fields = self.labelling.fields(block, table, split, edition, renumbering)
             yield {"image": image.swapaxes(1, 2) if edition.transposed else image} | fields
+
+    def _typed_blocks(self, table: Table, edition: Edition) -> Iterator[Block]:
+        """Yields a table's blocks, with the images in the type that they are stored in."""
+        self._pixel_type = self._pixel_type or PixelType(edition.image_dtype)
+        for block in table.blocks:
+            if len(block["image"]):
+                yield block | {"image": self._pixel_type(table.name, block["image"])}
 
     def _tables(self, plan: SplitPlan) -> Generator[Table, None, None]:
         shape = self.image_shape if plan.format == "images" else self._stated_shape
@@ -165,7 +172,7 @@ class Conversion:
             return False
         is_usually_planar = edition.planar or table.is_usually_planar
         self._layouts[key] = unflatten.evident_layout(
-            table.name, size, table.blocks, shape, channels, is_usually_planar
+            table.name, size, self._typed_blocks(table, edition), shape, channels, is_usually_planar
         )
         return True
 

@@ -3,6 +3,7 @@
 import dataclasses
 import difflib
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from jaxdata._prepare.official import Verdict
 from jaxdata._prepare.store_keys import BUILT_IN_MARKS
 from jaxdata._store.created import Created, latest
 from jaxdata._store.manifest import NAME, name_as_text
+from jaxdata._store.memory_split import MemorySplit
 from jaxdata._store.store import Store
 from jaxdata._store.stored_split import StoredSplit
 
@@ -76,16 +78,41 @@ NamedResolver = CatalogResolver | CreatedResolver
 
 
 @dataclasses.dataclass(frozen=True)
+class MemoryResolver:
+    """Arrays from `from_arrays`, which belong to no dataset with a training split."""
+
+    rows: MemorySplit
+    name = "arrays"
+    has_stats = False
+
+    def every_copy(self) -> list[MemorySplit]:
+        return [self.rows]
+
+    def verdict(self, copy: Any) -> Verdict:
+        return Verdict("your own")
+
+    def train_stats(self, copy: Any, prepare: bool) -> Stats:
+        """Returns the arrays' own statistics, but not to `load`, which asks with `prepare`."""
+        if prepare:
+            raise ValueError(
+                "Data from from_arrays has no train split to take statistics from, and a test set "
+                "must not use its own. Pass normalize=train.stats, where train is your training "
+                "Dataset; or normalize='unit'."
+            )
+        return self.rows.stats
+
+
+@dataclasses.dataclass(frozen=True)
 class JoinedResolver:
     """Several datasets end to end."""
 
-    parts: tuple[tuple[NamedResolver, StoredSplit], ...]  # Each with the split that was opened.
+    parts: tuple[tuple[NamedResolver | MemoryResolver, Any], ...]  # Each with the split opened.
 
     @property
     def name(self) -> str:
         return "+".join(dict.fromkeys(part.name for part, _ in self.parts))
 
-    def every_copy(self) -> list[StoredSplit]:
+    def every_copy(self) -> list[Any]:
         return [copy for part, _ in self.parts for copy in part.every_copy()]
 
     def verdict(self, copy: StoredSplit) -> Verdict:
@@ -109,7 +136,7 @@ class JoinedResolver:
         return first
 
 
-SplitResolver = NamedResolver | JoinedResolver
+SplitResolver = NamedResolver | MemoryResolver | JoinedResolver
 
 
 def _meant(name: str, stored: Sequence[str]) -> list[str]:

@@ -49,9 +49,9 @@ class Order(abc.ABC):
         return getattr(self, "shuffle", True)
 
     @property
-    def run_of_one_class(self) -> int:
-        """How many neighbouring rows of a batch it gives the same class."""
-        return getattr(self, "per_class", 1)
+    def alike_in_a_row(self) -> int:
+        """How many neighbouring slots of a batch it fills with one class, or one image."""
+        return 1
 
     def locate(self, seed: Any, step: Any, slot: Any) -> StreamPosition:
         # Dividing first keeps every product below 2³², however long the run.
@@ -72,6 +72,24 @@ class OnePassOrder(Order):
 
     def at(self, tables: Arrays, place: StreamPosition) -> tuple[Any, Any]:
         rows = place.position % uint32(self.rows)
+        if self.shuffle:
+            rows = permute(key_of(Use.ORDER, place.seed, place.epoch), rows, self.rows)
+        return rows.astype(np.int32), place.position < uint32(self.rows)
+
+
+@dataclasses.dataclass(frozen=True)
+class CopiesOrder(Order):
+    """As many slots as there are rows, with each row that it reaches in `copies` of them."""
+
+    shuffle: bool
+    copies: int
+
+    @property
+    def alike_in_a_row(self) -> int:
+        return self.copies
+
+    def at(self, tables: Arrays, place: StreamPosition) -> tuple[Any, Any]:
+        rows = place.position // np.uint32(self.copies) % uint32(self.rows)
         if self.shuffle:
             rows = permute(key_of(Use.ORDER, place.seed, place.epoch), rows, self.rows)
         return rows.astype(np.int32), place.position < uint32(self.rows)
@@ -130,6 +148,10 @@ class PKOrder(Order):
     per_class: int
     classes: int = dataclasses.field(compare=False)  # That have rows.
 
+    @property
+    def alike_in_a_row(self) -> int:
+        return self.per_class
+
     def at(self, tables: Arrays, place: StreamPosition) -> tuple[Any, Any]:
         group, member = divmod(place.slot, np.uint32(self.per_class))
         step = place.seed, place.epoch, place.step
@@ -145,5 +167,43 @@ class ExplicitOrder(Order):
 
     def at(self, tables: Arrays, place: StreamPosition) -> tuple[Any, Any]:
         rows = look_up(tables["positions"], place.position.astype(np.int32))
-        filler = (place.position % uint32(self.rows)).astype(np.int32)
-        return namespace(rows).where(rows < 0, filler, rows), rows >= 0
+        return _with_filler(rows, place.position, self.rows)
+
+
+class Choice(NamedTuple):
+    """The rows of one step, when the caller has chosen them, and where that step lies."""
+
+    positions: Any  # int32 [batch], with −1 for a filler row.
+    epoch: Any  # uint32
+    within: Any  # uint32: the step's number within its epoch.
+
+
+@dataclasses.dataclass(frozen=True)
+class ChosenOrder(Order):
+    """One step's `Choice`, which its program is given anew at every step."""
+
+    alike: int = 1
+    epoch: int = dataclasses.field(default=0, compare=False)
+    within: int = dataclasses.field(default=0, compare=False)
+
+    @property
+    def alike_in_a_row(self) -> int:
+        return self.alike
+
+    def locate(self, seed: Any, step: Any, slot: Any) -> StreamPosition:
+        zero = uint32(step) * np.uint32(0)  # It has the steps' shape.
+        epoch = uint32(self.epoch) + zero
+        within = uint32(self.within) + zero
+        position = within * np.uint32(self.batch) + uint32(slot)
+        return StreamPosition(uint32(seed), epoch, within, uint32(slot), position, uint32(step))
+
+    def at(self, tables: Arrays, place: StreamPosition) -> tuple[Any, Any]:
+        slots = namespace(place.position).broadcast_to(place.slot, place.position.shape)
+        rows = look_up(tables["positions"], slots.astype(np.int32))
+        return _with_filler(rows, place.position, self.rows)
+
+
+def _with_filler(rows: Any, position: Words, count: Any) -> tuple[Any, Any]:
+    """Returns the rows with some real one in place of each −1, and their mask."""
+    filler = (position % uint32(count)).astype(np.int32)
+    return namespace(rows).where(rows < 0, filler, rows), rows >= 0

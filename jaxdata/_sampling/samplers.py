@@ -1,28 +1,31 @@
-"""Samplers, and how `load`'s arguments become an order."""
+"""The samplers whose epochs are all alike in length. Each gives `load` an order and its tables."""
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
+from jaxdata._base.defaults import DefaultInt
 from jaxdata._base.digests import digest_of
 from jaxdata._base.errors import as_array, check_choice, check_int
+from jaxdata._sampling.base import BuiltInSampler, Request, Schedule, padded
 from jaxdata._sampling.blocks import BlockOrder
 from jaxdata._sampling.orders import (
-    Arrays,
+    CopiesOrder,
     ExplicitOrder,
     OnePassOrder,
-    Order,
     PKOrder,
     RepeatOrder,
     WeightedOrder,
 )
-from jaxdata._sampling.tables import bin_levels, shared_length
+from jaxdata._sampling.tables import bin_levels
+
+_WINDOW = DefaultInt(64)
 
 
-class Weighted:
+class Weighted(BuiltInSampler):
     """Draws rows with replacement, in proportion to their weights.
 
     Args:
@@ -52,9 +55,30 @@ class Weighted:
         weights = self.weights if isinstance(self.weights, str) else digest_of([self.weights])[:16]
         return f"Weighted({weights!r}, num_samples={self.num_samples})"
 
+    def schedule(self, request: Request) -> Schedule:
+        weights = self.weights
+        if isinstance(weights, str):
+            labels = request.labels("Weighted('balanced')")
+            weights = np.reciprocal(np.bincount(labels)[labels], dtype=np.float64)
+        if len(weights) != request.rows:
+            raise ValueError(
+                f"The sampler has {len(weights)} weights for {request.rows} rows. Give one for "
+                "each row."
+            )
+        candidates = np.flatnonzero(weights)
+        totals = np.cumsum(weights[candidates] / weights.max())
+        edges = np.minimum(np.floor(np.append(0, totals[:-1]) / totals[-1] * 2**32), 2**32 - 1)
+        tables = {
+            "edges": bin_levels(padded(edges.astype(np.uint32))),
+            "candidates": padded(candidates.astype(np.int32)),
+        }
+        count = self.num_samples or request.rows
+        order = WeightedOrder(request.rows, request.batch, request.steps_for(count), count)
+        return Schedule(order, tables, request.remainder_of(count))
+
 
 @dataclasses.dataclass(frozen=True)
-class PK:
+class PK(BuiltInSampler):
     """Batches of `classes` distinct classes with `per_class` adjacent rows of each.
 
     Their product must be the batch size, B. An epoch of N rows has ⌈N / B⌉ batches. A class with
@@ -68,16 +92,33 @@ class PK:
         for name in ("classes", "per_class"):
             object.__setattr__(self, name, check_int(name, getattr(self, name), 1))
 
-
-class _Default(int):
-    """A default that can be told from the same number passed on purpose."""
-
-
-_WINDOW = _Default(64)
+    def schedule(self, request: Request) -> Schedule:
+        steps = request.steps_for(request.rows)
+        labels = request.labels("PK")
+        sizes = np.unique(labels, return_counts=True)[1]
+        product = self.classes * self.per_class
+        if product != request.batch:
+            raise ValueError(
+                f"{self} makes batches of {product} rows, not {request.batch}. Pass "
+                f"batch_size={product}."
+            )
+        if self.classes > len(sizes):
+            raise ValueError(
+                f"{self} needs more classes than the {len(sizes)} that have rows. Ask for fewer."
+            )
+        tables = {
+            "members": np.argsort(labels, kind="stable"),
+            "sizes": sizes,
+            "starts": np.cumsum(sizes) - sizes,
+        }
+        order = PKOrder(request.rows, request.batch, steps, self.per_class, len(sizes))
+        return Schedule(
+            order, {name: padded(each.astype(np.int32)) for name, each in tables.items()}
+        )
 
 
 @dataclasses.dataclass(frozen=True)
-class Blocks:
+class Blocks(BuiltInSampler):
     """Every row once an epoch, in an order that a slow store can read in long runs.
 
     It shuffles runs of `rows` neighbours, and then the rows within each `window` of runs. The last
@@ -96,123 +137,111 @@ class Blocks:
 
     @property
     def has_default_window(self) -> bool:
-        return isinstance(self.window, _Default)
+        return isinstance(self.window, DefaultInt)
+
+    def schedule(self, request: Request) -> Schedule:
+        steps = request.steps_for(request.rows)
+        order = BlockOrder(request.rows, request.batch, steps, self.rows, self.window)
+        return Schedule(order, {}, request.remainder_of(request.rows))
 
 
 @dataclasses.dataclass(frozen=True)
-class Repeat:
+class Repeat(BuiltInSampler):
     """Passes over the rows, end to end, so that no batch has filler, however few the rows are.
 
     Each pass has an order of its own, unless `load` is given `shuffle=False`. An epoch of N rows
     has ⌈N / B⌉ batches.
     """
 
+    follows_shuffle = True
 
-Named = Weighted | PK | Blocks | Repeat
-Sampler = Named | npt.ArrayLike | None
-
-LabelsFor = Callable[[str], np.ndarray]  # Gives them, or raises in the name of what needs them.
-
-
-class Schedule(NamedTuple):
-    order: Order
-    tables: Arrays
-    description: str | None  # Of the sampler, for people and for states of version 1.
+    def schedule(self, request: Request) -> Schedule:
+        steps = -(-request.rows // request.batch)
+        return Schedule(RepeatOrder(request.rows, request.batch, steps, request.shuffle), {})
 
 
-def schedule(
-    rows: int, labels: LabelsFor, batch: int, sampler: Sampler, shuffle: bool, drop_remainder: bool
-) -> Schedule:
-    count = (sampler.num_samples if isinstance(sampler, Weighted) else None) or rows
-    steps = count // batch if drop_remainder else -(-count // batch)
-    if rows and isinstance(sampler, Repeat):
-        return Schedule(RepeatOrder(rows, batch, -(-rows // batch), shuffle), {}, repr(sampler))
-    if rows and not isinstance(sampler, Named | None):
-        return _given(sampler, rows, batch)
-    if not (rows and steps):
-        raise ValueError(
-            f"The loader would have no steps: an epoch has {count * bool(rows)} rows, with "
-            f"batch_size={batch} and drop_remainder={drop_remainder}. Select more rows, or use a "
-            "smaller batch."
-        )
-    if isinstance(sampler, Weighted):
-        return Schedule(
-            WeightedOrder(rows, batch, steps, count), _bins(sampler, rows, labels), repr(sampler)
-        )
-    if isinstance(sampler, PK):
-        tables = _groups(sampler, labels("PK"), batch)
-        order = PKOrder(rows, batch, steps, sampler.per_class, len(tables["sizes"]))
-        return Schedule(
-            order, {name: _padded(each) for name, each in tables.items()}, repr(sampler)
-        )
-    if isinstance(sampler, Blocks):
-        return Schedule(
-            BlockOrder(rows, batch, steps, sampler.rows, sampler.window), {}, repr(sampler)
-        )
-    return Schedule(OnePassOrder(rows, batch, steps, shuffle), {}, None)
+@dataclasses.dataclass(frozen=True)
+class Repeated(BuiltInSampler):
+    """DeiT's repeated augmentation: `copies` of a row lie together, each with its own draws.
+
+    An epoch keeps its length, so it has a random 1 / `copies` of the rows. `Mixup` and `CutMix`
+    pair a row with one of another image.
+    """
+
+    copies: int = 3
+    follows_shuffle = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "copies", check_int("copies", self.copies, 1))
+
+    def schedule(self, request: Request) -> Schedule:
+        if request.batch < 2 * self.copies:
+            raise ValueError(
+                f"{self} needs room for two images in a batch. Pass a batch_size of at least "
+                f"{2 * self.copies}."
+            )
+        steps = request.steps_for(request.rows)
+        order = CopiesOrder(request.rows, request.batch, steps, request.shuffle, self.copies)
+        return Schedule(order, {}, request.remainder_of(request.rows))
 
 
-def _padded(table: np.ndarray) -> np.ndarray:
-    """To a length that many tables share, by repeating the last value."""
-    return np.pad(table, (0, shared_length(len(table), 4, 1 << 16) - len(table)), "edge")
+class OnePass(BuiltInSampler):
+    """What `load` does when it is given no sampler."""
+
+    def schedule(self, request: Request) -> Schedule:
+        steps = request.steps_for(request.rows)
+        order = OnePassOrder(request.rows, request.batch, steps, request.shuffle)
+        return Schedule(order, {}, request.remainder_of(request.rows))
 
 
-def _bins(sampler: Weighted, rows: int, labels_for: LabelsFor) -> Arrays:
-    weights = sampler.weights
-    if isinstance(weights, str):
-        labels = labels_for("Weighted('balanced')")
-        weights = np.reciprocal(np.bincount(labels)[labels], dtype=np.float64)
-    if len(weights) != rows:
-        raise ValueError(
-            f"The sampler has {len(weights)} weights for {rows} rows. Give one for each row."
-        )
-    candidates = np.flatnonzero(weights)
-    totals = np.cumsum(weights[candidates] / weights.max())
-    edges = np.minimum(np.floor(np.append(0, totals[:-1]) / totals[-1] * 2**32), 2**32 - 1)
-    return {
-        "edges": bin_levels(_padded(edges.astype(np.uint32))),
-        "candidates": _padded(candidates.astype(np.int32)),
-    }
+class Explicit(BuiltInSampler):
+    """A user's array of positions, [steps, B]."""
+
+    def __init__(self, positions: Any) -> None:
+        self.positions = as_array(positions)
+        if self.positions.dtype.kind not in "iu":
+            raise TypeError(
+                "sampler must be one of jaxdata's, such as Weighted(...); a function of the epoch; "
+                "or an integer array [steps, B], with short steps filled with -1; got "
+                f"{positions!r:.80}."
+            )
+
+    def __repr__(self) -> str:
+        return f"array {digest_of([self.positions.astype(np.int32)])[:16]}"
+
+    def keyed_by(self) -> np.ndarray:
+        return self.positions.astype(np.int32)
+
+    def schedule(self, request: Request) -> Schedule:
+        positions, batch = self.positions, request.batch
+        if positions.ndim != 2 or positions.shape[1] != batch or not 0 < positions.size < 2**31:
+            raise ValueError(
+                f"A sampler array must have the shape [steps, {batch}], for batch_size={batch}, "
+                f"and at least one step; got {positions.shape}."
+            )
+        flat = checked_positions("The sampler's positions", positions, request.rows).reshape(-1)
+        order = ExplicitOrder(request.rows, batch, len(positions))
+        return Schedule(order, {"positions": padded(flat)})
 
 
-def _groups(sampler: PK, labels: np.ndarray, batch: int) -> Arrays:
-    sizes = np.unique(labels, return_counts=True)[1]
-    if (product := sampler.classes * sampler.per_class) != batch:
-        raise ValueError(
-            f"{sampler} makes batches of {product} rows, not {batch}. Pass batch_size={product}."
-        )
-    if sampler.classes > len(sizes):
-        raise ValueError(
-            f"{sampler} needs more classes than the {len(sizes)} that have rows. Ask for fewer."
-        )
-    tables = {
-        "members": np.argsort(labels, kind="stable"),
-        "sizes": sizes,
-        "starts": np.cumsum(sizes) - sizes,
-    }
-    return {name: table.astype(np.int32) for name, table in tables.items()}
+Sampler = BuiltInSampler | Callable[[int], npt.ArrayLike] | npt.ArrayLike | None
 
 
-def _given(sampler: Any, rows: int, batch: int) -> Schedule:
-    positions = as_array(sampler)
+def check_are_positions(name: str, positions: Any) -> None:
+    if not positions.size:
+        raise ValueError(f"{name} are empty. Give at least one; -1 is a filler row.")
     if positions.dtype.kind not in "iu":
-        raise TypeError(
-            "sampler must be Weighted(...), PK(...), Blocks(...), Repeat() or an integer array "
-            f"[steps, B], with short steps filled with -1; got {sampler!r:.80}."
-        )
-    if positions.ndim != 2 or positions.shape[1] != batch or not 0 < positions.size < 2**31:
-        raise ValueError(
-            f"A sampler array must have the shape [steps, {batch}], for batch_size={batch}, and at "
-            f"least one step; got {positions.shape}."
-        )
+        advice = " For a mask, pass np.flatnonzero(mask)." if positions.dtype == bool else ""
+        raise TypeError(f"{name} must be integers; got {positions.dtype}.{advice}")
+
+
+def checked_positions(name: str, values: Any, rows: int) -> np.ndarray:
+    """Returns positions in a dataset of this many rows, as a new int32 array."""
+    positions = as_array(values)
+    check_are_positions(name, positions)
     if int(positions.min()) < -1 or int(positions.max()) >= rows:
         raise ValueError(
-            f"The sampler's positions run from {positions.min()} to {positions.max()}, which is "
-            f"out of range for {rows} rows. Use 0 to {rows - 1}, or -1 for a filler row."
+            f"{name} run from {positions.min()} to {positions.max()}, which is out of range for "
+            f"{rows} rows. Use 0 to {rows - 1}, or -1 for a filler row."
         )
-    flat = positions.astype(np.int32).reshape(-1)
-    return Schedule(
-        ExplicitOrder(rows, batch, len(positions)),
-        {"positions": _padded(flat)},
-        f"array {digest_of([flat])[:16]}",
-    )
+    return positions.astype(np.int32)

@@ -11,12 +11,12 @@ from jax import lax
 _LANES = 128  # A TPU lays the last axis of an array out in tiles this wide.
 
 
-def row_width(nbytes: int) -> int:
-    """Returns the bytes that a row takes in a table for `gather_rows`.
+def row_width(values: int) -> int:
+    """Returns the width to pad the rows of a table to.
 
     At any other width, the TPU's compiler transposes the whole table at every step.
     """
-    return nbytes + -nbytes % _LANES
+    return values + -values % _LANES
 
 
 def shared_length(rows: int, row_bytes: int, least_bytes: int) -> int:
@@ -36,11 +36,6 @@ def look_up(table: Any, positions: Any) -> Any:
     if isinstance(table, np.ndarray):
         return table[positions]
     return table.at[positions].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-
-def gather_rows(table: jax.Array, rows: jax.Array, nbytes: int) -> jax.Array:
-    """Returns the first `nbytes` of some rows of a table that is uint8 [N, row_width(nbytes)]."""
-    return look_up(table, rows)[:, :nbytes]
 
 
 def bin_levels(edges: np.ndarray) -> list[np.ndarray]:

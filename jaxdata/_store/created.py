@@ -32,6 +32,10 @@ def _generation(store: Store, name: str) -> int:
     return max((int(match[1], 16) for match in matches if match), default=0)
 
 
+def next_generation(store: Store, name: str) -> int:
+    return _generation(store, name) + 1
+
+
 def without_created(store: Store, copies: list[StoredSplit]) -> list[StoredSplit]:
     """Returns those copies of one dataset that `create` did not write, or begin to."""
     newest = _generation(store, copies[0].name) + 1 if copies else 0
@@ -63,15 +67,16 @@ def _read(store: Store, name: str, generation: int) -> Created:
 
 
 class Attempt(contextlib.AbstractContextManager["Attempt"]):
-    """One writer's try at the first generation or, to overwrite, at the next.
+    """One writer's try at a generation: the first or, to replace it, the next.
 
     Whoever commits that generation first deletes the others' folders, even while they write. They
     then go on with digests alone, which tell them whether the winner stored what they would have.
     """
 
-    def __init__(self, store: Store, name: str, overwrite: bool) -> None:
-        self._store, self._name = store, name
-        self._generation = _generation(store, name) + 1 if overwrite else 1
+    def __init__(self, store: Store, name: str, generation: int) -> None:
+        self._store = store
+        self._name = name
+        self._generation = generation
         # The key shows its generation, so that a later one knows it for debris.
         self._key = f"{self._generation:08x}{secrets.token_hex(8)}"
         self._splits: dict[str, tuple[str, Written, Origin]] = {}
@@ -99,8 +104,15 @@ class Attempt(contextlib.AbstractContextManager["Attempt"]):
         self._splits[split] = folder, written, origin
         return written.fingerprint
 
-    def commit(self, counts: Mapping[str, int], names: Mapping[str, tuple[str, ...]]) -> None:
-        keys = dict.fromkeys(self._splits, self._key)
+    def commit(
+        self,
+        counts: Mapping[str, int],
+        names: Mapping[str, tuple[str, ...]],
+        kept: Mapping[str, StoredSplit],
+    ) -> None:
+        """`kept` has the splits of the last generation that stay."""
+        keys = {split: copy.key for split, copy in kept.items()}
+        keys |= dict.fromkeys(self._splits, self._key)
         record = documents.seal({"splits": keys, "class_counts": counts, "class_names": names})
         with self._unless_outrun():
             for folder, written, origin in self._splits.values():
@@ -125,11 +137,11 @@ class Attempt(contextlib.AbstractContextManager["Attempt"]):
                 store.backend.delete(f"{path}/{DRAFT}")
         if (winner := latest(store, self._name)) is None:
             return
-        live = tuple(copy.key for copy in winner.copies.values())
+        live = tuple(f"{self._name}/{split}/{copy.key}" for split, copy in winner.copies.items())
         for path, base in paths.items():
             if record := RECORD.fullmatch(base):
                 dead = int(record[1], 16) < winner.generation
             else:
-                dead = int(base[:8], 16) <= winner.generation and not base.startswith(live)
+                dead = int(base[:8], 16) <= winner.generation and not path.startswith(live)
             if dead:
                 store.delete(path)

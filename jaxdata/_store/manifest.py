@@ -12,11 +12,12 @@ from typing import Any, Self
 import numpy as np
 
 from jaxdata._base.errors import WRONG_JSON, DataError, some
+from jaxdata._base.image_types import IMAGE_DTYPES
 from jaxdata._base.stats import Stats
 from jaxdata._files import limits
 from jaxdata._store.stats import stats_from_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Only a split whose images are not uint8 needs it. Others are written as 1.
 READING_RULES = 1  # Goes up when a release corrects how some files are read.
 # These become folder names, so they can hold no separator and cannot start with a dot.
 NAME = re.compile(r"[^\W_][\w.-]{0,59}")
@@ -69,8 +70,8 @@ def fingerprint(fields: Mapping[str, tuple[str, tuple[int, ...], str]]) -> str:
     return digest(dict(fields))
 
 
-def seal(body: Mapping[str, Any]) -> bytes:
-    body = {"format_version": FORMAT_VERSION, **body}
+def seal(body: Mapping[str, Any], version: int = 1) -> bytes:
+    body = {"format_version": version, **body}
     return json.dumps(body | {"checksum": digest(body)}, indent=1).encode()
 
 
@@ -157,7 +158,9 @@ class Layout:
         layout = cls(metadata["data_type"], tuple(metadata["shape"]), shard, chunk)
         sizes = (*layout.shape, shard, chunk)
         require(all(type(size) is int and 0 < size <= limits.ROWS for size in sizes), "shape")
-        require(layout.dtype in DTYPES and layout.zarr() == metadata, "array metadata")
+        require(
+            layout.dtype in {*DTYPES, *IMAGE_DTYPES} and layout.zarr() == metadata, "array metadata"
+        )
         require(chunk * layout.row_bytes <= limits.ROW_BYTES and shard % chunk == 0, "chunk shape")
         require(0 < len(layout.shape) <= limits.RANK and shard // chunk <= 1 << 20, "shard shape")
         return layout
@@ -224,7 +227,7 @@ class Manifest:
             for name, each in body["fields"].items()
         }
         image = fields["image"].layout
-        require(image.dtype == "uint8" and len(image.shape) == 4, "image field")
+        require(image.dtype in IMAGE_DTYPES and len(image.shape) == 4, "image field")
         for name, field in fields.items():
             require(FIELD.fullmatch(name) and field.layout.shape[0] == image.shape[0], "field")
             require(len(field.shard_digests) == field.layout.shards, "list of shards")
@@ -235,7 +238,10 @@ class Manifest:
         rules = int(source.get("rules", 0))
         is_published = bool(source.get("is_published"))
         origin = Origin(str(source["edition"]), paths, files, reading, rules, is_published)
-        stats, names = stats_from_json(body["statistics"], image.shape), class_names_from_json(body)
+        stats, names = (
+            stats_from_json(body["statistics"], image.shape, image.dtype),
+            class_names_from_json(body),
+        )
         return cls(
             body["folder"],
             fields,

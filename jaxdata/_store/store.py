@@ -118,7 +118,8 @@ class Store:
             "statistics": written.statistics,
         }
         path = f"{folder.rsplit('.', 1)[0]}.json"
-        self.backend.publish(f"{folder}/{DRAFT}", path, documents.seal(body))
+        version = 1 if written.fields["image"].layout.dtype == "uint8" else 2
+        self.backend.publish(f"{folder}/{DRAFT}", path, documents.seal(body, version))
         self.backend.delete(f"{folder}/{DRAFT}")
 
     def add(

@@ -38,7 +38,7 @@ class StoredSplit:
     manifest: Manifest
 
     def __post_init__(self) -> None:
-        self._patience = _BUCKET_READ_SECONDS if isinstance(self.backend, Bucket) else None
+        self._patience = _BUCKET_READ_SECONDS if self.is_remote else None
         self._arrays: dict[tuple[str, int], Any] = {}
         self._columns: dict[str, np.ndarray] = {}
         self._checked = {
@@ -52,6 +52,15 @@ class StoredSplit:
     @property
     def folder(self) -> str:
         return f"{self.name}/{self.split}/{self.manifest.folder}"
+
+    @property
+    def location(self) -> str:
+        """Copies with the same location hold the same rows."""
+        return self.backend.url(self.folder)
+
+    @property
+    def is_remote(self) -> bool:
+        return isinstance(self.backend, Bucket)
 
     @property
     def nbytes(self) -> int:
@@ -76,7 +85,7 @@ class StoredSplit:
             passing = isinstance(error, TimeoutError) or str(error).startswith(
                 ("ABORTED", "UNAVAILABLE")
             )
-            if isinstance(self.backend, Bucket) and passing:
+            if self.is_remote and passing:
                 raise DataError(f"The bucket of {url} {bucket_fault(error)}") from error
             raise self._damaged(field, brief(error)) from error
 

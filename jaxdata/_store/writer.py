@@ -12,13 +12,15 @@ import numpy as np
 
 from jaxdata._base.digests import digest_of, little_endian
 from jaxdata._base.errors import DataError, some
+from jaxdata._base.image_types import is_float
 from jaxdata._base.progress import say
+from jaxdata._base.stats import Stats
 from jaxdata._files import disk_space, limits
 from jaxdata._formats.arrays import Block
 from jaxdata._store.arrays import open_array
 from jaxdata._store.backends import Backend, brief
 from jaxdata._store.manifest import DRAFT, Field, Layout, fingerprint_of
-from jaxdata._store.stats import Sums
+from jaxdata._store.stats import Sums, stats_from_json, sums_for
 
 SHARD_BYTES = 64 << 20
 CHUNK_BYTES = 32 << 10  # At most; a power of two of rows makes it at least half of this.
@@ -35,6 +37,11 @@ class Written:
     @property
     def fingerprint(self) -> str:
         return fingerprint_of(self.fields)
+
+    @property
+    def stats(self) -> Stats:
+        image = self.fields["image"].layout
+        return stats_from_json(self.statistics, image.shape, image.dtype)
 
 
 class _WriteError(Exception):
@@ -72,8 +79,6 @@ class _FieldWriter:
                 self._buffer = self._wait() if full else self._new_buffer()
             part = self._buffer[self._filled : self._filled + len(rows)]
             part[...] = rows[: len(part)]
-            if self._sums:
-                self._sums.add(part)
             self._filled, rows = self._filled + len(part), rows[len(part) :]
 
     def _flush(self) -> None:
@@ -92,6 +97,8 @@ class _FieldWriter:
             shard = open_array(self._backend, self._path, layout)[start:]
             futures.append(shard.write(rows, can_reference_source_data_indefinitely=True).commit)
         self._in_flight.append((self._buffer, futures))
+        if self._sums:
+            self._sums.add(rows)
         self._layout, self._filled = layout, 0
 
     def _wait(self) -> np.ndarray:
@@ -137,7 +144,10 @@ def write_arrays(
     blocks = (block for block in blocks if len(block["image"]))
     if (block := next(blocks, None)) is None:
         raise DataError(f"There are no rows in {what}. Give it at least one.")
-    first, sums, seen = _kinds(block), Sums(block["image"].shape[1:]), 0
+    _check_finite(block["image"][:1], 0, what)
+    first = _kinds(block)
+    sums = sums_for(block["image"][0])
+    seen = 0
     row_bytes = sum(array[:1].nbytes for array in block.values())
     free = backend.free_bytes() if backend else None
     if backend:
@@ -159,6 +169,7 @@ def write_arrays(
                         f"The rows of {what} start with the fields {first} and go on with {kinds}. "
                         "Give every part the same fields, types and shapes."
                     )
+                _check_finite(block["image"], seen, what)
                 seen += len(block["image"])
                 for name, writer in writers.items():
                     writer.add(block[name])
@@ -171,6 +182,15 @@ def write_arrays(
                 "Check the space and the permissions there, or pass another data_dir."
             ) from error.__cause__
     return Written(fields, sums.to_json())
+
+
+def _check_finite(images: np.ndarray, first_row: int, what: str) -> None:
+    if is_float(images.dtype) and not np.isfinite(images).all():
+        row, *pixel = np.argwhere(~np.isfinite(images))[0].tolist()
+        raise DataError(
+            f"Row {first_row + row} of {what} holds {images[row][tuple(pixel)]} at {tuple(pixel)}, "
+            f"as {images.dtype}. Replace such values, as np.nan_to_num does, or leave the row out."
+        )
 
 
 def _kinds(block: Block) -> dict[str, tuple[str, tuple[int, ...]]]:

@@ -3,24 +3,36 @@
 import re
 from typing import Any
 
-from jaxdata._sampling.samplers import PK, Blocks, Named, Repeat, Weighted
+from jaxdata._sampling.base import BuiltInSampler
+from jaxdata._sampling.poisson import Poisson
+from jaxdata._sampling.samplers import PK, Blocks, Repeat, Repeated, Weighted
 from jaxdata._text.calls import Forms, calls
 from jaxdata._transforms.colour import Blur, ColorJitter, Grayscale, Solarize
-from jaxdata._transforms.composing import Jointly, Maybe, OneOf, Views
+from jaxdata._transforms.composing import Jointly, Maybe, OneOf, Stack, Views
 from jaxdata._transforms.erase import Erase
-from jaxdata._transforms.geometry import Affine, CenterCrop, Pad, RandomResizedCrop, Resize
+from jaxdata._transforms.geometry import (
+    Affine,
+    CenterCrop,
+    Pad,
+    RandomCrop,
+    RandomResizedCrop,
+    Resize,
+)
+from jaxdata._transforms.latents import SampleLatent
 from jaxdata._transforms.mixing import CutMix, Mixup
 from jaxdata._transforms.normalize import Normalize
 from jaxdata._transforms.policies import AutoAugment, RandAugment, TrivialAugment
-from jaxdata._transforms.steps import Cutout, Flip, Translate
+from jaxdata._transforms.steps import Cutout, Flip, QuarterTurn, Translate
 
 STEPS: Forms = {
-    "flip": (Flip, "flip or flip(alternate=true)"),
+    "flip": (Flip, "flip or flip:0.2 or flip(vertical=true)"),
     "translate": (Translate, "translate:4 or translate:4:reflect"),
+    "quarter_turn": (QuarterTurn, "quarter_turn or quarter_turn:turns"),
     "cutout": (Cutout, "cutout:8 or cutout(8, fill=(125, 123, 114))"),
     "resize": (Resize, "resize:48 or resize((24, 40), bicubic)"),
     "center_crop": (CenterCrop, "center_crop:20"),
     "pad": (Pad, "pad:4 or pad(4, padding_mode=reflect)"),
+    "random_crop": (RandomCrop, "random_crop:24 or random_crop(32, padding=4)"),
     "random_resized_crop": (RandomResizedCrop, "random_resized_crop(32, scale=(0.2, 1))"),
     "affine": (Affine, "affine:30 or affine(15, translate=(0.1, 0.1), scale=(0.9, 1.1))"),
     "color_jitter": (ColorJitter, "color_jitter:0.4:0.4:0.4:0.1"),
@@ -30,8 +42,10 @@ STEPS: Forms = {
     "rand_augment": (RandAugment, "rand_augment or rand_augment(2, 9, fill=128)"),
     "trivial_augment": (TrivialAugment, "trivial_augment"),
     "auto_augment": (AutoAugment, "auto_augment:cifar10"),
+    "sample_latent": (SampleLatent, "sample_latent"),
     "maybe": (Maybe, "maybe(0.2, grayscale)"),
     "one_of": (OneOf, "one_of(blur:1, solarize:128)"),
+    "stack": (Stack, "stack(4, random_crop:24, flip)"),
     "views": (Views, "views(weak=[flip], strong=[flip, rand_augment])"),
     "jointly": (Jointly, "jointly(regions, flip, translate:4)"),
     "mixup": (Mixup, "mixup:0.2"),
@@ -58,13 +72,15 @@ def steps(text: str, argument: str, prefix: str) -> list[Any]:
     return calls(text, STEPS, check)
 
 
-def sampler(text: str) -> Named | None:
+def sampler(text: str) -> BuiltInSampler | None:
     forms: Forms = {
         "weighted": (Weighted, "weighted:balanced or weighted:balanced:10000"),
         "balanced": (lambda *count: Weighted("balanced", *count), "balanced or balanced:10000"),
         "pk": (PK, "pk:8:4"),
         "blocks": (Blocks, "blocks or blocks:128:64"),
         "repeat": (Repeat, "repeat"),
+        "repeated": (Repeated, "repeated:3"),
+        "poisson": (Poisson, "poisson:0.01"),
     }
     samplers = calls(text, forms)
     if len(samplers) > 1:

@@ -10,9 +10,19 @@ import jax
 import jax.numpy as jnp
 
 from jaxdata._base.fusion import no_fuse
+from jaxdata._base.image_types import is_float, white_of
 from jaxdata._image.backends.pixels import move_pixels
 from jaxdata._transforms.draws import subkey
-from jaxdata._transforms.stages import BuiltIn, Row, Stage, map_views, nested
+from jaxdata._transforms.stages import (
+    BuiltIn,
+    Fields,
+    Row,
+    Stage,
+    as_result,
+    map_views,
+    nested,
+    split_result,
+)
 
 
 def view_number(name: str) -> int:
@@ -24,8 +34,12 @@ def view_number(name: str) -> int:
 
 
 def run_chain(stages: Sequence[Stage], key: jax.Array, image: Any, row: Row) -> Any:
-    """Runs steps on an image, and returns an image or, after `Views`, a dict of them."""
+    """Runs steps on an image, and returns an image or, after `Views`, a dict of them.
+
+    If the steps give fields, it returns those too, as a step does.
+    """
     axes = _axes(image)
+    fields: Fields = {}
     for numbers, each in _passes(stages):
         if _axes(image) > axes:
             _refuse_one_draw([stages[number] for number in numbers])
@@ -33,14 +47,27 @@ def run_chain(stages: Sequence[Stage], key: jax.Array, image: Any, row: Row) -> 
         run = each if numbers[-1] == len(stages) - 1 else functools.partial(no_fuse, each)
         keys = [subkey(key, number) for number in numbers]
         if isinstance(image, dict):
-            image = map_views(functools.partial(_on_view, run, keys, row), image)
+            result = gathered_views(map_views(functools.partial(_on_view, run, keys, row), image))
         else:
-            image = run(keys, image, row)
-    return image
+            result = run(keys, image, row)
+        image, new = split_result(result)
+        if repeated := fields.keys() & new.keys():
+            raise ValueError(f"Two steps give the field {min(repeated)!r}. Rename one of them.")
+        fields |= new
+    return as_result(image, fields)
 
 
 def _on_view(run: Callable[..., Any], keys: Sequence[Any], row: Row, name: str, view: Any) -> Any:
     return run([subkey(key, view_number(name)) for key in keys], view, row)
+
+
+def gathered_views(results: dict[str, Any]) -> Any:
+    """Returns each view's result as one: a dict of images, and such a dict for each field."""
+    fields: Fields = {}
+    for view, result in results.items():
+        for name, value in split_result(result)[1].items():
+            fields.setdefault(name, {})[view] = value
+    return as_result(map_views(lambda _, result: split_result(result)[0], results), fields)
 
 
 def _passes(stages: Sequence[Stage]) -> Iterator[tuple[list[int], Callable[..., Any]]]:
@@ -63,33 +90,39 @@ def _moved(stages: Sequence[Stage], keys: Sequence[Any], image: jax.Array, row: 
 
 
 def _checked(stage: Stage, keys: Sequence[Any], image: jax.Array, row: Row) -> Any:
-    result = stage(keys[0], image, row)
+    result, fields = split_result(stage(keys[0], image, row))
     if stage.is_builtin:
-        return result
-    if getattr(result, "dtype", None) != jnp.uint8:
-        raise TypeError(f"The augment step {stage} must return a uint8 image; {_advice(result)}")
+        return as_result(result, fields)
+    dtype = getattr(result, "dtype", None)
+    if dtype is None or not (dtype == image.dtype or (is_float(dtype) and is_float(image.dtype))):
+        raise TypeError(
+            f"The augment step {stage} must return a {image.dtype} image; {_advice(result, image)}"
+        )
     if result.ndim < 3 or not result.size:
         raise ValueError(
             f"The augment step {stage} must return [..., H, W, C]; got the shape {result.shape}."
         )
-    return result
+    return as_result(result, {name: jnp.asarray(value) for name, value in fields.items()})
 
 
-def _advice(result: Any) -> str:
+def _advice(result: Any, given: jax.Array) -> str:
     if isinstance(result, tuple | list | dict):
         return (
-            f"got a {type(result).__name__}. For several views use jaxdata.Views, and to change a "
-            "label use transform=."
+            f"got a {type(result).__name__}. For several views use jaxdata.Views, and to add a "
+            "field return (image, {'name': value})."
         )
     if not hasattr(result, "dtype"):
         return f"got {type(result).__name__}."
-    if jnp.issubdtype(result.dtype, jnp.floating):
+    if is_float(given.dtype):
+        return f"got {result.dtype}. Cast it."
+    levels = f"0..{white_of(given.dtype)}"
+    if is_float(result.dtype):
         return (
             f"got {result.dtype}. If it works on floats from 0 to 1, wrap it in jaxdata.OnFloats; "
-            "if on levels, round it, clip it to 0..255 and cast it; for normalized images, use "
+            f"if on levels, round it, clip it to {levels} and cast it; for normalized images, use "
             "transform=."
         )
-    return f"got {result.dtype}. Clip it to 0..255 and cast it."
+    return f"got {result.dtype}. Clip it to {levels} and cast it."
 
 
 def _axes(image: Any) -> int:
@@ -102,6 +135,5 @@ def _refuse_one_draw(stages: Sequence[Stage]) -> None:
             raise ValueError(
                 f"{stage} follows a step that stacks images, and it is unclear whether they are to "
                 "share its draw. For one draw, write `lambda key, images: step(key, images)` in "
-                "place of that step. For a draw each, use jaxdata.Views, or `lambda key, images: "
-                "jax.vmap(step)(jax.random.split(key, len(images)), images)`."
+                "place of that step. For a draw each, put the steps inside jaxdata.Stack(n, …)."
             )

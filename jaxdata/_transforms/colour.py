@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxdata._image import colour, resampling
 from jaxdata._image.operations import OPERATIONS, run_chosen
-from jaxdata._image.planes import on_planes
+from jaxdata._image.planes import check_levels, on_planes
 from jaxdata._transforms.amounts import check_amount, check_range, check_spread, is_traced, shape_of
 from jaxdata._transforms.draws import draw_rows, evenly
 from jaxdata._transforms.stages import BuiltIn, jitted
@@ -120,4 +120,5 @@ class Solarize(BuiltIn):
 
     @jitted
     def __call__(self, key: jax.Array, image: jax.Array) -> jax.Array:
+        check_levels(image)
         return colour.solarize(image, jnp.ceil(self.threshold).astype(jnp.int32))

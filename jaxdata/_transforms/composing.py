@@ -10,13 +10,25 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxdata._base.errors import check_number
+from jaxdata._base.errors import check_int, check_number
 from jaxdata._base.fusion import no_fuse
-from jaxdata._transforms.amounts import check_amount
-from jaxdata._transforms.chain import run_chain, view_number
+from jaxdata._base.hashing import namespace
+from jaxdata._base.image_types import is_float, white_of
+from jaxdata._transforms.amounts import check_amount, is_traced, shape_of
+from jaxdata._transforms.chain import gathered_views, run_chain, view_number
 from jaxdata._transforms.draws import COIN, draw_below, odds, subkey
 from jaxdata._transforms.mixing import Mixing, as_if_mixed
-from jaxdata._transforms.stages import Batch, BuiltIn, Row, Stage, nested, stages_of
+from jaxdata._transforms.stages import (
+    Batch,
+    BuiltIn,
+    Row,
+    Stage,
+    as_result,
+    nested,
+    optional,
+    split_result,
+    stages_of,
+)
 
 Steps = tuple[Stage, ...]
 
@@ -66,14 +78,29 @@ def _one_of(step: BuiltIn, number: jax.Array, cases: list[Any]) -> Any:
                 f"{step} gives {' or '.join(map(str, shapes))}, and a batch has one shape. Change "
                 "the size outside it, or to the same size in every case."
             )
-        return jax.lax.select_n(number, *arrays)
+        dtype = jnp.result_type(*arrays)
+        return jax.lax.select_n(number, *(each.astype(dtype) for each in arrays))
 
     if isinstance(cases[0], dict):
         mixings = [
             each.function for each in nested(step.parts) if isinstance(each.function, Mixing)
         ]
         cases = _with_views_alike(as_if_mixed(cases, mixings))
+    else:
+        cases = _with_fields_alike(cases)
     return jax.tree.map(selected, *cases)
+
+
+def _with_fields_alike(results: list[Any]) -> list[Any]:
+    """Returns the results of an image's steps, with zeros for the fields that only others give."""
+    pairs = list(map(split_result, results))
+    zeros = {name: jnp.zeros_like(value) for _, fields in pairs for name, value in fields.items()}
+    if "label" in zeros and not all("label" in fields for _, fields in pairs):
+        raise ValueError(
+            "A step that is applied only some of the time cannot replace label. Give its field "
+            "another name."
+        )
+    return [as_result(image, zeros | fields) for image, fields in pairs]
 
 
 def _with_views_alike(batches: list[Batch]) -> list[Batch]:
@@ -94,7 +121,8 @@ def _with_views_alike(batches: list[Batch]) -> list[Batch]:
 class Maybe(BuiltIn):
     """Applies all of the `steps`, in order, with probability `p`, and otherwise none.
 
-    Among transforms, it draws once for the batch. So does `OneOf`.
+    Among transforms, it draws once for the batch. So does `OneOf`. A field that the steps give is
+    zero where they are not applied.
     """
 
     p: float
@@ -119,29 +147,78 @@ class Maybe(BuiltIn):
 
 @dataclasses.dataclass(frozen=True, init=False, repr=False)
 class OneOf(BuiltIn):
-    """Applies one of the `steps`, all equally likely. A list among them is one choice."""
+    """Applies one of the `steps`, at random. A list among them is one choice.
+
+    Their chances are in proportion to `weights`, and by default equal.
+    """
 
     cases: tuple[Steps, ...]
+    weights: tuple[Any, ...] | None = optional(None)
     argument = None
 
-    def __init__(self, *steps: Any) -> None:
+    def __init__(self, *steps: Any, weights: Sequence[float] | None = None) -> None:
         if len(steps) < 2:
             raise TypeError("OneOf needs two steps or more, as separate arguments: OneOf(a, b).")
-        self.settle(cases=tuple(_inner(self, each) for each in steps))
+        self.settle(
+            cases=tuple(_inner(self, each) for each in steps),
+            weights=None if weights is None else _checked_weights(weights, len(steps)),
+        )
 
     def __repr__(self) -> str:
-        return f"OneOf({', '.join(f'[{_listed(case)}]' for case in self.cases)})"
+        weights = f", weights={self.weights}" if self.weights else ""
+        return f"OneOf({', '.join(f'[{_listed(case)}]' for case in self.cases)}{weights})"
 
     @property
     def parts(self) -> Steps:
         return sum(self.cases, ())
 
     def for_fields(self) -> "OneOf":
-        return OneOf(*map(_followers, self.cases))
+        return OneOf(*map(_followers, self.cases), weights=self.weights)
 
     def __call__(self, key: jax.Array, value: Any, **row: Any) -> Any:
         results = [_case(case, subkey(key, n), value, row) for n, case in enumerate(self.cases, 1)]
-        return _one_of(self, draw_below(key, len(results))[0], results)
+        if self.weights is None:
+            return _one_of(self, draw_below(key, len(results))[0], results)
+        xp = namespace(*self.weights)
+        totals = xp.cumsum(xp.array(self.weights))
+        passed = draw_below(key, COIN) >= odds(totals[:-1] / totals[-1])
+        return _one_of(self, passed.sum(dtype=jnp.int32), results)
+
+
+def _checked_weights(weights: Any, count: int) -> tuple[Any, ...]:
+    if shape_of(weights) != (count,):
+        raise ValueError(f"weights needs one number for each of {count} steps; got {weights!r}.")
+    checked = tuple(check_amount("Each weight", each, 0, 1e30) for each in weights)
+    if not is_traced(checked) and not any(checked):
+        raise ValueError("weights must not all be zero.")
+    return checked
+
+
+@dataclasses.dataclass(frozen=True, init=False, repr=False)
+class Stack(BuiltIn):
+    """Runs the `steps` `n` times on an image, with independent draws, to give [n, H, W, C].
+
+    A field that the steps give gets that axis too.
+    """
+
+    n: int
+    parts: Steps = ()
+    random = False
+
+    def __init__(self, n: int, *steps: Any) -> None:
+        self.settle(n=check_int("n, which comes first,", n, 1, 4096), parts=_inner(self, steps))
+
+    def __repr__(self) -> str:
+        return f"Stack({self.n}, {_listed(self.parts)})"
+
+    def for_fields(self) -> Any:
+        raise TypeError("Stack cannot stand inside Jointly, as a field follows only one image.")
+
+    def __call__(self, key: jax.Array, image: jax.Array, **row: Any) -> Any:
+        def copy(number: jax.Array) -> Any:
+            return run_chain(self.parts, subkey(key, number), image, row)
+
+        return jax.vmap(copy)(jnp.arange(self.n, dtype=jnp.uint32))
 
 
 @dataclasses.dataclass(frozen=True, init=False, repr=False)
@@ -167,14 +244,15 @@ class Views(BuiltIn):
     def parts(self) -> Steps:
         return tuple(stage for _, stages in self.views for stage in stages)
 
-    def __call__(self, key: jax.Array, image: jax.Array, **row: Any) -> dict[str, jax.Array]:
+    def __call__(self, key: jax.Array, image: jax.Array, **row: Any) -> Any:
         # JAX sorts the keys of a plain dict.
         names = [name for name, _ in self.views]
         kind = dict if names == sorted(names) else collections.OrderedDict
-        return kind(
+        results = kind(
             (name, run_chain(stages, subkey(key, view_number(name)), image, row))
             for name, stages in self.views
         )
+        return gathered_views(results)
 
 
 @dataclasses.dataclass(frozen=True, init=False, repr=False)
@@ -222,7 +300,10 @@ def _holds(dtype: np.dtype, value: float) -> bool:
 
 @dataclasses.dataclass(frozen=True, init=False, repr=False)
 class OnFloats(BuiltIn):
-    """Runs `function(key, image, **arguments)` on float32 from 0 to 1, then clips and rounds."""
+    """Runs `function(key, image, **arguments)` on float32 from 0 to 1, then clips and rounds.
+
+    An image that is stored as floats is passed on with its own values, and is not clipped.
+    """
 
     parts: Steps = ()
     random = False  # As far as we know.
@@ -237,11 +318,14 @@ class OnFloats(BuiltIn):
     def for_fields(self) -> Any:
         return _followers(self.parts)[0]
 
-    def __call__(self, key: jax.Array, image: jax.Array, **row: Any) -> jax.Array:
-        result = self.parts[0](key, image.astype(jnp.float32) / 255, row)
-        if not jnp.issubdtype(getattr(result, "dtype", object), jnp.floating) or result.ndim < 3:
+    def __call__(self, key: jax.Array, image: jax.Array, **row: Any) -> Any:
+        white = white_of(image.dtype)
+        result, fields = split_result(self.parts[0](key, image.astype(jnp.float32) / white, row))
+        if not is_float(getattr(result, "dtype", object)) or result.ndim < 3:
             raise TypeError(f"{self} must return one image, [..., H, W, C], of floats from 0 to 1.")
-        return jnp.rint(jnp.clip(result.astype(jnp.float32), 0, 1) * 255).astype(jnp.uint8)
+        if not is_float(image.dtype):
+            result = jnp.rint(jnp.clip(result.astype(jnp.float32), 0, 1) * white)
+        return as_result(result.astype(image.dtype), fields)
 
 
 def check_places(stages: Steps) -> None:

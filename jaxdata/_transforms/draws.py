@@ -1,5 +1,6 @@
-"""The random draws of built-in steps. All go through our own hash, and give integers."""
+"""The random draws of built-in steps. All go through our own hash."""
 
+import math
 from typing import Any
 
 import jax
@@ -7,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxdata._base.fusion import no_fuse
-from jaxdata._base.hashing import Key, below, fold, namespace
+from jaxdata._base.hashing import Key, below, draw, fold, namespace
 from jaxdata._image.planes import fixed
 from jaxdata._sampling.tables import look_up
 
@@ -65,3 +66,11 @@ def evenly(bounds: tuple[Any, Any], count: int = 1024) -> Any:
     range.
     """
     return bounds[0] + (bounds[1] - bounds[0]) * (np.arange(count) + 0.5) / count
+
+
+def draw_normal(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """Returns standard normal float32 values. Devices may differ in their last bits."""
+    counters = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
+    data = jax.random.key_data(key)
+    bits = draw((data[0], data[-1]), counters) >> 9
+    return 2**0.5 * jax.lax.erf_inv((bits.astype(jnp.float32) + 0.5) * 2**-22 - 1)

@@ -10,12 +10,12 @@ import numpy as np
 
 from jaxdata._base.errors import check_choice, check_number
 from jaxdata._base.fusion import usual_promotion
-from jaxdata._base.hashing import draw
+from jaxdata._base.image_types import is_float
 from jaxdata._image.backends.pixels import Box, select_pixels
-from jaxdata._image.planes import by_channel
+from jaxdata._image.planes import fill_pixel
 from jaxdata._transforms.amounts import check_amount
 from jaxdata._transforms.chain import view_number
-from jaxdata._transforms.draws import COIN, draw_below, odds, subkey
+from jaxdata._transforms.draws import COIN, draw_below, draw_normal, odds, subkey
 from jaxdata._transforms.mixing import check_channels_last
 from jaxdata._transforms.stages import Batch, BuiltIn, map_views
 from jaxdata._transforms.windows import check_shapes, draw_window
@@ -57,8 +57,8 @@ class Erase(BuiltIn):
 
     def _each(self, key: jax.Array, images: jax.Array) -> jax.Array:
         check_channels_last(self, images)
-        if self.value == "random" and images.dtype == jnp.uint8:
-            raise ValueError("Erase(value='random') needs normalized images, and not uint8.")
+        if self.value == "random" and not is_float(images.dtype):
+            raise ValueError(f"Erase(value='random') needs normalized images, not {images.dtype}.")
         keys = jax.vmap(functools.partial(subkey, key))(jnp.arange(len(images), dtype=jnp.uint32))
         return jax.vmap(self._one)(keys, images)
 
@@ -68,9 +68,7 @@ class Erase(BuiltIn):
         window = draw_window(subkey(key, 1), (height, width), self.scale, ratio, (0, 0), margin=1)
         window = jnp.where(draw_below(key, COIN)[0] < odds(self.p), window, 0)
         if self.value == "random":
-            counters = jnp.arange(image.size, dtype=jnp.uint32).reshape(image.shape)
-            bits = draw(tuple(jax.random.key_data(subkey(key, 2))), counters) >> 9
-            value = 2**0.5 * jax.lax.erf_inv((bits.astype(jnp.float32) + 0.5) * 2**-22 - 1)
+            value: Any = draw_normal(subkey(key, 2), image.shape)
         else:
-            value = jnp.asarray(by_channel(self.value, channels, "value"), jnp.float32)
+            value = fill_pixel(self.value, channels, image.dtype, "value")
         return select_pixels(Box.at(window), value.astype(image.dtype), image)

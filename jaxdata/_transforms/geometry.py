@@ -8,14 +8,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxdata._base.errors import check_choice, check_int
+from jaxdata._base.errors import check_bool, check_choice, check_int
+from jaxdata._base.fusion import usual_promotion
 from jaxdata._base.hashing import namespace
 from jaxdata._image import resampling, warping
-from jaxdata._image.planes import Fill, by_channel, check_fill, fixed, on_planes
+from jaxdata._image.backends.pixels import crop_pixels
+from jaxdata._image.planes import Fill, check_fill, check_fill_fits, fill_pixel, fixed, resampled
 from jaxdata._image.resampling import MAX_SIDE, check_method, check_size, height_and_width
 from jaxdata._transforms.amounts import check_amount, check_range, check_spread, is_traced, shape_of
-from jaxdata._transforms.draws import draw_rows, evenly, scattered
+from jaxdata._transforms.draws import draw_below, draw_rows, evenly, scattered
 from jaxdata._transforms.stages import BuiltIn, jitted
+from jaxdata._transforms.steps import Translate
 from jaxdata._transforms.windows import check_shapes, draw_window
 
 Size = int | tuple[int, int]
@@ -32,16 +35,28 @@ class _Geometry(BuiltIn):
         return dataclasses.replace(step, **{k: v for k, v in plain.items() if hasattr(self, k)})
 
 
+def _resizing_method(interpolation: Any, antialias: bool | None) -> str:
+    method = check_method("interpolation", interpolation)
+    if antialias is not None and not check_bool("antialias", antialias) and method != "nearest":
+        raise ValueError(f"{method} resizing always antialiases, as Pillow's does. Leave it out.")
+    return method
+
+
 @dataclasses.dataclass(frozen=True)
 class Resize(_Geometry):
-    """Resizes, with antialiasing, to (height, width) or so that the shorter side is `size`."""
+    """Resizes to (height, width), or so that the shorter side is `size`.
+
+    It always antialiases, so `antialias` can only be True.
+    """
 
     size: Size
     interpolation: str = "bilinear"
+    _: dataclasses.KW_ONLY
+    antialias: dataclasses.InitVar[bool | None] = True
     random = False
 
-    def __post_init__(self) -> None:
-        method = check_method("interpolation", self.interpolation)
+    def __post_init__(self, antialias: bool | None) -> None:
+        method = _resizing_method(self.interpolation, antialias)
         self.settle(size=check_size(self.size), interpolation=method)
 
     @jitted
@@ -50,7 +65,7 @@ class Resize(_Geometry):
         if isinstance(size, int):
             size = size * sides[0] // min(sides), size * sides[1] // min(sides)
         resize = functools.partial(resampling.resize, size=size, method=self.interpolation)
-        return on_planes(resize, image)
+        return resampled(resize, image)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,24 +113,72 @@ class Pad(_Geometry):
         margins[-2], margins[-3] = np.reshape(self.pixels, (2, 2)).T.tolist()
         if self.padding_mode != "constant":
             return jnp.pad(image, margins, self.padding_mode)
-        fill = by_channel(self.fill, image.shape[-1]).astype(np.uint8)
-        fill = np.expand_dims(fill, tuple(range(image.ndim - 1)))
-        return jnp.pad(image ^ fill, margins) ^ fill
+        inside = np.pad(np.ones((*image.shape[-3:-1], 1), bool), margins[-3:])
+        fill = fill_pixel(self.fill, image.shape[-1], image.dtype)
+        with usual_promotion():
+            return jnp.where(inside, jnp.pad(image, margins), fill)
+
+
+@dataclasses.dataclass(frozen=True)
+class RandomCrop(_Geometry):
+    """Pads, and then keeps a window of (height, width), or a square, at a random place.
+
+    Args:
+        padding: As for `Pad`, like `fill` and `padding_mode`.
+        pad_if_needed: Pads both sides of an image that is still too small, by what it lacks.
+    """
+
+    size: Size
+    padding: int | tuple[int, ...] | None = None
+    pad_if_needed: bool = False
+    fill: Fill = 0
+    padding_mode: str = "constant"
+
+    def __post_init__(self) -> None:
+        pad = Pad(0 if self.padding is None else self.padding, self.fill, self.padding_mode)
+        self.settle(
+            size=height_and_width(check_size(self.size)),
+            padding=pad.pixels,
+            pad_if_needed=check_bool("pad_if_needed", self.pad_if_needed),
+            fill=pad.fill,
+        )
+
+    def __call__(self: Any, key: jax.Array, image: jax.Array) -> jax.Array:
+        mode = {("constant", 0): "zeros", ("reflect", 0): "reflect"}.get(
+            (self.padding_mode, self.fill)
+        )
+        if mode and self.size == image.shape[-3:-1] and len(set(self.padding)) == 1:
+            return Translate(self.padding[0], mode)(key, image)  # The same pixels, sooner.
+        image = Pad(self.padding, self.fill, self.padding_mode)(key, image)
+        lacking = np.maximum(np.subtract(self.size, image.shape[-3:-1]), 0)
+        if lacking.any():
+            if not self.pad_if_needed:
+                raise ValueError(
+                    f"RandomCrop cannot keep {self.size} of an image that is {image.shape[-3:-1]} "
+                    "after padding. Pass a smaller size, or pad_if_needed=True."
+                )
+            image = Pad(tuple(lacking[::-1]), self.fill, self.padding_mode)(key, image)
+        places = np.subtract(image.shape[-3:-1], self.size) + 1
+        return crop_pixels(image, draw_below(key, *places), self.size)
 
 
 @dataclasses.dataclass(frozen=True)
 class RandomResizedCrop(_Geometry):
-    """Crops a share `scale` of the area, at a width-to-height `ratio`, and resizes to `size`."""
+    """Crops a share `scale` of the area, at a width-to-height `ratio`, and resizes to `size`.
+
+    It always antialiases, so `antialias` can only be True.
+    """
 
     size: Size
     scale: tuple[float, float] = (0.08, 1.0)
     ratio: tuple[float, float] = (3 / 4, 4 / 3)
     interpolation: str = "bilinear"
+    antialias: dataclasses.InitVar[bool | None] = True
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, antialias: bool | None) -> None:
         self.settle(
             size=check_size(self.size),
-            interpolation=check_method("interpolation", self.interpolation),
+            interpolation=_resizing_method(self.interpolation, antialias),
             **check_shapes(self.scale, self.ratio),
         )
 
@@ -130,7 +193,7 @@ class RandomResizedCrop(_Geometry):
     @jitted
     def __call__(self, key: jax.Array, image: jax.Array) -> jax.Array:
         window, size = self.window(key, *image.shape[-3:-1]), height_and_width(self.size)
-        return on_planes(
+        return resampled(
             lambda planes: resampling.resize_window(planes, window, size, self.interpolation), image
         )
 
@@ -188,9 +251,10 @@ class Affine(_Geometry):
 
     @jitted
     def __call__(self, key: jax.Array, image: jax.Array) -> jax.Array:
+        check_fill_fits(self.fill, image.dtype)
         affine, right, down = draw_rows(key, *self._tables(*image.shape[-3:-1]))
         a, b, c, d, e, f = affine
         affine = jnp.stack([a, b, c - a * right - b * down, d, e, f - d * right - e * down])
-        return on_planes(
+        return resampled(
             lambda planes: warping.warp(planes, affine, self.interpolation, self.fill), image
         )

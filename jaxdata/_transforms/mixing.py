@@ -17,7 +17,7 @@ from jaxdata._base.fusion import usual_promotion
 from jaxdata._image.backends.pixels import Box, select_pixels
 from jaxdata._transforms.amounts import check_amount, is_traced
 from jaxdata._transforms.draws import draw_below
-from jaxdata._transforms.stages import Batch, BuiltIn
+from jaxdata._transforms.stages import Batch, BuiltIn, optional
 
 _QUANTILES = 4096
 _ALWAYS_KEPT = "index", "mask"
@@ -64,6 +64,7 @@ class Mixing(BuiltIn):
     keep: Any = ()
     offset: int | None = None
     skip_filler: bool = True
+    label_smoothing: float = optional(0.0)
     argument = "transform"
     is_cheap = is_geometric = True
 
@@ -79,6 +80,7 @@ class Mixing(BuiltIn):
             keep=(self.keep,) if isinstance(self.keep, str) else tuple(self.keep),
             offset=None if self.offset is None else check_int("offset", self.offset, 1),
             skip_filler=check_bool("skip_filler", self.skip_filler),
+            label_smoothing=check_amount("label_smoothing", self.label_smoothing, 0, 1),
         )
         if self.num_classes is not None:
             check_int("num_classes", self.num_classes, 1)
@@ -139,9 +141,15 @@ class Mixing(BuiltIn):
                         f"{type(self).__name__} does not know how many classes {name} has. Pass "
                         f"{argument}, or cast the field to floats if it holds quantities."
                     )
-                values = jax.nn.one_hot(values, count, dtype=jnp.float32)
+                values = self.smoothed(jax.nn.one_hot(values, count, dtype=jnp.float32))
+            elif name == "label" and values.ndim == 2:
+                values = self.smoothed(values)
             targets[name] = values
         return targets
+
+    def smoothed(self, chances: jax.Array) -> jax.Array:
+        """Returns [..., classes], with the share `label_smoothing` spread evenly over them."""
+        return chances * (1 - self.label_smoothing) + self.label_smoothing / chances.shape[-1]
 
     def _blended(self, batch: Batch, values: jax.Array, share: jax.Array) -> jax.Array:
         values = values.astype(jnp.float32)
@@ -191,6 +199,7 @@ def as_if_mixed(batches: Sequence[Batch], mixings: Sequence[Mixing]) -> list[Bat
         for result, values in zip(results, columns, strict=True):
             if values.ndim < floats[0].ndim:
                 values = jax.nn.one_hot(values, floats[0].shape[1])
+                values = mixings[0].smoothed(values) if mixings else values
             result[name] = values.astype(jnp.float32)
     return results
 
@@ -217,8 +226,11 @@ class Mixup(Mixing):
         fields: More fields to mix, such as a regression's target. For a field of class numbers, use
             a dict from its name to the number of classes.
         keep: Fields that stay in the batch unmixed.
-        offset: Row i is paired with row i − offset. By default that is 1, or `PK`'s `per_class`.
+        offset: Row i is paired with row i − offset. By default that is 1, `PK`'s `per_class` or
+            `Repeated`'s `copies`.
         skip_filler: Leaves a pair unmixed if it includes a filler row.
+        label_smoothing: The share of each class field that is spread evenly over the classes. Under
+            `Maybe`, batches that are not mixed are smoothed too.
     """
 
     @usual_promotion()

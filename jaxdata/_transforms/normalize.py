@@ -1,4 +1,4 @@
-"""From uint8 pixels to floats, and back."""
+"""From stored pixels to normalized floats, and back."""
 
 import dataclasses
 import math
@@ -13,6 +13,7 @@ from jaxdata._base.digests import digest_of
 from jaxdata._base.errors import check_choice
 from jaxdata._base.fusion import no_fuse
 from jaxdata._base.hashing import Use, draw, key_of, namespace
+from jaxdata._base.image_types import IMAGE_DTYPES, is_float, white_of
 from jaxdata._base.stats import Stats
 from jaxdata._sampling.orders import Arrays, StreamPosition
 from jaxdata._transforms.chain import view_number
@@ -31,9 +32,10 @@ class Normalizer:
 
     mode: str | None  # One of MODES, or "given" for the user's mean and std.
     dtype: str
+    stored: str = "uint8"  # The images' type.
 
     def __call__(self, tables: Arrays, place: StreamPosition, pixels: Any, *view: int) -> Any:
-        """`pixels` is uint8 [B, ..., H, W, C], or a dict of such views."""
+        """`pixels` is [B, ..., H, W, C], or a dict of such views."""
         if isinstance(pixels, dict):
             return map_views(
                 lambda name, each: self(tables, place, each, view_number(name)), pixels
@@ -61,13 +63,16 @@ class Normalizer:
                 n not in (1, m) for n, m in zip(table.shape[::-1], values.shape[::-1], strict=False)
             ):
                 raise ValueError(f"denormalize takes images as [..., H, W, C]; got {values.shape}.")
+        white = white_of(self.stored)
         if self.mode == "nonzero":
-            values = values * 255
+            values = values * white
         elif (low := _DEQUANTIZED.get(self.mode or "")) is not None:
             values = np.floor((values - low) / (1 - low) * 256)
         elif self.mode is not None:
             values = values / tables["scale"] + tables["offset"]
-        return np.clip(np.rint(values), 0, 255).astype(np.uint8)
+        return (
+            values if is_float(self.stored) else np.rint(values).clip(0, white).astype(self.stored)
+        )
 
 
 def spread(tables: Arrays, shape: tuple[int, ...]) -> Arrays:
@@ -100,7 +105,7 @@ def normalizer(normalize: Normalize, dtype: Any) -> Normalizer:
     except TypeError:
         name = dtype
     if normalize is None:
-        check_choice("dtype", name, (*DTYPES, "uint8"))
+        check_choice("dtype", name, IMAGE_DTYPES)
         return Normalizer(None, "uint8")
     check_choice("dtype", name, DTYPES)
     if isinstance(normalize, Stats | tuple | list):
@@ -131,21 +136,33 @@ def _mean_and_std(pair: Any) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError("normalize needs a finite mean, and a finite std above 0.")
     if max(mean.ndim, std.ndim) > 3:
         raise ValueError("normalize's mean and std must broadcast to one image, [H, W, C].")
-    for name, values in {"mean": mean, "std": std}.items():
-        if (values > 1).any():
-            raise ValueError(
-                f"normalize has a {name} of {values.max():g}, but its units are pixel / 255, from "
-                "0 to 1. Divide the mean and the std by 255."
-            )
     return mean, std
 
 
-def constants(normalize: Normalize, read_stats: Callable[[], Stats]) -> dict[str, np.ndarray]:
+def _check_units(mean: np.ndarray, std: np.ndarray, white: int) -> None:
+    for name, values in {"mean": mean, "std": std}.items():
+        if (values > 1).any():
+            raise ValueError(
+                f"normalize has a {name} of {values.max():g}, but its units are pixel / {white}, "
+                f"from 0 to 1. Divide the mean and the std by {white}."
+            )
+
+
+def constants(
+    normalize: Normalize,
+    stored: np.dtype,
+    read_stats: Callable[[], Stats],
+) -> dict[str, np.ndarray]:
     """Returns the `offset` and `scale`, each of rank 3, for the modes that have them."""
+    white = white_of(stored)
     mean: Any
     std: Any
     if isinstance(normalize, Stats | tuple | list):
         mean, std = _mean_and_std(normalize)
+        if not is_float(stored):
+            _check_units(mean, std, white)
+    elif normalize in _DEQUANTIZED and stored != np.uint8:
+        raise ValueError(f"normalize={normalize!r} is for uint8 images, and these are {stored}.")
     elif normalize == "channel":
         mean, std = _mean_and_std(read_stats())
     elif normalize == "pixel_mean":
@@ -154,7 +171,7 @@ def constants(normalize: Normalize, read_stats: Callable[[], Stats]) -> dict[str
         mean, std = (0, 1) if normalize == "unit" else (0.5, 0.5)
     else:
         return {}
-    values = {"offset": 255 * mean, "scale": 1 / (255 * std)}
+    values = {"offset": white * mean, "scale": 1 / (white * std)}
     return {name: np.array(value, np.float32, ndmin=3) for name, value in values.items()}
 
 

@@ -17,7 +17,7 @@ from jaxdata._base.errors import check_choice, check_int, check_number
 from jaxdata._base.hashing import namespace
 from jaxdata._image import warping
 from jaxdata._image.operations import OPERATIONS, Operation, run_chosen
-from jaxdata._image.planes import Fill, check_fill
+from jaxdata._image.planes import Fill, check_fill, check_fill_fits
 from jaxdata._image.resampling import check_method
 from jaxdata._sampling.tables import look_up
 from jaxdata._transforms import policy_tables
@@ -57,6 +57,7 @@ class _Policy(BuiltIn):
             interpolation=check_method("interpolation", self.interpolation),
             fill=check_fill(self.fill),
         )
+        check_fill_fits(self.fill, np.dtype(np.uint8))
 
     @property
     def _amounts(self) -> dict[Any, tuple[float, ...]]:

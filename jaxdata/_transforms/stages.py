@@ -18,6 +18,7 @@ from jaxdata._transforms.tracing import Traces
 
 Batch = dict[str, Any]
 Row = Mapping[str, jax.Array]
+Fields = dict[str, Any]  # That a step returns with its image.
 FACTS = "seed", "epoch", "step", "index", "label"  # Of a row, which a step may ask for.
 
 
@@ -195,6 +196,16 @@ def stages_of(argument: str | None, functions: Any) -> tuple[Stage, ...]:
         if isinstance(step, BuiltIn) and step.argument not in (argument, None):
             raise TypeError(f"{step} belongs in {step.argument}=, not in {argument}=.")
     return tuple(map(Stage, functions))
+
+
+def split_result(result: Any) -> tuple[Any, Fields]:
+    """Returns a step's image and its fields. A step returns `image`, or `(image, fields)`."""
+    has_fields = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)
+    return result if has_fields else (result, {})
+
+
+def as_result(image: Any, fields: Fields) -> Any:
+    return (image, fields) if fields else image
 
 
 def map_views(function: Callable[[str, Any], Any], views: dict[str, Any]) -> dict[str, Any]:

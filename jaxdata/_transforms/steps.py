@@ -1,34 +1,46 @@
-"""The light steps on one uint8 image, [..., H, W, C]. Leading axes share one draw."""
+"""The light steps on one image, [..., H, W, C]. Leading axes share one draw."""
 
 import dataclasses
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
+from jaxdata._base.defaults import DefaultInt
 from jaxdata._base.errors import check_bool, check_choice
 from jaxdata._base.fusion import no_fuse
 from jaxdata._base.hashing import Use, below, key_of
 from jaxdata._image.backends.pixels import Box, Mirror, Shift, move_pixels, select_pixels
-from jaxdata._image.planes import Fill, by_channel, check_fill
-from jaxdata._transforms.amounts import check_whole, is_traced
-from jaxdata._transforms.draws import draw_below
-from jaxdata._transforms.stages import BuiltIn
+from jaxdata._image.planes import Fill, check_fill, fill_pixel
+from jaxdata._transforms.amounts import check_amount, check_whole, is_traced
+from jaxdata._transforms.draws import COIN, draw_below, odds
+from jaxdata._transforms.stages import BuiltIn, as_result, optional
+
+_GREY = DefaultInt(128)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Flip(BuiltIn):
-    """Mirrors left to right, half the time.
+    """Mirrors left to right, or top to bottom if `vertical`, with probability `p`.
 
     With `alternate`, each row is mirrored in every other epoch, and the seed decides in which. All
-    of a row's views are then mirrored alike.
+    of a row's copies in one epoch are then mirrored alike.
     """
 
+    p: float = optional(0.5, kw_only=False)
+    vertical: bool = optional(False)
     alternate: bool = dataclasses.field(default=False, kw_only=True)
     is_cheap = is_geometric = is_fusable = True
 
     def __post_init__(self) -> None:
-        self.settle(alternate=check_bool("alternate", self.alternate))
+        self.settle(
+            p=check_amount("p", self.p, 0, 1),
+            vertical=check_bool("vertical", self.vertical),
+            alternate=check_bool("alternate", self.alternate),
+        )
+        if self.alternate and (is_traced(self.p) or self.p != 0.5):
+            raise ValueError("alternate=True mirrors a row in every other epoch. Leave p out.")
 
     __repr__ = BuiltIn.given_repr
 
@@ -37,18 +49,50 @@ class Flip(BuiltIn):
         return ("seed", "epoch", "index") * self.alternate
 
     def move(self, key: jax.Array, **row: Any) -> Mirror:
+        axis = 0 if self.vertical else 1
         if not self.alternate:
-            return Mirror(draw_below(key, 2)[0] == 1)
+            # The draw's lowest bit counts most, so that at p = 0.5 it decides alone.
+            rest, lowest = divmod(draw_below(key, COIN)[0], 2)
+            return Mirror((1 - lowest) * (COIN // 2) + rest < odds(self.p), axis)
         if not row.keys() >= set(self.asks):
             raise TypeError(f"Called directly, {self} needs seed=, epoch= and index=.")
-        return Mirror(no_fuse(_alternating, *(row[name] for name in self.asks)))
+        return Mirror(no_fuse(self._alternating, *(row[name] for name in self.asks)), axis)
+
+    def _alternating(self, seed: Any, epoch: Any, index: Any) -> jax.Array:
+        return below(key_of(Use.FIRST_FLIP, seed, index), 2, int(self.vertical))[0] == epoch % 2
 
     def __call__(self, key: jax.Array, image: jax.Array, **row: Any) -> jax.Array:
         return move_pixels(image, [self.move(key, **row)])
 
 
-def _alternating(seed: Any, epoch: Any, index: Any) -> jax.Array:
-    return below(key_of(Use.FIRST_FLIP, seed, index), 2)[0] == epoch % 2
+@dataclasses.dataclass(frozen=True)
+class QuarterTurn(BuiltIn):
+    """Turns a square image anticlockwise by 0, 1, 2 or 3 quarter turns, all equally likely.
+
+    Args:
+        field: Adds the number of turns to the batch under this name, as RotNet needs.
+    """
+
+    field: str | None = None
+    is_geometric = True
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.field, str | None):
+            raise TypeError(f"field must be a name such as 'turns'; got {self.field!r}.")
+
+    def for_fields(self) -> "QuarterTurn":
+        return QuarterTurn()
+
+    def __call__(self, key: jax.Array, image: jax.Array) -> Any:
+        if image.shape[-3] != image.shape[-2]:
+            raise ValueError(
+                f"QuarterTurn needs square images, as a batch has one shape; got {image.shape}. "
+                "Crop or resize them first."
+            )
+        turns = draw_below(key, 4)[0]
+        image = jnp.where(turns % 2 == 1, image.swapaxes(-3, -2), image)
+        mirrors = [Mirror((turns == 1) | (turns == 2), axis=0), Mirror(turns >= 2, axis=1)]
+        return as_result(move_pixels(image, mirrors), {self.field: turns} if self.field else {})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,19 +131,26 @@ class Translate(BuiltIn):
 
 @dataclasses.dataclass(frozen=True)
 class Cutout(BuiltIn):
-    """Sets a square of side `size` to `fill`, which is one level or one for each channel.
+    """Sets a square of side `size` to `fill`, which is one value or one for each channel.
 
-    Its centre is any pixel, so edges may cut it off.
+    Its centre is any pixel, so edges may cut it off. By default `fill` is 128 in uint8 images, and
+    0 in others.
     """
 
     size: int
-    fill: Fill = 128
+    fill: Fill = _GREY
+    _has_default_fill: bool = dataclasses.field(init=False, repr=False)
     is_cheap = True
 
     def __post_init__(self) -> None:
-        self.settle(size=check_whole("size", self.size, 0, 1 << 22), fill=check_fill(self.fill))
+        self.settle(
+            _has_default_fill=self.fill is _GREY,
+            size=check_whole("size", self.size, 0, 1 << 22),
+            fill=check_fill(self.fill),
+        )
 
     def __call__(self, key: jax.Array, image: jax.Array) -> jax.Array:
         box = Box(draw_below(key, *image.shape[-3:-1]), self.size, self.size)
-        fill = by_channel(self.fill, image.shape[-1]) if np.ndim(self.fill) else self.fill
-        return select_pixels(box, np.asarray(fill, np.uint8), image)
+        fill = 0 if self._has_default_fill and image.dtype != np.uint8 else self.fill
+        pixel = fill_pixel(fill, image.shape[-1], image.dtype)
+        return select_pixels(box, pixel if np.ndim(fill) else pixel[0], image)

@@ -191,8 +191,11 @@ def test_more_than_four_channels_need_an_argument(src, form, channels):
 def test_floats_that_are_all_a_level_over_255(src, form, dtype):
     images = np.resize(np.arange(255, dtype="u1"), COLOUR.shape)
     assert_rows(_create(src, form, (images / 255).astype(dtype)), images, LABELS)
+    others = (images / 300).astype(dtype)
     with pytest.raises(DataError, match="scaled or normalized otherwise"):
-        _create(src, form, (images / 300).astype(dtype))
+        _create(src, form, others, image_dtype="uint8")
+    kept = _create(src, form, others, overwrite=True)
+    assert_rows(kept, others.astype("f4" if dtype == "f8" else dtype), LABELS)
 
 
 @pytest.mark.parametrize(

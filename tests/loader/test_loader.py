@@ -282,7 +282,7 @@ GRID = Mesh(np.array(jax.devices()).reshape(4, 2), ("x", "y"))
         ({"augment": [lambda k, x: x / 2]}, TypeError, "uint8"),
         ({"augment": [lambda k, x: x[:0]]}, ValueError, r"the shape \(0, 7, 3\)"),
         ({"normalize": ("a", "b")}, ValueError, "normalize must be"),
-        ({"seed": jax.random.key(0)}, TypeError, "seed must be an integer"),
+        ({"seed": jax.random.split(jax.random.key(0))}, TypeError, "seed must be an integer"),
         ({"augment": [jaxdata.Mixup(1)]}, TypeError, "belongs in transform="),
         ({"transform": [jaxdata.Flip()]}, TypeError, "belongs in augment="),
         ({"transform": [lambda k, b: b["image"]]}, TypeError, "dict"),

@@ -299,7 +299,7 @@ def test_amounts_may_be_swept_under_vmap(text, amounts):
         ("ColorJitter(hue=0.6)", "hue must be from 0 to 0.5"),
         ("Grayscale(0.2)", r"Maybe\(p, Grayscale\(\)\)"),
         ("Solarize(0.5)", "Multiply it by 255"),
-        ("Cutout(4, (0.5, 0.5, 0.5))", "must be an integer"),
+        ("RandAugment(fill=(0.5, 0.5, 0.5))", "must be an integer"),
         ("RandAugment(2, 31)", "magnitude must be from 0 to 30"),
         ("RandAugment(table={'rotat': (0, 9)})", "Did you mean 'rotate'"),
         ("RandAugment(table={'rotate': ()})", "needs its weakest amount"),

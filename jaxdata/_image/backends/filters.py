@@ -1,4 +1,7 @@
-"""Weighted sums of the pixels of planes, uint8 [C, H, W]. Every version is exact."""
+"""Weighted sums of the pixels of planes, [C, H, W].
+
+The sums of uint8 planes are int32, and exact in every version. Those of float32 planes are float32.
+"""
 
 import functools
 from typing import NamedTuple
@@ -29,9 +32,10 @@ class Taps(NamedTuple):
 
 
 def weigh_pixels(planes: jax.Array, matrix: jax.Array, axis: int) -> jax.Array:
-    """int32 sums along axis 1 or 2, by int32 weights [outputs, inputs].
+    """Returns sums along axis 1 or 2, by weights [outputs, inputs].
 
-    Weights must be below 2¹⁶, and sums below 2²⁴, for floats to hold them.
+    For uint8 planes, weights must be integers below 2¹⁶, and sums below 2²⁴, for floats to
+    hold them.
     """
     return _product("yh,chw->cyw" if axis == 1 else "xw,chw->chx", matrix, planes, axis)
 
@@ -41,7 +45,7 @@ def _product(formula: str, matrix: jax.Array, planes: jax.Array, axis: int) -> j
         operands = matrix.astype(dtype), planes.astype(dtype)
         return jnp.einsum(
             formula, *operands, precision=precision, preferred_element_type=jnp.float32
-        ).astype(jnp.int32)
+        ).astype(_sum_type(planes))
 
     def plain(matrix: jax.Array, planes: jax.Array) -> jax.Array:
         return multiplied(matrix, planes, jnp.float32, "highest")
@@ -55,11 +59,17 @@ def _product(formula: str, matrix: jax.Array, planes: jax.Array, axis: int) -> j
             planes = jnp.concatenate([planes, planes], axis)
         return multiplied(matrix, planes, jnp.bfloat16, "default")
 
+    if planes.dtype != np.uint8:
+        return plain(matrix, planes)
     return lax.platform_dependent(matrix, planes, tpu=by_bytes, default=plain)
 
 
+def _sum_type(planes: jax.Array) -> type:
+    return np.int32 if planes.dtype == np.uint8 else np.float32
+
+
 def sample_pixels(planes: jax.Array, rows: Taps, columns: Taps) -> jax.Array:
-    """int32 [C, outputs]: sums over each pair of a row's and a column's taps, all inside."""
+    """Returns [C, outputs]: sums over each pair of a row's and a column's taps, all inside."""
     on_tpu = _by_products if planes[0].size <= _MAX_DENSE else _by_gathers
     return lax.platform_dependent(planes, rows, columns, tpu=on_tpu, default=_by_gathers)
 
@@ -71,7 +81,7 @@ def _by_gathers(planes: jax.Array, rows: Taps, columns: Taps) -> jax.Array:
     positions = no_fuse(flat, rows.positions, columns.positions)
     values = jax.vmap(look_up, (0, None))(planes.reshape(len(planes), -1), positions)
     if rows.weights is None or columns.weights is None:
-        return values[:, 0, 0].astype(jnp.int32)
+        return values[:, 0, 0].astype(_sum_type(planes))
     weights = rows.weights[:, None] * columns.weights[None]
     terms = (values[:, y, x] * weights[y, x] for y, x in np.ndindex(weights.shape[:2]))
     return functools.reduce(jnp.add, terms)
@@ -83,4 +93,4 @@ def _by_products(planes: jax.Array, rows: Taps, columns: Taps) -> jax.Array:
     """
     _, height, width = planes.shape
     lines = _product("ph,chw->cpw", rows.matrix(height), planes, 1)
-    return (lines * columns.matrix(width)).sum(-1, dtype=jnp.int32)
+    return (lines * columns.matrix(width)).sum(-1, dtype=lines.dtype)

@@ -16,17 +16,18 @@ from jaxdata._base.fusion import no_fuse
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Mirror:
-    """Swaps left and right if `on`."""
+    """Swaps left and right if `on`; or top and bottom, if `axis` is 0."""
 
     on: jax.Array
+    axis: int = dataclasses.field(default=1, metadata={"static": True})
 
     def plain(self, image: jax.Array) -> jax.Array:
-        return jnp.where(self.on, jnp.flip(image, -2), image)
+        return jnp.where(self.on, jnp.flip(image, self.axis - 3), image)
 
-    on_cpu = plain
+    on_cpu = by_rolls = plain
 
     def source(self, axis: int, size: int, position: Any) -> Any:
-        return jnp.where(self.on, size - 1 - position, position) if axis else position
+        return jnp.where(self.on, size - 1 - position, position) if axis == self.axis else position
 
 
 @jax.tree_util.register_dataclass
@@ -38,14 +39,15 @@ class Shift:
     pixels: int = dataclasses.field(metadata={"static": True})
     reflect: bool = dataclasses.field(metadata={"static": True})
 
+    def _padded(self, image: jax.Array) -> jax.Array:
+        margins = [(0, 0)] * (image.ndim - 3) + [(self.pixels, self.pixels)] * 2 + [(0, 0)]
+        return jnp.pad(image, margins, "reflect" if self.reflect else "constant")
+
     def plain(self, image: jax.Array) -> jax.Array:
-        *leading, height, width, channels = image.shape
-        margins = [(0, 0)] * len(leading) + [(self.pixels, self.pixels)] * 2 + [(0, 0)]
-        padded = jnp.pad(image, margins, "reflect" if self.reflect else "constant")
-        start: list[Any] = [np.int32(0)] * len(leading)
-        start += [self.corner[0], self.corner[1] * channels]
-        window = lax.dynamic_slice(_flat(padded), start, (*leading, height, width * channels))
-        return window.reshape(image.shape)
+        return _sliced(self._padded(image), self.corner, image.shape[-3:-1])
+
+    def by_rolls(self, image: jax.Array) -> jax.Array:
+        return _rolled(self._padded(image), self.corner, image.shape[-3:-1])
 
     def on_cpu(self, image: jax.Array) -> jax.Array:
         """Crops with zero padding as one window of the image's bytes, which vectorizes."""
@@ -80,20 +82,46 @@ class Shift:
 Move = Mirror | Shift
 
 
+def _sliced(image: jax.Array, corner: jax.Array, size: Sequence[int]) -> jax.Array:
+    *leading, _, _, channels = image.shape
+    start: list[Any] = [np.int32(0)] * len(leading) + [corner[0], corner[1] * channels]
+    window = lax.dynamic_slice(_flat(image), start, (*leading, size[0], size[1] * channels))
+    return window.reshape(*leading, *size, channels)
+
+
+def _rolled(image: jax.Array, corner: jax.Array, size: Sequence[int]) -> jax.Array:
+    """As `_sliced`, by one roll and one select for each bit of the corner. Any type stays exact."""
+    for axis, start, length in zip((-3, -2), corner, size, strict=True):
+        for bit in range((image.shape[axis] - length).bit_length()):
+            image = jnp.where(start >> bit & 1, jnp.roll(image, -(1 << bit), axis), image)
+        image = lax.slice_in_dim(image, 0, length, axis=axis)
+    return image
+
+
+def crop_pixels(image: jax.Array, corner: jax.Array, size: Sequence[int]) -> jax.Array:
+    """Returns the window of this (height, width) whose top left pixel is `corner`."""
+    sliced, rolled = (functools.partial(each, size=size) for each in (_sliced, _rolled))
+    return lax.platform_dependent(image, corner, tpu=rolled, default=sliced)
+
+
 def move_pixels(image: jax.Array, moves: Sequence[Move]) -> jax.Array:
     """Returns the image after each of the moves in turn."""
     if image.dtype != np.uint8:
-        return _plain(image, moves)
+        return lax.platform_dependent(image, moves, tpu=_by_rolls, default=_plain)
     *_, height, width, channels = image.shape
     # The matrices of a long, thin image would be far larger than the image.
     fits = height**2 + (width * channels) ** 2 <= max(32 * image.size, 1 << 16)
-    on_tpu = _by_products if fits else _plain
+    on_tpu = _by_products if fits else _by_rolls
     # A GPU fuses the plain version with gathering and normalizing, into one kernel.
     return lax.platform_dependent(image, moves, cpu=_on_cpu, tpu=on_tpu, default=_plain)
 
 
 def _plain(image: jax.Array, moves: Sequence[Move]) -> jax.Array:
     return functools.reduce(lambda image, move: move.plain(image), moves, image)
+
+
+def _by_rolls(image: jax.Array, moves: Sequence[Move]) -> jax.Array:
+    return functools.reduce(lambda image, move: move.by_rolls(image), moves, image)
 
 
 def _on_cpu(image: jax.Array, moves: Sequence[Move]) -> jax.Array:
@@ -120,7 +148,7 @@ def _by_products(image: jax.Array, moves: Sequence[Move]) -> jax.Array:
 
     *_, height, width, channels = image.shape
     rows = _flat(image).astype(jnp.bfloat16)
-    if not all(isinstance(move, Mirror) for move in moves):
+    if not all(isinstance(move, Mirror) and move.axis == 1 for move in moves):
         rows = jnp.einsum("yh,...hw->...yw", picking(0, height, 1), rows, precision="default")
     rows = jnp.einsum("...yw,xw->...yx", rows, picking(1, width, channels), precision="default")
     return rows.astype(jnp.uint8).reshape(image.shape)

@@ -1,0 +1,90 @@
+"""`Dataset.map`: stores what a function makes of a view's rows, as one split of a dataset."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxdata._base.batched import run_batched
+from jaxdata._base.errors import DataError
+from jaxdata._base.progress import say
+from jaxdata._dataset.content import Content
+from jaxdata._dataset.fields import GivenArrays
+from jaxdata._dataset.rows import Rows
+from jaxdata._dataset.storing import store_content, summary
+from jaxdata._formats.arrays import Block
+from jaxdata._prepare.numbering import Classes, Names
+from jaxdata._store.created import Created, latest
+from jaxdata._store.manifest import Origin
+from jaxdata._store.store import Store
+
+
+class Mapped:
+    """The rows after a function. A field keeps its classes unless the function changes it."""
+
+    def __init__(
+        self, rows: Rows, classes: Mapping[str, Classes], function: Callable[..., Any], batch: int
+    ) -> None:
+        self.rows = rows
+        self.classes = {name: each for name, each in classes.items() if name in rows.fields}
+        self._function = function
+        self._batch = min(batch, len(rows))
+
+    def _inputs(self) -> Iterator[Block]:
+        for number, block in enumerate(self.rows.blocks(self._batch)):
+            yield block | {"index": self.rows.index[number * self._batch :][: self._batch]}
+
+    def blocks(self) -> Iterator[Block]:
+        given = GivenArrays("last", None, finds_levels=False)
+        for block, result in run_batched(self._function, self._inputs(), self._batch):
+            if not isinstance(result, Mapping):
+                if not isinstance(result, np.ndarray) or result.ndim != 4:
+                    raise TypeError(
+                        "map's function must return images, [B, H, W, C], or a dict of the fields "
+                        "to add or replace, such as {'logits': logits}."
+                    )
+                result = {"image": result}
+            for name in self.classes.keys() & result.keys():
+                if not np.array_equal(result[name], block[name]):
+                    del self.classes[name]
+            fields = {name: each for name, each in {**block, **result}.items() if name != "index"}
+            yield given.typed("map's result", given.checked("map's result", fields))
+
+    def names(self) -> Names:
+        return {name: each.given_names for name, each in self.classes.items() if each.given_names}
+
+
+def store_split(store: Store, name: str, split: str, mapped: Mapped, overwrite: bool) -> Created:
+    """Stores the split, and keeps the dataset's other splits."""
+    with store.lock(name):
+        before = latest(store, name)
+        copies = before.copies if before else {}
+        kept = {other: copy for other, copy in copies.items() if other != split}
+        if any(other.lower() == split.lower() for other in kept):
+            raise ValueError(f"{name} has a split that differs from {split!r} only in letter case.")
+
+        def blocks() -> Iterator[Block]:
+            yield from mapped.blocks()
+            counts = [{field: each.count for field, each in mapped.classes.items()}]
+            if before and kept:
+                _check_same_classes(name, before, mapped)
+                counts.append(dict(before.class_counts))
+            for field, count in (item for each in counts for item in each.items()):
+                content.counts[field] = max(count, content.counts.get(field, 0))
+
+        def names() -> Names:
+            return {**(before.class_names if before and kept else {}), **mapped.names()}
+
+        splits = {split: (blocks(), Origin("map"))}
+        content = Content(name, splits, names, {split: len(mapped.rows)}, kept=kept)
+        created = store_content(store, content, overwrite or (bool(kept) and split not in copies))
+    say(f"Stored {name}: {summary(created)}")
+    return created
+
+
+def _check_same_classes(name: str, before: Created, mapped: Mapped) -> None:
+    for field, names in mapped.names().items():
+        if before.class_names.get(field, names) != names:
+            raise DataError(
+                f"The other splits of {name} have other classes in {field}. Choose another name."
+            )

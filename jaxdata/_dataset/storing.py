@@ -1,0 +1,92 @@
+"""Commits content under a name of the user's own, and says what has been stored."""
+
+import contextlib
+from collections.abc import Mapping
+
+from jaxdata import _catalog
+from jaxdata._base.errors import DataError, some
+from jaxdata._dataset.content import Content
+from jaxdata._dataset.splits import in_order
+from jaxdata._formats.arrays import MULTILABEL_FIELD, TARGET_FIELD
+from jaxdata._store.created import Attempt, Created, latest, next_generation
+from jaxdata._store.manifest import check_name
+from jaxdata._store.store import Store
+
+
+def check_own_name(name: str) -> None:
+    spec = _catalog.lookup(check_name(name))
+    if spec and spec.registered:
+        raise ValueError(f"{spec.name} has been registered in this process. Choose another name.")
+
+
+def stored(store: Store, name: str) -> Created | None:
+    try:
+        return latest(store, name)
+    except DataError:  # A damaged dataset may be replaced.
+        return None
+
+
+def store_content(store: Store, content: Content, overwrite: bool) -> Created:
+    if overwrite and (other := store.other_spelling(content.name)):
+        raise DataError(
+            f"{content.name!r} would replace {other!r}, as the store's disk ignores letter case. "
+            "Use that very name, or another."
+        )
+    generation = next_generation(store, content.name) if overwrite else 1
+    with Attempt(store, content.name, generation) as attempt:
+        fingerprints = {
+            split: attempt.write(split, content.blocks(split), origin, content.rows.get(split))
+            for split, (_, origin) in content.splits.items()
+        }
+        if not attempt.outrun() and not _sound_twin(store, content, fingerprints):
+            attempt.commit(content.counts, content.class_names, content.kept)
+    created = latest(store, content.name)
+    if created and content.matches(fingerprints, created):
+        return created
+    url = store.backend.url(content.name)
+    if overwrite or not created:
+        raise DataError(f"Another process replaced or removed {url} at the same time. Try again.")
+    raise DataError(
+        f"{url} already holds different content. Pass overwrite=True to replace it, or choose "
+        "another name."
+    )
+
+
+def _sound_twin(store: Store, content: Content, fingerprints: Mapping[str, str]) -> bool:
+    """Returns whether the same content is stored already, undamaged.
+
+    Keeping it spares those who are reading it.
+    """
+    with contextlib.suppress(DataError):
+        if (created := latest(store, content.name)) and content.matches(fingerprints, created):
+            for copy in created.copies.values():
+                copy.verify()
+            return True
+    return False
+
+
+def summary(created: Created) -> str:
+    """Returns a line that gives the splits, their rows, the image shape and the classes."""
+    manifests = {split: created.copies[split].manifest for split in in_order(list(created.copies))}
+    fields = manifests[next(iter(manifests))].fields
+    label = next(
+        (field for field in ("label", MULTILABEL_FIELD, TARGET_FIELD) if field in fields), None
+    )
+    splits = [
+        f"{split} {each.rows:,}" + (" without labels" if label and label not in each.fields else "")
+        for split, each in manifests.items()
+    ]
+    classes = "no classes" + (
+        f"; floats in the field {TARGET_FIELD!r}" if label == TARGET_FIELD else ""
+    )
+    if count := created.class_counts.get(label or ""):
+        names = created.class_names.get(label or "")
+        classes = f"{count:,} classes" + (f" ({some(names, 10)})" if names else "")
+        classes += (
+            f", several to a row, in the field {MULTILABEL_FIELD!r}"
+            if label == MULTILABEL_FIELD
+            else ""
+        )
+    image = fields["image"].layout
+    kind = "" if image.dtype == "uint8" else f"{image.dtype} "
+    return f"{', '.join(splits)}; {kind}images of {image.shape[1:]}, {classes}"

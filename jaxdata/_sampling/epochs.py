@@ -1,0 +1,189 @@
+"""Which steps make up each epoch: a fixed number, or as many as `sampler(epoch)` fills."""
+
+import dataclasses
+import functools
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxdata._base.digests import digest_of
+from jaxdata._base.errors import as_array, check_int
+from jaxdata._base.hashing import Use, key_of, permute
+from jaxdata._sampling.base import Request
+from jaxdata._sampling.orders import Choice
+from jaxdata._sampling.samplers import Weighted, checked_positions
+
+MAX_STEP = 2**31 - 1
+
+
+@dataclasses.dataclass(frozen=True)
+class FixedEpochs:
+    """Epochs of `length` steps. The last batch is cut to `remainder` rows, unless that is 0."""
+
+    length: int
+    remainder: int
+    key = ""  # For hosts to compare.
+
+    def steps_of(self, epoch: int) -> range:
+        start = check_int("The epoch", epoch, 0, MAX_STEP // self.length) * self.length
+        return range(start, min(start + self.length, MAX_STEP + 1))
+
+    def locate(self, step: int) -> tuple[int, int]:
+        """Returns a step's epoch, and its number within that."""
+        return divmod(step, self.length)
+
+    def rows_kept(self, step: int) -> int:
+        """Returns how many rows a step's batch is cut to, or 0 to leave it whole."""
+        return self.remainder if (step + 1) % self.length == 0 else 0
+
+    def known_until(self, step: int) -> int:
+        """Returns the step up to which rows may be fetched ahead."""
+        return MAX_STEP + 1
+
+    def state_at(self, step: int) -> dict[str, Any]:
+        """Returns what an iterator's state needs to hold besides its step."""
+        return {}
+
+    def resume(self, state: Mapping[str, Any]) -> None:
+        pass
+
+
+class _Epoch(NamedTuple):
+    positions: np.ndarray  # int32 [steps, batch]
+    remainder: int
+    is_seeded: bool  # Whether the positions depend on the seed.
+
+    @property
+    def digest(self) -> str:
+        return digest_of([self.positions])[:16]
+
+
+class SampledEpochs:
+    """As `FixedEpochs`, for a user's function, which is not called until an epoch is needed."""
+
+    def __init__(
+        self, sampler: Callable[[int], Any], request: Request, seed: int, is_padded: bool
+    ) -> None:
+        self._sampler = sampler
+        self._request = request
+        self._seed = seed
+        self._is_padded = is_padded
+        self._lock = threading.RLock()
+        self._starts = {0: 0}  # The first step of each epoch, as far as is known.
+        self._digests: dict[int, str] = {}
+        self._latest = 0  # The epoch that was last asked for.
+        self._epoch = functools.lru_cache(2)(self._sample)
+        self.length = len(self.steps_of(0))  # Of the epoch that gave the latest batch.
+        self.key = self._digests[0]
+
+    def _sample(self, number: int) -> _Epoch:
+        epoch = self._checked(number, as_array(self._sampler(number)))
+        if self._digests.setdefault(number, epoch.digest) != epoch.digest:
+            raise ValueError(
+                f"sampler({number}) has given other rows than it did before, so a step would not "
+                "keep its batch. If it draws, seed it with the epoch. If it reads scores, keep "
+                "them as they were when the epoch began, and restore those before set_state."
+            )
+        self._starts.setdefault(number + 1, self._starts[number] + len(epoch.positions))
+        return epoch
+
+    def _checked(self, number: int, values: np.ndarray) -> _Epoch:
+        request = self._request
+        are_weights = values.dtype.kind == "f" and values.shape == (request.rows,)
+        if are_weights:
+            positions = self._drawn(number, values)
+        elif (
+            values.dtype.kind in "iub"
+            and values.ndim
+            and values.shape[1:] in ((), (request.batch,))
+        ):
+            name = f"The positions from sampler({number})"
+            positions = checked_positions(name, values, request.rows).reshape(-1)
+        else:
+            raise ValueError(
+                f"sampler({number}) must return one or more positions, as integers of shape [N] or "
+                f"[steps, {request.batch}]; or a float weight for each of {request.rows} rows. It "
+                f"gave {values.dtype} of shape {values.shape}."
+            )
+        count = len(positions)
+        if request.shuffle:
+            key = key_of(Use.ORDER, self._seed, number)
+            positions = positions[permute(key, np.arange(count), count)]
+        slots = request.steps_for(count) * request.batch
+        positions = np.pad(positions[:slots], (0, max(0, slots - count)), constant_values=-1)
+        remainder = 0 if self._is_padded else request.remainder_of(count)
+        is_seeded = are_weights or request.shuffle
+        return _Epoch(positions.reshape(-1, request.batch), remainder, is_seeded)
+
+    def _drawn(self, number: int, weights: np.ndarray) -> np.ndarray:
+        """Returns the rows that `Weighted(weights)` gives in this epoch."""
+        order, tables, _ = Weighted(weights).schedule(self._request)
+        place = order.locate(self._seed, 0, np.arange(self._request.rows))
+        return order.at(tables, place._replace(epoch=place.epoch + np.uint32(number)))[0]
+
+    def steps_of(self, epoch: int) -> range:
+        epoch = check_int("The epoch", epoch, 0, MAX_STEP)
+        with self._lock:
+            for number in range(max(n for n in self._starts if n <= epoch), epoch + 1):
+                if number + 1 not in self._starts:
+                    self._epoch(number)
+            return range(self._starts[epoch], self._starts[epoch + 1])
+
+    def locate(self, step: int) -> tuple[int, int]:
+        with self._lock:
+            epoch = self._latest
+            if not self._starts[epoch] <= step < self._starts.get(epoch + 1, 0):
+                epoch = max(n for n, start in self._starts.items() if start <= step)
+                while step not in self.steps_of(epoch):
+                    epoch += 1
+            self._latest = epoch
+            return epoch, step - self._starts[epoch]
+
+    def choice(self, step: int) -> Choice:
+        with self._lock:
+            epoch, within = self.locate(step)
+            positions = self._epoch(epoch).positions
+        self.length = len(positions)
+        return Choice(positions[within], np.uint32(epoch), np.uint32(within))
+
+    def choices(self, epochs: int) -> tuple[Choice, bool]:
+        """Returns every step's choice in the first epochs, and whether the seed has shaped them."""
+        with self._lock:
+            parts = [self._epoch(number) for number in range(epochs)]
+        lengths = [len(each.positions) for each in parts]
+        stacked = Choice(
+            np.concatenate([each.positions for each in parts]),
+            np.repeat(np.arange(epochs, dtype=np.uint32), lengths),
+            np.concatenate([np.arange(length, dtype=np.uint32) for length in lengths]),
+        )
+        return stacked, any(each.is_seeded for each in parts)
+
+    def rows_kept(self, step: int) -> int:
+        with self._lock:
+            epoch, _ = self.locate(step)
+            return self._epoch(epoch).remainder if step + 1 == self._starts[epoch + 1] else 0
+
+    def known_until(self, step: int) -> int:
+        return self.steps_of(self.locate(step)[0]).stop
+
+    def state_at(self, step: int) -> dict[str, Any]:
+        """Holds where the step's epoch starts, so that resuming asks for no earlier epoch."""
+        with self._lock:
+            starting = [number for number, start in self._starts.items() if start == step]
+            epoch = starting[0] if starting else self.locate(step)[0]
+            digest = "" if starting else self._digests[epoch]
+            return {"epoch": epoch, "epoch_start": self._starts[epoch], "epoch_rows": digest}
+
+    def resume(self, state: Mapping[str, Any]) -> None:
+        with self._lock:
+            epoch = self._latest = check_int("The state's epoch", state.get("epoch"))
+            self._starts = {0: 0, epoch: check_int("epoch_start", state.get("epoch_start"))}
+            self._digests = {epoch: state["epoch_rows"]} if state.get("epoch_rows") else {}
+            self._epoch.cache_clear()
+            if self._digests:
+                self.length = len(self._epoch(epoch).positions)
+
+
+Epochs = FixedEpochs | SampledEpochs
