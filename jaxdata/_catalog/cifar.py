@@ -9,7 +9,13 @@ from jaxdata._catalog.common import CONTAINERS, CSV, IMAGES, KERAS_MIRROR, REPAC
 from jaxdata._catalog.spec import DatasetSpec, Edition, SplitSpec, Taxonomy
 from jaxdata._files.download import Download
 
-_TORONTO = "https://www.cs.toronto.edu/~kriz/"
+_MIRRORS = (
+    # From Keras 3.16's cifar10.py and cifar100.py, which check the same SHA-256.
+    KERAS_MIRROR,
+    # From torchvision 0.29's cifar.py, which has the second. That redirects to the first.
+    "https://cave.cs.toronto.edu/kriz/",
+    "https://www.cs.toronto.edu/~kriz/",
+)
 
 
 def _editions(
@@ -42,10 +48,10 @@ def _cifar100_classes() -> Taxonomy:
 
 _CIFAR10 = (Download("cifar-10-python.tar.gz", 170498071,
                    "6d958be074577803d12ecdefd02955f39262c83c16fe9348329d7fe0b5c001ce",
-                   (KERAS_MIRROR, _TORONTO)),)  # fmt: skip
+                   _MIRRORS),)  # fmt: skip
 _CIFAR100 = (Download("cifar-100-python.tar.gz", 169001437,
                     "85cd44d02ba6437773c5bbd22e183051d648de2e7d6b014e1ef29b855ba677a7",
-                    (KERAS_MIRROR, _TORONTO)),)  # fmt: skip
+                    _MIRRORS),)  # fmt: skip
 
 CIFAR10 = DatasetSpec(
     name="cifar10",

@@ -12,6 +12,7 @@ _ARCHIVE = Download(
     "gzip.zip",
     561753746,
     "fb9bb67e33772a9cc0b895e4ecf36d2cf35be8b709693c3564cea2a019fcda8e",
+    # From torchvision 0.29's mnist.py.
     ("https://biometrics.nist.gov/cs_links/EMNIST/",),
 )
 _MERGED = string.digits + string.ascii_uppercase + "abdefghnqrt"

@@ -9,15 +9,24 @@ _STL10 = Download(
     "stl10_binary.tar.gz",
     2640397119,
     "f31fd99273a1acb8609c8db427cebb1de3f71de77758cdc0e22956e1289b9866",
-    "http://ai.stanford.edu/~acoates/stl10/",
+    (
+        # The dataset's home page, where other projects download it with the same SHA-256.
+        "https://cs.stanford.edu/~acoates/stl10/",
+        # From torchvision 0.29's stl10.py.
+        "http://ai.stanford.edu/~acoates/stl10/",
+    ),
 )
+_CINIC10_UUID = "e8e186cc-2688-48f1-aa5a-3fda1a43f8b6"
 _CINIC10 = Download(
     "CINIC-10.tar.gz",
     sha256="31b095acf6d75e25a9e028bae82a07a0f94ff6b00671be2802d34ac4efa81a9e",
-    mirrors=[
-        f"https://{host}/bitstream/handle/10283/3192/"
-        for host in ("datashare.ed.ac.uk", "datashare.is.ed.ac.uk")
+    # From the stable-datasets library's CINIC-10 builder.
+    urls=[
+        f"https://datashare.ed.ac.uk/server/api/core/bitstreams/{_CINIC10_UUID}/content",
+        f"https://datashare.ed.ac.uk/bitstreams/{_CINIC10_UUID}/download",
     ],
+    # Its address before Edinburgh DataShare moved its files.
+    mirrors="https://datashare.ed.ac.uk/bitstream/handle/10283/3192/",
 )
 
 STL10 = DatasetSpec(

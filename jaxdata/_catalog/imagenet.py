@@ -42,6 +42,7 @@ def _classes() -> Taxonomy:
     return Taxonomy({"label": names, "sorted_label": in_order}, {"sorted_label": ranks}, wnids)
 
 
+# From TensorFlow Datasets' `imagenet_resized`, which has the second. The first is its HTTPS form.
 _MIRRORS = ("https://image-net.org/data/downsample/", "http://www.image-net.org/data/downsample/")
 _TERMS = (
     "ImageNet's terms of access (https://image-net.org/download.php): non-commercial research and "
@@ -125,6 +126,7 @@ _TINY = Download(
     "tiny-imagenet-200.zip",
     248100043,
     "6198c8ae015e2b3e007c7841da39ec069199b9aa3bfa943a462022fe5e43c821",
+    # Stanford's CS231n course publishes it. Other projects fall back on ImageNet's copy.
     ("https://cs231n.stanford.edu/", "https://image-net.org/data/"),
 )
 

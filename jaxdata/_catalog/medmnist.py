@@ -8,7 +8,15 @@ from jaxdata._catalog.spec import DatasetSpec, SplitSpec, Taxonomy
 from jaxdata._files.download import Download
 from jaxdata._formats.arrays import MULTILABEL_FIELD
 
+# From the MedMNIST repository's info.py, version 3.
 _ZENODO = "https://zenodo.org/records/10519652/files/"
+# A copy on Hugging Face, for the files that other projects download from it with the same MD5.
+_HUB = "https://huggingface.co/datasets/albertvillanova/medmnist-v2/resolve/"
+_COPIES = {
+    "breastmnist": [f"{_HUB}main/data/"],
+    "pathmnist": [f"{_HUB}main/data/"],
+    "pneumoniamnist": [f"{_HUB}f6dd981c7400b3e3738bde12ff948b7cc8f0d623/data/"],
+}
 _ORGANS = ("bladder", "femur-left", "femur-right", "heart", "kidney-left", "kidney-right", "liver",
            "lung-left", "lung-right", "pancreas", "spleen")  # fmt: skip
 
@@ -31,7 +39,7 @@ def _sizes(
 ) -> Iterator[DatasetSpec]:
     for side, md5 in zip((28, 64, 128, 224), md5s.split(), strict=True):
         sized = name if side == 28 else f"{name}_{side}"
-        file = Download(f"{sized}.npz", mirrors=_ZENODO, md5=md5)
+        file = Download(f"{sized}.npz", mirrors=[_ZENODO, *_COPIES.get(sized, ())], md5=md5)
         published = dataclasses.replace(KERAS, name="MedMNIST npz", example=file.file)
         yield DatasetSpec(
             name=sized,

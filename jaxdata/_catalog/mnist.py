@@ -7,21 +7,31 @@ from jaxdata._catalog.spec import DatasetSpec, Edition, SplitSpec, Taxonomy
 from jaxdata._files.download import Download
 
 _MNIST = (
+    # From TensorFlow Datasets' checksums for `mnist`.
     "https://storage.googleapis.com/cvdf-datasets/mnist/",
+    # From torchvision 0.29's mnist.py.
     "https://ossci-datasets.s3.amazonaws.com/mnist/",
+    # A copy on GitHub that many other projects download.
     "https://raw.githubusercontent.com/fgnt/mnist/master/",
 )
 _FASHION = (
+    # From Keras 3.16's fashion_mnist.py.
     KERAS_MIRROR,
+    # The dataset's own repository.
     "https://github.com/zalandoresearch/fashion-mnist/raw/master/data/fashion/",
+    # From torchvision 0.29's mnist.py.
     "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/",
 )
 _KMNIST = (
+    # The HTTPS form of the publisher's address, which comes last.
     "https://codh.rois.ac.jp/kmnist/dataset/kmnist/",
+    # A pinned copy that other projects download with torchvision's checksums.
     "https://huggingface.co/datasets/tanganke/kmnist/resolve/"
     "c069cb84fc8b936f73c01c933a54fc57345a9c87/raw/",
+    # From torchvision 0.29's mnist.py.
     "http://codh.rois.ac.jp/kmnist/dataset/kmnist/",
 )
+# From torchvision 0.29's mnist.py.
 _QMNIST = "https://raw.githubusercontent.com/facebookresearch/qmnist/master/"
 _EDITIONS = (
     IDX,

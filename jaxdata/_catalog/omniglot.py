@@ -10,8 +10,13 @@ from jaxdata._catalog.spec import DatasetSpec, SplitSpec, Taxonomy
 from jaxdata._files.download import Download
 
 _GITHUB = (
+    # From torchvision 0.29's omniglot.py.
     "https://raw.githubusercontent.com/brendenlake/omniglot/master/python/",
+    # From TensorFlow Datasets' checksums for `omniglot`.
     "https://github.com/brendenlake/omniglot/raw/master/python/",
+    # A commit of the same repository that another project downloads with the same SHA-256.
+    "https://raw.githubusercontent.com/brendenlake/omniglot/"
+    "057f034baf2ecb8530bc5710e5a23584d2a519cc/python/",
 )
 # How many characters each alphabet has.
 _BACKGROUND = {

@@ -47,18 +47,25 @@ def _corrupted(parent: DatasetSpec, archive: Download) -> DatasetSpec:
 CIFAR10_C = _corrupted(CIFAR10, Download(
     "CIFAR-10-C.tar", 2918471680,
     "c72763e101c723b7c507b96205f7e938912a5d587376173b825850cf3cb876a7",
-    "https://zenodo.org/record/2535967/files/",
+    (
+        # The authors' Zenodo record.
+        "https://zenodo.org/records/2535967/files/",
+        # TorchUncertainty's copy, which other projects download with the MD5 that Zenodo lists.
+        "https://huggingface.co/datasets/torch-uncertainty/CIFAR-C/resolve/main/",
+    ),
 ))  # fmt: skip
 CIFAR100_C = _corrupted(CIFAR100, Download(
     "CIFAR-100-C.tar", 2918473216, md5="11f0ed0f1191edbf9fa23466ae6021d3",
-    mirrors="https://zenodo.org/record/3555552/files/",
+    # The authors' Zenodo record.
+    mirrors="https://zenodo.org/records/3555552/files/",
 ))  # fmt: skip
 
 _MNIST_C = Download(
     "mnist_c.zip",
     246661575,
     "af9ee8c6a815870c7fdde5af84c7bf8db0bcfa1f41056db83871037fba70e493",
-    "https://zenodo.org/record/3239543/files/",
+    # The authors' Zenodo record.
+    "https://zenodo.org/records/3239543/files/",
 )
 
 MNIST_C = DatasetSpec(
@@ -84,6 +91,7 @@ MNIST_C = DatasetSpec(
     parent=MNIST.name,
 )
 
+# The dataset's own repository.
 _RECHT = "https://raw.githubusercontent.com/modestyachts/CIFAR-10.1/master/datasets/"
 
 CIFAR10_1 = DatasetSpec(
