@@ -11,7 +11,7 @@ import skimage.data
 from PIL import Image, ImageDraw, ImageFont
 
 import jaxdata
-from jaxdata._cli.preview import grid
+from jaxdata._dataset.sheet import grid
 from jaxdata._text import from_text
 
 DOCS = Path(__file__).parent.parent / "docs"

@@ -11,6 +11,7 @@ from typing import Any
 
 from jaxdata import ops
 from jaxdata._base.errors import DataError
+from jaxdata._base.version import __version__ as __version__
 from jaxdata._catalog.spec import DatasetSpec, Edition, SplitSpec
 from jaxdata._dataset.concatenate import concatenate
 from jaxdata._dataset.create import create
@@ -39,8 +40,6 @@ from jaxdata._transforms.latents import SampleLatent
 from jaxdata._transforms.mixing import CutMix, Mixup
 from jaxdata._transforms.policies import AutoAugment, RandAugment, TrivialAugment
 from jaxdata._transforms.steps import Cutout, Flip, QuarterTurn, Translate
-
-__version__ = "0.1.0"
 
 __all__ = [
     "PK",

@@ -14,6 +14,7 @@ import jaxdata
 from jaxdata._catalog import CATALOG
 
 os.environ["JAX_PLATFORMS"] = os.environ.get("JAX_PLATFORMS") or "cpu"  # For child processes.
+os.environ["KERAS_BACKEND"] = "jax"
 jax.config.update("jax_platforms", os.environ["JAX_PLATFORMS"])
 jax.config.update("jax_num_cpu_devices", 8)
 settings.register_profile(

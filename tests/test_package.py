@@ -12,8 +12,8 @@ PACKAGE = Path(jaxdata.__file__).parent
 # Each part imports only from those before it. The two sides do not import from each other.
 BASE = ["jax_compat", "_base"]
 DATA_SIDE = ["_files", "_formats", "_catalog", "_store", "_discovery", "_prepare", "_dataset"]
-DEVICE_SIDE = ["_sampling", "_image", "ops", "_transforms"]
-ABOVE_BOTH = ["_loader", "_text", "__version__", "__init__", "flags", "_cli", "train", "__main__"]
+DEVICE_SIDE = ["_sampling", "_image", "ops", "_transforms", "_text"]
+ABOVE_BOTH = ["_loader", "__init__", "flags", "_cli", "train", "__main__"]
 
 
 def _imports():

@@ -46,6 +46,7 @@ _OF_ANY_TYPE = (
     IDX,
     Edition("matlab", name="MATLAB", label_base=None, transposed=None, example="train.mat"),
     *map(_unsure, (KERAS, NPZ_PAIRS, NPZ)),
+    Edition("hdf5", name="HDF5", label_base=None, example="train.h5"),
     TORCH_CACHE,
     PARQUET,
     IMAGES,

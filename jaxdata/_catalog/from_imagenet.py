@@ -19,6 +19,7 @@ _STL10 = Download(
 _CINIC10_UUID = "e8e186cc-2688-48f1-aa5a-3fda1a43f8b6"
 _CINIC10 = Download(
     "CINIC-10.tar.gz",
+    687544992,
     sha256="31b095acf6d75e25a9e028bae82a07a0f94ff6b00671be2802d34ac4efa81a9e",
     # From the stable-datasets library's CINIC-10 builder.
     urls=[

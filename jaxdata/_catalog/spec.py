@@ -64,8 +64,8 @@ class Edition(Hints):
     Only `format` is needed. The fields after `channels`, apart from `fit`, serve odd layouts.
 
     Attributes:
-        format: "idx", "npy", "npz", "matlab", "parquet", "arrow", "tfrecord", "webdataset",
-            "pickle", "torch7", "stl_binary", "cifar_binary", "csv" or "images".
+        format: "idx", "npy", "npz", "hdf5", "matlab", "parquet", "arrow", "tfrecord",
+            "webdataset", "pickle", "torch7", "stl_binary", "cifar_binary", "csv" or "images".
         name: For messages. By default, the format.
         files: The published name of each split's files, where `#` stands for a number. Letter
             case and separators do not count. Names that say `train` or `test` need no entry.

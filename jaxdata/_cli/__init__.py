@@ -6,8 +6,8 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 
-from jaxdata import __version__
 from jaxdata._base.errors import DataError, printable
+from jaxdata._base.version import __version__
 from jaxdata._cli import commands, preview
 from jaxdata._discovery.options import SourceOptions
 from jaxdata._formats import FORMATS
@@ -79,6 +79,7 @@ _OPTIONS: dict[str, dict] = {
     },
     "seed": {"type": int, "default": 0, "help": "drives order and augmentation"},
     "output": {"metavar": "PNG", "help": "where the picture goes (default: NAME_preview.png)"},
+    "picture": {"metavar": "PNG", "help": "write the offending rows to this file"},
     "data_dir": {
         "metavar": "DIR",
         "help": "the store: a path, gs://… or s3://… (default: $JAXDATA_DIR or your cache)",
@@ -102,6 +103,7 @@ _COMMANDS: dict[str, tuple[Callable[..., None], str, str]] = {
         "split source download batch_size augment transform normalize seed output",
         "fashion_sample --augment flip,translate:4",
     ),
+    "check": (commands.check, "source download picture", "cifar10 --picture suspects.png"),
     "verify": (commands.verify, "", "cifar10"),
     "remove": (commands.remove, "", "cifar10"),
 }

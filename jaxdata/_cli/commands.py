@@ -10,8 +10,9 @@ from jaxdata import _catalog as catalog
 from jaxdata._base.errors import DataError, printable, some, suggest
 from jaxdata._base.progress import saying_to
 from jaxdata._dataset.create import create
-from jaxdata._dataset.dataset import Inside, dataset
+from jaxdata._dataset.dataset import Inside, dataset, open_split
 from jaxdata._dataset.info import info
+from jaxdata._dataset.splits import in_order
 from jaxdata._discovery.source import source_paths
 from jaxdata._prepare.official import RIGHT_LABELS
 from jaxdata._prepare.resolvers import created_as, registered_copies, resolver_for
@@ -143,6 +144,20 @@ def prepare(
         unchecked = RIGHT_LABELS in map(resolver.verdict, copies)
         official = f", official{' by size and labels alone' * unchecked}" * data.official
         print(f"{data.name} {each}: {len(data):,} rows{official}, fingerprint {data.fingerprint}")
+
+
+def check(
+    name: str, source: list[str] | None, download: bool, picture: str | None, data_dir: str | None
+) -> None:
+    """Looks for repeated, leaked, mislabelled and blank images, and counts the classes."""
+    resolver = resolver_for(name, Store(data_dir), source_paths(source), download)
+    findings = open_split(resolver, in_order(resolver.usual_splits())[0]).check()
+    print(findings)
+    if picture:
+        count = findings.save_picture(picture)
+        print(
+            printable(f"Wrote {count} rows to {picture}" if count else "There is nothing to draw.")
+        )
 
 
 def verify(name: str | None, data_dir: str | None) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 import numpy as np
 
 from jaxdata._dataset.fields import class_count
+from jaxdata._dataset.findings import digests_of, shared_rows
 from jaxdata._dataset.splits import in_order
 from jaxdata._discovery.options import SourceOptions
 from jaxdata._discovery.plan import SplitPlan
@@ -38,12 +39,15 @@ class Content:
         default_factory=dict
     )  # Stored splits that stay.
     _images: str = ""  # Their type and shape.
+    _digests: dict[str, list[np.ndarray]] = dataclasses.field(default_factory=dict)
     _labels: set[int] = dataclasses.field(default_factory=set)
 
     def blocks(self, split: str) -> Iterator[Block]:
         title = f"Reading {self.name} {split}"
         for block in counted(self.splits[split][0], title, self.rows.get(split), delay=1):
             self._note(block, split)
+            if len(self.splits) > 1:
+                self._digests.setdefault(split, []).append(digests_of(block["image"]))
             yield block
         if "label" not in self.names() and split == list(self.splits)[-1]:
             advice = (
@@ -73,6 +77,16 @@ class Content:
                     f"{len(names)} class names. Give class_names one name for each class."
                 )
             self.counts[field] = max(self.counts.get(field, 0), count, len(names))
+
+    def overlaps(self) -> list[str]:
+        """Returns a line for each pair of splits that have images in common."""
+        digests = {split: np.concatenate(each) for split, each in self._digests.items()}
+        return [
+            f"{len(rows):,} of the images in {second} are also in {first}. "
+            f"`jaxdata check {self.name}` lists them."
+            for (first, second), rows in shared_rows(digests).items()
+            if len(rows)
+        ]
 
     @property
     def class_names(self) -> dict[str, tuple[str, ...]]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from jaxdata._base.errors import DataError, check_bool, some
@@ -19,12 +19,10 @@ from jaxdata._prepare.resolvers import CreatedResolver
 from jaxdata._store.manifest import READING_RULES
 from jaxdata._store.store import Store
 
-Arrays = Mapping[str, Any]
-
 
 def create(
     name: str,
-    splits: Mapping[str, Arrays | Iterable[Arrays] | Dataset] | None = None,
+    splits: Any = None,
     *,
     source: SourceArgument = None,
     data_dir: str | os.PathLike[str] | None = None,
@@ -41,19 +39,20 @@ def create(
 
     Args:
         name: Up to 60 letters, digits, `_`, `-` or `.`. It wins over the same name in the catalog.
-        splits: For each split's name, a dict of arrays, an iterable of such dicts, or a `Dataset`,
-            whose rows and class names are copied. `image` is [N, H, W, C], [N, C, H, W] or
-            [N, H, W], as uint8, uint16 or floats, and `label` is optional. Other fields
-            are numeric and are narrowed to 32 bits, which raises if a value does not fit. No field
-            may be called `index` or `mask`. The splits `train` and `test` may have any letter case.
+        splits: A dict from each split's name to its data, or the data of one split. Data is a dict
+            of arrays, an iterable of such dicts, a `Dataset`, or a dataset of rows from Hugging
+            Face, PyTorch, tf.data or Grain. `image` is [N, H, W, C], [N, C, H, W] or [N, H, W], as
+            uint8, uint16 or floats, and `label` is optional. Other fields are numeric and are
+            narrowed to 32 bits, which raises if a value does not fit. No field may be called
+            `index` or `mask`.
         source: In place of `splits`, a file, folder or archive, or a list of them.
         data_dir: As for `load`.
         overwrite: Allows different content to replace what is stored. The same content never
             needs it, so a script can be rerun.
         drop_splits: Lets `overwrite` delete stored splits that this call lacks.
         skip_broken: Leaves out images that cannot be read. Otherwise one error names them all.
-        **options: Those of `SourceOptions`.
-            All but `class_names`, `channels` and `image_dtype` go with `source` only.
+        **options: Those of `SourceOptions`. Arrays take only `class_names`, `channels`,
+            `image_dtype` and `split`.
 
     Examples:
         >>> import numpy as np
@@ -66,6 +65,8 @@ def create(
         raise ValueError("create needs either splits= or source=, and not both.")
     reading = SourceOptions.of("create", options)
     skip_broken = check_bool("skip_broken", skip_broken)
+    if skip_broken and source is None:
+        raise ValueError("The arguments about files go with source=, and skip_broken is one.")
     overwrite = check_bool("overwrite", overwrite)
     paths = source_paths(source)
     store = Store(data_dir)
@@ -75,28 +76,17 @@ def create(
             own = stack.enter_context(user_source(name, paths, reading))
             content = from_files(own, reading, skip_broken, stack)
         else:
-            content = _from_memory(name, splits, reading, skip_broken)
+            content = from_splits(name, splits, reading)
         with store.lock(name):
             if overwrite and not check_bool("drop_splits", drop_splits):
                 _check_no_split_is_lost(store, content)
             created = store_content(store, content, overwrite)
-    say(f"Stored {name}: {summary(created)}", *content.report.remarks())
+    say(f"Stored {name}: {summary(created)}", *content.report.remarks(), *content.overlaps())
     resolver = CreatedResolver(name, created)
     return open_split(resolver, resolver.training_split or in_order(resolver.splits)[0])
 
 
 create.__doc__ = f"{create.__doc__}\n    {SourceOptions.__doc__}"  # So that `help` shows them.
-
-
-def _from_memory(name: str, splits: Any, options: SourceOptions, skip_broken: bool) -> Content:
-    class_names = options.class_names
-    if skip_broken or options != SourceOptions(
-        class_names=class_names, channels=options.channels, image_dtype=options.image_dtype
-    ):
-        raise ValueError("The arguments about files go with source=, and not with splits=.")
-    if isinstance(class_names, Mapping):
-        raise TypeError("With splits=, class_names must be a list of names, in the labels' order.")
-    return from_splits(name, splits, options)
 
 
 @contextlib.contextmanager

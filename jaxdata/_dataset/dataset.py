@@ -14,6 +14,7 @@ from jaxdata._base.hashing import check_seed
 from jaxdata._base.stats import Stats
 from jaxdata._dataset import html, mapping, splits, subsets
 from jaxdata._dataset.fields import as_field, as_labels, class_count
+from jaxdata._dataset.findings import Findings, inspect_rows
 from jaxdata._dataset.rows import Rows, frozen
 from jaxdata._dataset.storing import check_own_name
 from jaxdata._discovery.source import SourceArgument, source_paths
@@ -261,7 +262,7 @@ class Dataset:
         if not callable(fn):
             raise TypeError(f"map needs a function of a batch; got {fn!r:.80}.")
         check_own_name(name)
-        (split,) = check_split_names([self._only_split() if split is None else split])
+        (split,) = check_split_names([Inside(self).only_split if split is None else split])
         mapped = mapping.Mapped(
             self._rows, self._classes, fn, check_int("batch_size", batch_size, 1)
         )
@@ -269,14 +270,38 @@ class Dataset:
         created = mapping.store_split(Store(data_dir), name, split, mapped, overwrite)
         return open_split(CreatedResolver(name, created), split)
 
-    def _only_split(self) -> str:
-        copies = [copy for copy, _, _ in self._rows.by_copy(self.index)]
-        names = {"train" if isinstance(copy, MemorySplit) else copy.split for copy in copies}
-        if len(names) > 1:
-            raise ValueError(
-                f"The rows are from {some(sorted(names))}. Name the new one as split=."
-            )
-        return names.pop() if names else "train"
+    def check(self, **others: "Dataset") -> Findings:
+        """Looks for what ruins an experiment: repeated, leaked, mislabelled and blank images.
+
+        It reads every image once. Print the result, or call its `save_picture`.
+
+        Args:
+            **others: The views to compare with, by name. By default they are the dataset's other
+                splits, which are converted or downloaded if need be.
+        """
+        if not all(isinstance(each, Dataset) for each in others.values()):
+            raise TypeError("check takes Datasets, as in check(test=jaxdata.dataset(...)).")
+        title = self._split if self._split not in others else f"{self.name} {self._split}"
+        siblings, absent = ({}, []) if others else self._other_splits()
+        views = {title: self, **others, **siblings}
+        rows = {name: (each._rows, each.class_names) for name, each in views.items()}
+        return inspect_rows(rows, absent)
+
+    def _other_splits(self) -> tuple[dict[str, "Dataset"], list[str]]:
+        """Returns the dataset's other splits, and the names of those that cannot be had."""
+        found: dict[str, Dataset] = {}
+        absent: list[str] = []
+        if not isinstance(self._resolver, NamedResolver):
+            return found, absent
+        own = {copy.split for copy in self._rows.copies}
+        for split in splits.in_order(
+            [each for each in self._resolver.usual_splits() if each not in own]
+        ):
+            try:
+                found[split] = open_split(self._resolver, split)
+            except MissingError:
+                absent.append(split)
+        return found, absent
 
     def with_label(self, field: str) -> "Dataset":
         """Returns a view whose `label`, `class_names` and `num_classes` are those of another
@@ -380,6 +405,17 @@ class Inside:
     @property
     def split(self) -> str:
         return self.data._split
+
+    @property
+    def only_split(self) -> str:
+        """The name of the split that the rows are from. Arrays in memory count as `train`."""
+        copies = [copy for copy, _, _ in self.rows.by_copy(self.rows.index)]
+        names = {"train" if isinstance(copy, MemorySplit) else copy.split for copy in copies}
+        if len(names) > 1:
+            raise ValueError(
+                f"The rows are from {some(sorted(names))}. Name the new one as split=."
+            )
+        return names.pop() if names else "train"
 
     @functools.cached_property
     def stats(self) -> Stats:

@@ -53,39 +53,34 @@ def _as_rows(name: str, values: Any) -> np.ndarray:
     return array
 
 
-class GivenArrays:
-    """Checks the dicts of arrays that make up one dataset, and gives their images one type.
+def checked_arrays(what: str, given: Mapping[str, Any], channels: str | None) -> Block:
+    """Returns the fields as they are stored, and the images as [N, H, W, C] in their own type."""
+    if "image" not in given:
+        raise ValueError(f"{what} needs an 'image' field; it has {some(given) or 'none'}.")
+    arrays = {"image": as_images(given["image"], channels)}
+    arrays |= {name: as_field(name, each) for name, each in given.items() if name != "image"}
+    lengths = {name: len(array) for name, array in arrays.items()}
+    if len(set(lengths.values())) > 1:
+        raise ValueError(f"{what} has fields that must have as many rows each; got {lengths}.")
+    return arrays
 
-    Args:
-        channels: The user's word on where they are.
-        image_dtype: By default, the first images' own.
-        finds_levels: By default, floats that are plainly k / 255 become uint8 instead.
-    """
 
-    def __init__(self, channels: str | None, image_dtype: str | None, finds_levels: bool) -> None:
-        self._channels = channels
+class ImageType:
+    """Gives the images of one dataset one type: `image_dtype`, or by default the first ones'."""
+
+    def __init__(self, image_dtype: str | None = None) -> None:
         self._pixel_type = PixelType(image_dtype)
-        self._finds_levels = finds_levels
 
-    def checked(self, what: str, given: Mapping[str, Any]) -> Block:
-        """Returns the fields as they are stored, and the images still in their own type."""
-        if "image" not in given:
-            raise ValueError(f"{what} needs an 'image' field; it has {some(given) or 'none'}.")
-        arrays = {"image": as_images(given["image"], self._channels)}
-        arrays |= {name: as_field(name, each) for name, each in given.items() if name != "image"}
-        lengths = {name: len(array) for name, array in arrays.items()}
-        if len(set(lengths.values())) > 1:
-            raise ValueError(f"{what} has fields that must have as many rows each; got {lengths}.")
-        return arrays
-
-    def typed(self, what: str, block: Block) -> Block:
+    def applied(self, what: str, block: Block, finds_levels: bool = False) -> Block:
+        """With `finds_levels`, floats that are plainly k / 255 count as uint8."""
         images = block["image"]
         if self._pixel_type.dtype is None:
-            self._pixel_type.dtype = self._evident_dtype(images)
+            self._pixel_type.dtype = self._evident(images, finds_levels)
         return block | {"image": self._pixel_type(what, images)}
 
-    def _evident_dtype(self, images: np.ndarray) -> str:
-        if self._finds_levels and is_float(images.dtype):
+    @staticmethod
+    def _evident(images: np.ndarray, finds_levels: bool) -> str:
+        if finds_levels and is_float(images.dtype):
             levels, is_exact = as_levels(images, 255)
             if is_exact.all() and (levels % 255).any():
                 return "uint8"

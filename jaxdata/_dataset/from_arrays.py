@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from jaxdata._dataset.dataset import Dataset
-from jaxdata._dataset.fields import GivenArrays, class_count
+from jaxdata._dataset.fields import ImageType, checked_arrays, class_count
 from jaxdata._dataset.rows import Rows, frozen
 from jaxdata._discovery.options import SourceOptions
 from jaxdata._prepare.numbering import Classes
@@ -42,9 +42,9 @@ def from_arrays(
     if "image" in fields or (labels is not None and "label" in fields):
         raise TypeError("from_arrays takes the images and the labels once, as its first arguments.")
     options = SourceOptions(class_names=class_names, channels=channels, image_dtype=image_dtype)
-    given = GivenArrays(channels, options.image_dtype, finds_levels=False)
     fields |= {"image": images} if labels is None else {"image": images, "label": labels}
-    arrays = given.typed("from_arrays", given.checked("from_arrays", fields))
+    arrays = checked_arrays("from_arrays", fields, channels)
+    arrays = ImageType(options.image_dtype).applied("from_arrays", arrays)
     split = MemorySplit.of(
         {name: frozen(np.array(each, order="C")) for name, each in arrays.items()}
     )

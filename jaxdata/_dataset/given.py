@@ -1,40 +1,128 @@
-"""The content of `create(name, splits)`: arrays, blocks of them, and views."""
+"""The content of `create(name, splits)`: arrays, views, and other libraries' datasets."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import dataclasses
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from jaxdata._base.errors import some
+from jaxdata._dataset import objects
 from jaxdata._dataset.concatenate import shared_classes
 from jaxdata._dataset.content import Content
 from jaxdata._dataset.dataset import Dataset, Inside
-from jaxdata._dataset.fields import GivenArrays
+from jaxdata._dataset.examples import RowReader, as_fields, is_one_row
+from jaxdata._dataset.fields import ImageType, checked_arrays
+from jaxdata._dataset.splits import in_order
 from jaxdata._discovery.options import SourceOptions
 from jaxdata._formats.arrays import Block, block_rows
-from jaxdata._prepare.numbering import Names
+from jaxdata._formats.base import Report
+from jaxdata._prepare.numbering import Names, Numbering
 from jaxdata._store.manifest import Origin, check_split_names
 
+_FOR_ARRAYS = {"class_names", "channels", "image_dtype", "split"}
+_FOR_ROWS = _FOR_ARRAYS | {"image_column", "label_column", "size", "fit", "upright", "background"}
 
-def from_splits(name: str, splits: Any, options: SourceOptions) -> Content:
-    if not isinstance(splits, Mapping) or not splits or "image" in splits:
+
+def from_splits(name: str, given: Any, options: SourceOptions) -> Content:
+    splits = _by_split(given, options.split)
+    views = [Inside(each) for each in splits.values() if isinstance(each, Dataset)]
+    listed = options.class_names if isinstance(options.class_names, tuple) else None
+    numbering = Numbering(
+        options.class_names, _names_in(views, {"label": listed} if listed else {})
+    )
+    reader = _Reader(options, numbering)
+    blocks = {
+        split: (reader.blocks(split, each), Origin("arrays")) for split, each in splits.items()
+    }
+    rows = {split: _rows_in(each) for split, each in splits.items()}
+    return Content(name, blocks, lambda: numbering.names, rows, reader.report)
+
+
+def _by_split(given: Any, split: str | None) -> dict[str, Any]:
+    """Returns each split's data, in the order that decides their classes' numbers."""
+    if isinstance(given, Dataset):
+        return {split or Inside(given).only_split: given}
+    if objects.has_items(given):
+        return {check_split_names([split or objects.split_of(given) or "train"])[0]: given}
+    if not isinstance(given, Mapping) or not given or "image" in given:
         raise TypeError(
-            "splits must map names to dicts of arrays: {'train': {'image': ..., 'label': ...}}."
+            "splits must be a dataset object, or map names to datasets or dicts of arrays: "
+            "{'train': {'image': ..., 'label': ...}}. Files go in source=."
         )
-    blocks = {}
-    rows = {}
-    views = []
-    arrays = GivenArrays(options.channels, options.image_dtype, finds_levels=True)
-    stored = GivenArrays("last", options.image_dtype, finds_levels=False)
-    for split, given in zip(check_split_names(list(splits)), splits.values(), strict=True):
+    if split:
+        raise ValueError("split= names a single dataset's split. In a dict, the keys do that.")
+    splits = dict(zip(check_split_names(list(map(_as_text, given))), given.values(), strict=True))
+    return {name: splits[name] for name in in_order(list(splits))}
+
+
+def _as_text(split: Any) -> Any:
+    """Hugging Face's keys may be objects that stand for their names."""
+    return str(split) if type(split).__name__ == "NamedSplit" else split
+
+
+def _rows_in(given: Any) -> int | None:
+    if isinstance(given, Mapping):
+        return len(given["image"]) if getattr(given.get("image"), "shape", None) else None
+    return objects.length_of(given) if objects.is_dataset_object(given) else None
+
+
+class _Reader:
+    def __init__(self, options: SourceOptions, numbering: Numbering) -> None:
+        self.report = Report()
+        self._options = options
+        self._image_type = ImageType(options.image_dtype)
+        self._rows = RowReader(options, numbering, self.report)
+
+    def blocks(self, split: str, given: Any) -> Iterator[Block]:
+        what = f"The split {split}"
+        parts, channels = self._parts(split, given)
+        for part in parts:
+            arrays = checked_arrays(what, part, channels)
+            step = block_rows(arrays["image"][:1].nbytes)
+            for start in range(0, len(arrays["image"]), step):
+                block = {name: each[start : start + step] for name, each in arrays.items()}
+                yield self._image_type.applied(
+                    what, block, finds_levels=not isinstance(given, Dataset)
+                )
+
+    def _parts(self, split: str, given: Any) -> tuple[Iterator[Mapping[str, Any]], str | None]:
+        """Returns dicts of arrays, and where their images' channels are if that is known."""
+        what = f"The split {split}"
         if isinstance(given, Dataset):
-            views.append(Inside(given))
-            rows[split] = len(given)
-            blocks[split] = _blocks(split, Inside(given).rows.blocks(), stored), Origin("arrays")
-            continue
-        if isinstance(given, Mapping) and getattr(given.get("image"), "shape", None):
-            rows[split] = len(given["image"])
-        blocks[split] = _blocks(split, given, arrays), Origin("arrays")
-    class_names = options.class_names
-    names = _names_in(views, {} if class_names is None else {"label": tuple(class_names)})
-    return Content(name, blocks, lambda: names, rows)
+            self._check_options(_FOR_ARRAYS, what)
+            return Inside(given).rows.blocks(), "last"
+        if not (isinstance(given, Mapping) or objects.has_items(given)):
+            raise TypeError(
+                f"{what} must be a dict of arrays, an iterable of them, or a dataset; got "
+                f"{type(given).__name__}."
+            )
+        items = iter([given]) if isinstance(given, Mapping) else objects.items_of(given)
+        parts = (as_fields(what, item) for item in items)
+        first = list(itertools.islice(parts, 1))
+        parts_again = itertools.chain(first, parts)
+        may_be_row = first and not isinstance(given, Mapping)
+        if may_be_row and is_one_row(first[0], objects.is_dataset_object(given)):
+            self._check_options(_FOR_ROWS, what)
+            return self._rows.blocks(split, given, parts_again), "last"
+        self._check_options(_FOR_ARRAYS, what)
+        return parts_again, self._options.channels
+
+    def _check_options(self, allowed: set[str], what: str) -> None:
+        options = self._options
+        given = {
+            each.name
+            for each in dataclasses.fields(options)
+            if getattr(options, each.name) != each.default
+        }
+        if wrong := sorted(given - allowed):
+            raise ValueError(
+                f"{what} cannot take {some(wrong)}. The arguments about files go with source=, and "
+                "size= also with a dataset of single rows."
+            )
+        if allowed is _FOR_ARRAYS and isinstance(options.class_names, Mapping):
+            raise TypeError(
+                "With arrays, class_names must be a list of names, in the labels' order."
+            )
 
 
 def _names_in(views: Sequence[Inside], given: Names) -> Names:
@@ -49,20 +137,3 @@ def _names_in(views: Sequence[Inside], given: Names) -> Names:
             "rows. Reorder them with select_classes(class_names, relabel=True)."
         )
     return {**own, **given}
-
-
-def _blocks(split: str, parts: Any, given: GivenArrays) -> Iterator[Block]:
-    what = f"The split {split}"
-    is_several = isinstance(parts, Iterable) and not isinstance(parts, Mapping)
-    for part in parts if is_several else [parts]:
-        if not isinstance(part, Mapping):
-            raise TypeError(
-                f"The split {split} must be a dict of arrays, an iterable of them or a Dataset; "
-                f"got {type(part).__name__}."
-            )
-        arrays = given.checked(what, part)
-        step = block_rows(arrays["image"][:1].nbytes)
-        for start in range(0, len(arrays["image"]), step):
-            yield given.typed(
-                what, {name: each[start : start + step] for name, each in arrays.items()}
-            )

@@ -6,20 +6,9 @@ import io
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from PIL import Image
 
 from jaxdata._base.errors import printable
-
-
-def picture(image: np.ndarray) -> Image.Image:
-    """[H, W, C] as RGB. With fewer than three channels it shows the first; with more, three.
-
-    An image that is not uint8 is stretched from its least value to its greatest.
-    """
-    if image.dtype != np.uint8:
-        values = image[..., :3].astype(np.float64)
-        image = np.rint(255 * (values - values.min()) / (np.ptp(values) or 1)).astype(np.uint8)
-    return Image.fromarray(image[..., :3] if image.shape[-1] >= 3 else image[..., 0]).convert("RGB")
+from jaxdata._dataset.sheet import picture
 
 
 def _thumbnail(image: np.ndarray) -> str:

@@ -9,7 +9,7 @@ from jaxdata._base.batched import run_batched
 from jaxdata._base.errors import DataError
 from jaxdata._base.progress import say
 from jaxdata._dataset.content import Content
-from jaxdata._dataset.fields import GivenArrays
+from jaxdata._dataset.fields import ImageType, checked_arrays
 from jaxdata._dataset.rows import Rows
 from jaxdata._dataset.storing import store_content, summary
 from jaxdata._formats.arrays import Block
@@ -35,7 +35,7 @@ class Mapped:
             yield block | {"index": self.rows.index[number * self._batch :][: self._batch]}
 
     def blocks(self) -> Iterator[Block]:
-        given = GivenArrays("last", None, finds_levels=False)
+        image_type = ImageType()
         for block, result in run_batched(self._function, self._inputs(), self._batch):
             if not isinstance(result, Mapping):
                 if not isinstance(result, np.ndarray) or result.ndim != 4:
@@ -48,7 +48,7 @@ class Mapped:
                 if not np.array_equal(result[name], block[name]):
                     del self.classes[name]
             fields = {name: each for name, each in {**block, **result}.items() if name != "index"}
-            yield given.typed("map's result", given.checked("map's result", fields))
+            yield image_type.applied("map's result", checked_arrays("map's result", fields, "last"))
 
     def names(self) -> Names:
         return {name: each.given_names for name, each in self.classes.items() if each.given_names}

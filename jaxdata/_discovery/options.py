@@ -13,6 +13,7 @@ from jaxdata._catalog.spec import Edition, image_shape_of, names_in_order
 from jaxdata._files import limits
 from jaxdata._formats import FORMATS
 from jaxdata._formats.arrays import Shape
+from jaxdata._formats.base import Hints
 from jaxdata._store.manifest import check_split_names
 
 
@@ -90,7 +91,7 @@ class SourceOptions:
             raise ValueError("fit says how images are resized, so it needs size=, such as 64.")
         if self.shape is not None:
             self.shape = image_shape_of("shape", self.shape)
-        self.applied_to(Edition("images"))  # Checks the rest.
+        self.hints: Hints = self.applied_to(Edition("images"))  # Making it checks the rest.
 
     @classmethod
     def of(cls, function: str, options: Mapping[str, Any]) -> "SourceOptions":

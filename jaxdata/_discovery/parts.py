@@ -46,7 +46,7 @@ def read_files(reading: Reading, entries: Sequence[Entry], survey: Survey) -> No
                 inner_splits[entry, split] = each
     for split, group in by_split.items():
         with reading.noting_fault_of(split):
-            if isinstance(format, Paired):
+            if isinstance(format, Paired) and _are_pairs(format, group):
                 group += [each for each in shared_labels if _folder(each) == _folder(group[0])]
                 parts = _pairs(format, group, survey.needs_labels)
                 if not (parts[0].labels_from or reading.edition.label_column):
@@ -55,6 +55,10 @@ def read_files(reading: Reading, entries: Sequence[Entry], survey: Survey) -> No
                 parts = _numbered(group)
             inner_split = inner_splits[group[0], split]
             reading.splits[split] = [dataclasses.replace(each, split=inner_split) for each in parts]
+
+
+def _are_pairs(format: Paired, entries: Sequence[Entry]) -> bool:
+    return not format.may_hold_both or any(_named_role(each) == "label" for each in entries)
 
 
 def _part(*candidates: Sequence[Entry]) -> Part:

@@ -9,17 +9,19 @@ import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import requests
 import urllib3
 
 from jaxdata._base.errors import DataError, MissingError, check_int
-from jaxdata._base.progress import progress
+from jaxdata._base.progress import progress, say
+from jaxdata._base.version import __version__
 from jaxdata._files import disk_space, limits
 
 TIMEOUT_SECONDS = 20.0
 RETRY_SECONDS = (0.5, 2.0)  # The pauses between tries of one URL that gain nothing.
+MAX_WAIT_SECONDS = 300  # That a server's Retry-After is obeyed for.
 _MAX_TRIES = 50  # Of one URL, however much each gains.
 _TRANSIENT = (408, 429, 500, 502, 503, 504)
 
@@ -178,18 +180,51 @@ def _size(path: Path) -> int:
     return 0
 
 
+class _Retry(urllib3.Retry):
+    """Waits as long as a server asks, unless that is so long that another mirror is better."""
+
+    def get_retry_after(self, response: Any) -> float | None:
+        seconds = super().get_retry_after(response)
+        if seconds and seconds > MAX_WAIT_SECONDS:
+            raise _Failure(f"HTTP {response.status}, and it asks for a wait of {seconds:,.0f} s")
+        if seconds:
+            say(f"The server is busy, and asks for a wait of {seconds:.0f} s.")
+        return seconds
+
+
+def _session() -> requests.Session:
+    """Retries by status. `_download` retries broken connections, as it can resume them."""
+    retry = _Retry(
+        total=len(RETRY_SECONDS),
+        connect=0,
+        read=False,
+        other=0,
+        status_forcelist=_TRANSIENT,
+        backoff_factor=RETRY_SECONDS[0],
+        raise_on_status=False,
+    )
+    session = requests.Session()
+    session.headers.update({"User-Agent": f"jaxdata/{__version__}", "Accept-Encoding": "identity"})
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
+    return session
+
+
 def _request(url: str, remote: Download, part: Path) -> None:
-    start = _size(part)
-    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
+    """Asks for the rest of the file, and again for as long as the server sends parts of it."""
+    title = f"Downloading {remote.file}"
     try:
-        with requests.get(url, headers=headers, stream=True, timeout=TIMEOUT_SECONDS) as response:
-            if response.status_code == 416:
-                part.unlink(missing_ok=True)
-            if response.status_code not in (200, 206):
-                transient = response.status_code in (*_TRANSIENT, 416)
-                raise _Failure(f"HTTP {response.status_code} {response.reason}", transient)
-            resumed = response.status_code == 206
-            _receive(response, remote, part, start if resumed else 0)
+        with (
+            _session() as session,
+            progress(title, remote.size, "B", initial=_size(part), delay=0.1) as bar,
+        ):
+            is_unfinished = True
+            while is_unfinished:
+                headers = {"Range": f"bytes={_size(part)}-"} if _size(part) else {}
+                with session.get(
+                    url, headers=headers, stream=True, timeout=TIMEOUT_SECONDS
+                ) as reply:
+                    is_unfinished = _receive(reply, remote, part, bar)
     except requests.exceptions.SSLError as error:
         raise _Failure(f"the certificate could not be verified, or TLS failed ({error})") from error
     except (requests.Timeout, urllib3.exceptions.TimeoutError) as error:
@@ -200,31 +235,47 @@ def _request(url: str, remote: Download, part: Path) -> None:
         raise _Failure(str(error)) from error
 
 
-def _receive(response: requests.Response, remote: Download, part: Path, start: int) -> None:
-    # Some servers label a .gz file as gzip-encoded. The checksum is that of the bytes as sent.
-    pieces = response.raw.stream(1 << 16, decode_content=False)
+def _extent(reply: requests.Response, held: int) -> tuple[int, int | None]:
+    """Returns where in the file a reply starts, and how long it says that the whole file is."""
+    if reply.status_code == 200:
+        length = reply.headers.get("Content-Length", "")
+        return 0, int(length) if length.isdecimal() else None
+    span = re.fullmatch(r"bytes (\d+)-\d+/(?:(\d+)|\*)", reply.headers.get("Content-Range", ""))
+    if span and int(span[1]) > held:
+        raise _Failure(f"it sent the range {span[0]}, which was not asked for")
+    return int(span[1]) if span else held, int(span[2]) if span and span[2] else None
+
+
+def _receive(reply: requests.Response, remote: Download, part: Path, bar: Any) -> bool:
+    """Writes a reply into `part`, and returns whether it was a range that leaves more to get."""
+    if reply.status_code == 416:
+        part.unlink(missing_ok=True)
+    if reply.status_code not in (200, 206):
+        raise _Failure(f"HTTP {reply.status_code} {reply.reason}", reply.status_code == 416)
+    held = _size(part)
+    position, length = _extent(reply, held)
+    bar.total = total = remote.size or length
     with contextlib.ExitStack() as stack:
-        length = response.headers.get("Content-Length", "")
-        total = remote.size or (start + int(length) if length.isdecimal() else None)
-        bar = stack.enter_context(progress(f"Downloading {remote.file}", total, "B", initial=start))
         output: BinaryIO | None = None
-        for piece in pieces:
+        # Some servers label a .gz file as gzip-encoded. The checksum is that of the bytes as sent.
+        for piece in reply.raw.stream(1 << 16, decode_content=False):
             if output is None:
                 if piece.lstrip()[:14].lower().startswith((b"<!doctype html", b"<html")):
                     raise _Failure("the reply is an HTML page, not the file")
                 # Writing at offsets lets processes without locks share the file: the bytes agree.
-                output = stack.enter_context(
-                    open(os.open(part, os.O_WRONLY | os.O_CREAT, 0o666), "wb")
-                )
-                output.seek(start)
-            start += output.write(piece)
-            bar.update(len(piece))
-            if start > (remote.size or limits.UNPACKED_BYTES):
-                return
-    if remote.size and start < remote.size:
-        if "Content-Length" in response.headers:  # The whole reply arrived, so it is another file.
-            part.unlink(missing_ok=True)
-        raise _Failure(
-            f"the reply ended at {start:,} of {remote.size:,} bytes, so its checksum is wrong",
-            "Content-Length" not in response.headers,
-        )
+                descriptor = os.open(part, os.O_WRONLY | os.O_CREAT, 0o666)
+                output = stack.enter_context(open(descriptor, "wb"))
+                output.seek(position)
+            position += output.write(piece)
+            bar.update(position - bar.n)
+            if position > (remote.size or limits.UNPACKED_BYTES):
+                return False
+    if not total or position >= total:
+        return False
+    is_another_file = length not in (None, total)
+    if is_another_file:
+        part.unlink(missing_ok=True)
+    elif reply.status_code == 206 and position > held:
+        return True
+    cause = f"the reply ended at {position:,} of {total:,} bytes, so its checksum is wrong"
+    raise _Failure(cause, transient=not is_another_file)

@@ -13,6 +13,7 @@ from jaxdata._formats import pictures
 from jaxdata._formats.arrow import Arrow
 from jaxdata._formats.base import Format
 from jaxdata._formats.csv_table import Csv
+from jaxdata._formats.hdf5 import Hdf5
 from jaxdata._formats.idx import Idx
 from jaxdata._formats.images import Images
 from jaxdata._formats.matlab import Matlab
@@ -27,8 +28,8 @@ from jaxdata._formats.torch7 import Torch7
 from jaxdata._formats.webdataset import WebDataset
 
 _FORMAT_CLASSES = (
-    Idx, Npy, Npz, Matlab, Parquet, Arrow, TfRecord, WebDataset, Pickle, Torch7, StlBinary,
-    CifarRecords, Csv, Images,
+    Idx, Npy, Npz, Hdf5, Matlab, Parquet, Arrow, TfRecord, WebDataset, Pickle, Torch7,
+    StlBinary, CifarRecords, Csv, Images,
 )  # fmt: skip
 FORMATS: dict[str, Format] = {each.name: each() for each in _FORMAT_CLASSES}
 _KINDS = (*FORMATS.values(), *FOREIGN, *ARCHIVES)  # Where two are as sure, the first wins.

@@ -185,7 +185,8 @@ def _loaded(data: bytes, image: Image.Image, target: Target) -> tuple[Image.Imag
     return image, 0
 
 
-def _pixels(image: Image.Image, target: Target, notes: list[str]) -> bytes:
+def pixels_of(image: Image.Image, target: Target, notes: list[str]) -> bytes:
+    """Returns an 8-bit image as the target has it, and adds to `notes` what was done to it."""
     if target.upright and turn_upright(image):
         notes.append("Turned upright by their EXIF orientation (see upright=)")
     if not target.fit and (image.height, image.width) != target[:2]:
@@ -221,7 +222,7 @@ def _outcome(file: bytes | Span, target: Target) -> Outcome:
     try:
         with opened(data) as stored:
             image, peak = _loaded(data, stored, target)
-            return OK, _pixels(image, target, notes), notes, peak
+            return OK, pixels_of(image, target, notes), notes, peak
     except Fault as fault:
         return fault.args[0], fault.args[1], [], 0
 

@@ -1,17 +1,19 @@
 """What formats that hold named arrays share: which array is the images, and which the labels."""
 
+import dataclasses
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from jaxdata._base.errors import DataError, some
 from jaxdata._files import naming
 from jaxdata._formats import columns
 from jaxdata._formats.arrays import Array, Table, table_of
-from jaxdata._formats.base import Options
+from jaxdata._formats.base import Hints, Options
 from jaxdata._formats.channels import as_images
 from jaxdata._formats.label_arrays import fields_in
 
 IMAGE_KEYS = ("data", "x", "image", "images", "imgs")
+SPLIT_IN_KEY = re.compile("|".join(sorted(naming.ALL_SPLITS, key=len, reverse=True)), re.IGNORECASE)
 _SHORT_LABEL_KEYS = ("y", "targets", "lbls")
 _DIVIDES = re.compile(r"\b(splits?|partition|subset|train|training|test|val|valid)\b")
 
@@ -30,11 +32,11 @@ def image_key(name: str, keys: Collection[str], options: Options) -> str:
     return found[0]
 
 
-def label_keys(name: str, keys: Collection[str], options: Options) -> dict[str, str]:
+def label_keys(name: str, keys: Collection[str], hints: Hints) -> dict[str, str]:
     """Returns the key of each label field's array."""
-    images = (options.hints.image_key or "").lower(), *IMAGE_KEYS
+    images = (hints.image_key or "").lower(), *IMAGE_KEYS
     others = [key for key in keys if key.lower() not in images]
-    chosen = options.hints.label_column
+    chosen = hints.label_column
     if isinstance(chosen, int):  # That picks a column of the labels' array.
         chosen = None
     found = columns.label_titles(name, others, chosen)
@@ -51,7 +53,7 @@ def label_keys(name: str, keys: Collection[str], options: Options) -> dict[str, 
 def keyed_table(name: str, arrays: Mapping[str, Callable[[], Array]], options: Options) -> Table:
     hints = options.hints
     key = image_key(name, arrays, options)
-    labels = label_keys(name, arrays, options)
+    labels = label_keys(name, arrays, hints)
     images = as_images(arrays[key](), hints.channels)
     unread = tuple(each for each in arrays if each != key and each not in labels.values())
     if dividing := [key for key in unread if _DIVIDES.search(naming.spaced(key))]:
@@ -74,3 +76,41 @@ def keyed_table(name: str, arrays: Mapping[str, Callable[[], Array]], options: O
         is_usually_planar=as_published,
         base_in_doubt=as_published and images.shape[1] % 3 == 0 and bool(labels),
     )
+
+
+def _parse_key(key: str) -> tuple[str | None, str]:
+    """Returns the split that a key names, if any, and the rest of the key.
+
+    >>> _parse_key("X_train"), _parse_key("val/images"), _parse_key("mean")
+    (('train', 'X'), ('val', 'images'), (None, 'mean'))
+    """
+    if short := re.fullmatch(r"(?i)([xy])_?(tr|va|te)", key):
+        return {"tr": "train", "va": "val", "te": "test"}[short[2].lower()], short[1]
+    match = SPLIT_IN_KEY.search(key)
+    split = naming.ALL_SPLITS[match[0].lower()] if match else None
+    return split, SPLIT_IN_KEY.sub("", key, 1).strip("_-/ ")
+
+
+def splits_in_keys(keys: Iterable[str]) -> tuple[str, ...]:
+    """Returns the splits that have an array of images or labels, or a group of arrays."""
+    roles = (*IMAGE_KEYS, "y", "label", "labels")
+    splits = []
+    for key in keys:
+        split, rest = _parse_key(key)
+        if split and (rest.lower() in roles or key.partition("/")[2] == rest):
+            splits.append(split)
+    return tuple(dict.fromkeys(splits))
+
+
+def table_of_split(
+    name: str, arrays: Mapping[str, Callable[[], Array]], split: str | None, options: Options
+) -> Table:
+    """As `keyed_table`. A split's own arrays lose its name, and other splits' are hidden."""
+    if not split:
+        return keyed_table(name, arrays, options)
+    splits = splits_in_keys(arrays)
+    parsed = {key: _parse_key(key) for key in arrays}
+    shared = [key for key, (own, _) in parsed.items() if own not in splits]
+    own_arrays = {rest: arrays[key] for key, (own, rest) in parsed.items() if own == split}
+    table = keyed_table(name, own_arrays, options)
+    return dataclasses.replace(table, unread=(*table.unread, *shared))

@@ -78,7 +78,10 @@ class Matlab(Format):
         name = files[0].name
         with open_mat(files[0]) as variables:
             shapes = variables.shapes
-            images, labels = image_key(name, shapes, options), label_keys(name, shapes, options)
+            images, labels = (
+                image_key(name, shapes, options),
+                label_keys(name, shapes, options.hints),
+            )
             rows_last = _has_rows_last(shapes[images], shapes.get(labels.get("label", "")))
             turned = {images} if rows_last else set()
             if (

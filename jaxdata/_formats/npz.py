@@ -1,10 +1,9 @@
 """NumPy's .npy and .npz. They are streamed, since `np.load` would read a whole member at once."""
 
 import contextlib
-import dataclasses
 import re
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from jaxdata._base.errors import DataError, some
 from jaxdata._files import naming
@@ -13,10 +12,8 @@ from jaxdata._files.scan import Entry
 from jaxdata._formats import pictures
 from jaxdata._formats.arrays import Array, Table
 from jaxdata._formats.base import ZIP, Format, Options, Part
-from jaxdata._formats.keyed import IMAGE_KEYS, keyed_table
+from jaxdata._formats.keyed import SPLIT_IN_KEY, splits_in_keys, table_of_split
 from jaxdata._formats.paired import Paired
-
-_SPLIT = re.compile("|".join(sorted(naming.ALL_SPLITS, key=len, reverse=True)), re.IGNORECASE)
 
 
 @contextlib.contextmanager
@@ -65,22 +62,6 @@ class Npy(Paired):
         return 0 if is_one_image else super().match_score(text, head)
 
 
-def _parse_key(key: str) -> tuple[str | None, str]:
-    """
-    >>> _parse_key("X_train"), _parse_key("val_images"), _parse_key("mean")
-    (('train', 'X'), ('val', 'images'), (None, 'mean'))
-    """
-    if short := re.fullmatch(r"(?i)([xy])_?(tr|va|te)", key):
-        return {"tr": "train", "va": "val", "te": "test"}[short[2].lower()], short[1]
-    match = _SPLIT.search(key)
-    return match and naming.ALL_SPLITS[match[0].lower()], _SPLIT.sub("", key, 1).strip("_- ")
-
-
-def _is_role(key: str) -> bool:
-    """Returns whether a key, less its split, says that it is images or labels."""
-    return key.lower() in (*IMAGE_KEYS, "y", "label", "labels")
-
-
 class Npz(Format):
     """Named arrays, of one split or, where their names say so, of several."""
 
@@ -91,26 +72,12 @@ class Npz(Format):
     def splits_in(self, entry: Entry) -> tuple[str, ...]:
         # Listing a file inside an archive unpacks all of it, so that needs a reason.
         first = entry.head()[30:130].partition(b".npy")[0].decode("latin-1")
-        if naming.split_in(entry.base) and not _SPLIT.search(first):
+        if naming.split_in(entry.base) and not SPLIT_IN_KEY.search(first):
             return ()
         with open_npz(entry.file) as arrays:
-            return tuple(self._splits(arrays))
-
-    @staticmethod
-    def _splits(keys: Iterable[str]) -> list[str]:
-        parsed = map(_parse_key, keys)
-        return list(dict.fromkeys(split for split, rest in parsed if split and _is_role(rest)))
+            return splits_in_keys(arrays)
 
     @contextlib.contextmanager
     def open(self, files: Sequence[File], part: Part, options: Options) -> Iterator[Table]:
         with open_npz(files[0]) as arrays:
-            if part.split:  # Its own arrays lose the split's name, and other splits' are hidden.
-                splits, parsed = self._splits(arrays), {key: _parse_key(key) for key in arrays}
-                shared = [key for key, (split, _) in parsed.items() if split not in splits]
-                own = {
-                    rest: arrays[k] for k, (split, rest) in parsed.items() if split == part.split
-                }
-                table = keyed_table(files[0].name, own, options)
-                yield dataclasses.replace(table, unread=(*table.unread, *shared))
-            else:
-                yield keyed_table(files[0].name, arrays, options)
+            yield table_of_split(files[0].name, arrays, part.split, options)

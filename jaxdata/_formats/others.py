@@ -31,7 +31,6 @@ class Foreign(Format):
 
 ARCHIVES = (Archive("zip", ZIP, r" zip$"), Archive("tar", rb".{257}ustar", r" (tar|tgz)$"))
 FOREIGN = (
-    Foreign("an HDF5 file", rb"\x89HDF\r\n", r" (h 5|hdf 5|hdf)$", "h5py"),
     Foreign(
         "an ARFF file", rb"(?i)(?:%[^\n]*\n|\s)*@relation", r" arff$", "scipy.io.arff.loadarff"
     ),

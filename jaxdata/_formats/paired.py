@@ -12,6 +12,7 @@ from jaxdata._formats.label_arrays import fields_in
 
 class Paired(Format):
     files_in_part = 2
+    may_hold_both = False  # Then files are paired only if one of them is named for labels.
     open_array: Callable[[File], contextlib.AbstractContextManager[Array]]
 
     @contextlib.contextmanager

@@ -59,5 +59,5 @@ class Torch7(Format):
             }
             yield dataclasses.replace(
                 keyed_table(name, arrays, options),
-                base_in_doubt=bool(label_keys(name, arrays, options)),
+                base_in_doubt=bool(label_keys(name, arrays, options.hints)),
             )

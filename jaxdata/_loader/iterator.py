@@ -96,11 +96,10 @@ class Steps(Iterator[Batch]):
         self.close()
 
     def get_state(self) -> dict[str, Any]:
-        """Returns a small JSON-able dict, for `set_state`.
+        """Returns a small dict of integers for `set_state`, which JSON, Orbax and Flax can save.
 
-        It holds `step`, the next batch that the caller has not had; the data's fingerprint; and the
-        arguments that affect values, with steps and samplers by name and parameter values. It holds
-        nothing about devices or hosts.
+        It holds `step`, the next batch that the caller has not had, and the data's fingerprint and
+        the arguments that affect values, as checksums. It holds nothing about devices or hosts.
         """
         return self._identity.state_at(self._step) | self._epochs.state_at(self._step)
 

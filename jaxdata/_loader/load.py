@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -20,7 +20,7 @@ from jaxdata._loader.feeds import feed_for
 from jaxdata._loader.hosts import Hosts, check_alike
 from jaxdata._loader.iterator import refuse_if_unsafe
 from jaxdata._loader.loader import Loader
-from jaxdata._loader.options import LoadOptions
+from jaxdata._loader.options import LoadOptions, Steps
 from jaxdata._loader.sharding import ShardingArgument, devices_of
 from jaxdata._loader.stream_plan import StreamPlan, may_train_on, plan_stream
 from jaxdata._sampling.orders import Arrays
@@ -46,8 +46,8 @@ def load(
     pad_remainder: bool | None = None,
     normalize: normalizing.Normalize = "channel",
     dtype: jax.typing.DTypeLike = np.float32,
-    augment: Sequence[Callable[..., Any]] = (),
-    transform: Sequence[Callable[..., Any]] = (),
+    augment: Steps = (),
+    transform: Steps = (),
     sharding: ShardingArgument = None,
     residency: str = "auto",
     prefetch: int = 2,
@@ -79,7 +79,8 @@ def load(
             None for the stored pixels.
         dtype: Of normalized images: float32, bfloat16 or float16. The arithmetic is float32.
         augment: Steps `fn(key, image)` on each stored image, before normalizing.
-        transform: Steps `fn(key, batch)` on the whole normalized batch.
+        transform: Steps `fn(key, batch)` on the whole normalized batch. These two,
+            `sampler` and `normalize` also take text as the flags do: "flip,translate:4".
         sharding: A `NamedSharding` of the batch axes, a `Mesh`, one device or "pmap". By default
             the mesh set by `jax.set_mesh`, else all devices.
         residency: Where rows wait: "device", "sharded", "host", "store", or "auto" by size.

@@ -9,9 +9,10 @@ import jax
 import numpy as np
 import numpy.typing as npt
 
-from jaxdata._base.errors import check_int
+from jaxdata._base.errors import check_choice, check_int
 from jaxdata._base.fork import refuse_after_fork
 from jaxdata._dataset.dataset import Dataset, Inside
+from jaxdata._formats.arrays import MULTILABEL_FIELD, TARGET_FIELD
 from jaxdata._loader.compiling import own_settings
 from jaxdata._loader.dispatch import Cursor, Dispatcher
 from jaxdata._loader.iterator import Steps, refuse_if_unsafe
@@ -156,6 +157,26 @@ class Loader:
             _choices=self._program.batch_sharding.replicate(choices),
             _are_choices_seeded=is_seeded,
         )
+
+    def as_keras(self, x: str = "image", y: str | None = None) -> Any:
+        """Returns a `keras.utils.PyDataset` of (x, y), for `fit`, `evaluate` and `predict`.
+
+        Each epoch has a new order. Filler rows are left out, so metrics are exact.
+
+        Args:
+            x: The field that the model takes.
+            y: The field that it is to predict. By default `label`, `labels` or `target`, if any.
+        """
+        if len(self._program.batch_sharding.shape) > 1 or not self.sharding.is_fully_addressable:
+            raise ValueError(
+                "as_keras needs a batch_size of one number, and one process's devices."
+            )
+        names = list(self.element_spec)
+        usual = [name for name in ("label", MULTILABEL_FIELD, TARGET_FIELD) if name in names]
+        targets = usual[:1] if y is None else [check_choice("y", y, names)]
+        from jaxdata._loader.for_keras import KerasBatches
+
+        return KerasBatches(self, (check_choice("x", x, names), *targets))
 
     @property
     def element_spec(self) -> dict[str, Any]:

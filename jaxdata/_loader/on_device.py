@@ -19,9 +19,10 @@ from jaxdata._sampling.epochs import MAX_STEP
 from jaxdata._sampling.orders import Arrays, Choice
 from jaxdata._sampling.samplers import check_are_positions, checked_positions
 from jaxdata._sampling.tables import look_up
+from jaxdata._text.from_text import given_steps
 from jaxdata._transforms.amounts import is_traced
 from jaxdata._transforms.composing import check_places
-from jaxdata._transforms.stages import Batch, nested, stages_of
+from jaxdata._transforms.stages import Batch, nested
 from jaxdata.jax_compat import is_tracing
 
 
@@ -140,7 +141,7 @@ class OnDevice:
 
     def _with(self, program: Program, **steps: Any) -> Program:
         stages: Any = {
-            name: stages_of(name, each) for name, each in steps.items() if each is not None
+            name: given_steps(name, each) for name, each in steps.items() if each is not None
         }
         recipe = dataclasses.replace(program.recipe, classes=self._classes, **stages)
         check_places(recipe.augment)

@@ -14,9 +14,11 @@ from jaxdata._loader.sharding import BatchSharding, ShardingArgument, resolve_sh
 from jaxdata._sampling.base import BuiltInSampler
 from jaxdata._sampling.poisson import Poisson
 from jaxdata._sampling.samplers import Blocks, Explicit, OnePass, Sampler
+from jaxdata._text import from_text
 from jaxdata._transforms.composing import check_places
 from jaxdata._transforms.normalize import Normalize, normalizer
-from jaxdata._transforms.stages import stages_of
+
+Steps = str | Sequence[str | Callable[..., Any]]
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -31,8 +33,8 @@ class LoadOptions:
     pad_remainder: bool | None
     normalize: Normalize
     dtype: jax.typing.DTypeLike
-    augment: Sequence[Callable[..., Any]]
-    transform: Sequence[Callable[..., Any]]
+    augment: Steps
+    transform: Steps
     sharding: ShardingArgument
     residency: str
     prefetch: int
@@ -40,6 +42,10 @@ class LoadOptions:
 
     def __post_init__(self) -> None:
         self.batch_sharding: BatchSharding = resolve_sharding(self.batch_size, self.sharding)
+        if isinstance(self.sampler, str):
+            self.sampler = from_text.sampler(self.sampler)
+        if isinstance(self.normalize, str):
+            self.normalize = from_text.normalize(self.normalize)
         self.checked_sampler = _checked_sampler(self.sampler)
         self.seed = check_seed(self.seed)
         self.prefetch = check_int("prefetch", self.prefetch, 0, 1024)
@@ -50,8 +56,8 @@ class LoadOptions:
         self._check_shuffle()
         self._check_padding()
         self.normalizer = normalizer(self.normalize, self.dtype)
-        self.augment_stages = stages_of("augment", self.augment)
-        self.transform_stages = stages_of("transform", self.transform)
+        self.augment_stages = from_text.given_steps("augment", self.augment)
+        self.transform_stages = from_text.given_steps("transform", self.transform)
         check_places(self.augment_stages)
 
     def fit_batch_size(self, rows: int) -> None:

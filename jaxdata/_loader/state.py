@@ -1,15 +1,16 @@
 """An iterator's state: its next step, and all that decides which batch a step has."""
 
-import copy
 import dataclasses
+import json
 import re
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
 from jaxdata._base.errors import check_int
 from jaxdata._sampling.epochs import MAX_STEP
 
-STATE_VERSION = 2
+STATE_VERSION = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,29 +24,20 @@ class Identity:
     def in_short(self) -> dict[str, Any]:
         return {**self.arguments, **self.short_names}
 
-    def state_at(self, step: int) -> dict[str, Any]:
-        return {"version": STATE_VERSION, "step": step, **copy.deepcopy(dict(self.arguments))}
+    def state_at(self, step: int) -> dict[str, int]:
+        return {"version": STATE_VERSION, "step": step, **_as_integers(self.arguments)}
 
     def step_of(self, state: Any) -> int:
         """Returns the state's step, or raises if it is of another stream."""
         if not isinstance(state, Mapping):
             raise TypeError(f"state must be the dict from get_state(); got {type(state).__name__}.")
-        if state.get("version") not in (1, STATE_VERSION):
+        if state.get("version") not in range(1, STATE_VERSION + 1):
             raise ValueError(
                 f"The state has the version {state.get('version')!r}, and this jaxdata reads up to "
                 f"{STATE_VERSION}. Pass a dict from get_state(); if a newer jaxdata wrote it, "
                 "upgrade."
             )
-        expected = self.arguments
-        if state["version"] == 1:
-            state = _as_version_1(state)
-            expected = _as_version_1(self.in_short)
-        differences = [
-            f"{name} is {state.get(name)!r} in the state and {own!r} here"
-            for name, own in expected.items()
-            if name not in state or state[name] != own
-        ]
-        if differences:
+        if differences := self._differences(state):
             error = ValueError(
                 f"The state belongs to a different stream: {'; '.join(differences)}. Load the same "
                 "data with the same arguments."
@@ -53,6 +45,34 @@ class Identity:
             error.add_note("To go on all the same, use loader.stream(start=state['step']).")
             raise error
         return check_int("The state's step", state.get("step"), 0, MAX_STEP + 1)
+
+    def _differences(self, state: Mapping[str, Any]) -> list[str]:
+        expected = self.arguments
+        if state["version"] == 1:
+            state = _as_version_1(state)
+            expected = _as_version_1(self.in_short)
+        elif state["version"] == STATE_VERSION:
+            expected = _as_integers(expected)
+        differences = []
+        for name, own in expected.items():
+            if name in state and state[name] == own:
+                continue
+            shown = self.in_short[name]
+            if isinstance(own, int) and own != self.arguments[name]:  # The state has a checksum.
+                differences.append(f"{name} is something else in the state and {shown!r} here")
+            else:
+                differences.append(f"{name} is {state.get(name)} in the state and {own} here")
+        return differences
+
+
+def _as_integers(arguments: Mapping[str, Any]) -> dict[str, int]:
+    """Returns the arguments with a 31-bit checksum for each text, as Orbax saves only numbers."""
+    # The same statistics give the same batches, however they were asked for.
+    arguments = {**arguments, "normalize": str(arguments["normalize"]).split()[-1]}
+    return {
+        name: value if isinstance(value, int) else zlib.crc32(json.dumps(value).encode()) >> 1
+        for name, value in arguments.items()
+    }
 
 
 def _as_version_1(arguments: Mapping[str, Any]) -> dict[str, Any]:

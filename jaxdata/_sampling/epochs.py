@@ -24,7 +24,7 @@ class FixedEpochs:
 
     length: int
     remainder: int
-    key = ""  # For hosts to compare.
+    key = 0  # For hosts to compare.
 
     def steps_of(self, epoch: int) -> range:
         start = check_int("The epoch", epoch, 0, MAX_STEP // self.length) * self.length
@@ -56,8 +56,8 @@ class _Epoch(NamedTuple):
     is_seeded: bool  # Whether the positions depend on the seed.
 
     @property
-    def digest(self) -> str:
-        return digest_of([self.positions])[:16]
+    def digest(self) -> int:
+        return int(digest_of([self.positions])[:7], 16) + 1  # A state has 0 for none.
 
 
 class SampledEpochs:
@@ -72,7 +72,7 @@ class SampledEpochs:
         self._is_padded = is_padded
         self._lock = threading.RLock()
         self._starts = {0: 0}  # The first step of each epoch, as far as is known.
-        self._digests: dict[int, str] = {}
+        self._digests: dict[int, int] = {}
         self._latest = 0  # The epoch that was last asked for.
         self._epoch = functools.lru_cache(2)(self._sample)
         self.length = len(self.steps_of(0))  # Of the epoch that gave the latest batch.
@@ -173,14 +173,14 @@ class SampledEpochs:
         with self._lock:
             starting = [number for number, start in self._starts.items() if start == step]
             epoch = starting[0] if starting else self.locate(step)[0]
-            digest = "" if starting else self._digests[epoch]
+            digest = 0 if starting else self._digests[epoch]
             return {"epoch": epoch, "epoch_start": self._starts[epoch], "epoch_rows": digest}
 
     def resume(self, state: Mapping[str, Any]) -> None:
         with self._lock:
             epoch = self._latest = check_int("The state's epoch", state.get("epoch"))
             self._starts = {0: 0, epoch: check_int("epoch_start", state.get("epoch_start"))}
-            self._digests = {epoch: state["epoch_rows"]} if state.get("epoch_rows") else {}
+            self._digests = {epoch: int(state["epoch_rows"])} if state.get("epoch_rows") else {}
             self._epoch.cache_clear()
             if self._digests:
                 self.length = len(self._epoch(epoch).positions)

@@ -1,6 +1,7 @@
-"""`load`'s arguments as text, for flags and the command line."""
+"""`load`'s arguments as text, for flags, config files and the command line."""
 
 import re
+from collections.abc import Iterable, Set
 from typing import Any
 
 from jaxdata._sampling.base import BuiltInSampler
@@ -22,6 +23,7 @@ from jaxdata._transforms.latents import SampleLatent
 from jaxdata._transforms.mixing import CutMix, Mixup
 from jaxdata._transforms.normalize import Normalize
 from jaxdata._transforms.policies import AutoAugment, RandAugment, TrivialAugment
+from jaxdata._transforms.stages import Stage, stages_of
 from jaxdata._transforms.steps import Cutout, Flip, QuarterTurn, Translate
 
 STEPS: Forms = {
@@ -70,6 +72,18 @@ def steps(text: str, argument: str, prefix: str) -> list[Any]:
             raise ValueError(f"{step.__name__} belongs in {prefix}{step.argument}.")
 
     return calls(text, STEPS, check)
+
+
+def given_steps(argument: str, given: Any) -> tuple[Stage, ...]:
+    """Returns the steps in an argument of `load`: functions, text, or a list of either."""
+    is_list = isinstance(given, Iterable) and not isinstance(given, str | Set)
+    functions = []
+    for each in given if is_list else [] if given is None else [given]:
+        try:
+            functions += steps(each, argument, "") if isinstance(each, str) else [each]
+        except ValueError as error:
+            raise ValueError(f"{argument}={each!r}: {error}") from error
+    return stages_of(argument, functions)
 
 
 def sampler(text: str) -> BuiltInSampler | None:

@@ -6,6 +6,7 @@ import os
 import re
 import secrets
 import time
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -91,12 +92,14 @@ def _check_alike(path: str, run: dict[str, Any], loader: jaxdata.Loader) -> None
             f"{classes[:10]}. Put them in the model's order with select_classes(..., "
             "relabel=True), or pass check=False."
         )
-    modes = [str(state["normalize"]) for state in (run["data"], loader.stream().get_state())]
-    if modes[0].split()[-1] != modes[1].split()[-1]:  # A mode, or a digest of its statistics.
+    saved = run["data"]["normalize"]
+    if run["data"]["version"] < 3:  # Those states have the text that later ones have a checksum of.
+        saved = zlib.crc32(json.dumps(str(saved).split()[-1]).encode()) >> 1
+    if saved != loader.stream().get_state()["normalize"]:
         raise ValueError(
-            f"The model in {path} was trained with another normalization ({modes[0]}) than this "
-            f"loader's ({modes[1]}). Pass load the run's normalize=, which by default is the "
-            "training dataset's stats, or pass check=False."
+            f"The model in {path} was trained with another normalization than this loader's. Pass "
+            "load the run's normalize=, which by default is the training dataset's stats, or pass "
+            "check=False."
         )
 
 

@@ -93,7 +93,7 @@ def test_digests_verify_a_copy_of_a_users_dataset(src):
         (lambda: {"classes": "abc"}, TypeError, "list of names"),
         (lambda: {"image_shape": (4,)}, ValueError, r"\(H, W, C\)"),
         (lambda: {"editions": ["npz"]}, TypeError, "list of Edition"),
-        (lambda: {"editions": [Edition("hdf5")]}, ValueError, "format must be one of"),
+        (lambda: {"editions": [Edition("arff")]}, ValueError, "format must be one of"),
         (lambda: Download("../x", 1, "0" * 64, []), ValueError, "name alone"),
         (lambda: Download("x", 1, "0" * 32, []), ValueError, "64 hexadecimal"),
     ],
@@ -106,14 +106,14 @@ def test_a_wrong_spec_is_refused_at_once(make, error, message):
 def test_the_plan_accounts_for_every_file(src, store):
     read = w.idx(src / "MNIST", *GREY)
     w.idx(src / "KMNIST", *GREY), w.npz(src / "MNIST/train.npz", x=GREY[0], y=GREY[1])
-    w.save(src / "MNIST/notes.md", b""), w.save(src / "MNIST/all.h5", b"\x89HDF\r\n")
+    w.save(src / "MNIST/notes.md", b""), w.save(src / "MNIST/all.arff", b"@relation")
     facts = jaxdata.info("mnist", source=src)
     train = facts.plan.splits["train"]
     assert (train.files, train.format, train.label_base) == (list(map(str, read)), "idx", 0)
     reasons = {name.removeprefix(f"{src}/"): why for name, why in facts.plan.left_out.items()}
     assert len(reasons) == len(files_in(src)) - 2
     assert "another dataset (kmnist)" in reasons["KMNIST/train-images-idx3-ubyte"]
-    assert "another edition" in reasons["MNIST/train.npz"] and "HDF5" in reasons["MNIST/all.h5"]
+    assert "another edition" in reasons["MNIST/train.npz"] and "ARFF" in reasons["MNIST/all.arff"]
     assert json.dumps(dataclasses.asdict(facts)) and not store.exists()
 
 

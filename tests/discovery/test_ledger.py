@@ -310,7 +310,7 @@ def test_class_names_settle_a_second_spelling(src):
         ("cat/b.heic", b"\0\0\0\x18ftypheic", "an image in a rare format"),
         ("cat/b.raw", b"\0\1\2", "in no format that jaxdata knows"),
         ("more.zip", b"PK\3\4", "cut short"),
-        ("more.h5", b"\x89HDF\r\n", "an HDF5 file"),
+        ("more.arff", b"@relation", "an ARFF file"),
     ],
 )
 def test_a_file_that_could_be_data_is_never_passed_over(src, name, content, message):

@@ -247,8 +247,7 @@ def _torch_zip(path):
 
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n"
 FOREIGN = {
-    "mnist.hdf5": (b"\x89HDF\r\n\x1a\n", "an HDF5 file.*h5py.*create"),
-    "digits": (b"\x89HDF\r\n\x1a\n", "an HDF5 file"),
+    "digits": (b"@relation digits", "an ARFF file.*loadarff.*create"),
     "mnist_784.arff": (b"% MNIST\n@RELATION mnist\n" + b"0," * 784, "an ARFF file.*create"),
     "training.pt": (b"\x80\2\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19.", "a PyTorch file.*torch.load"),
     "test.pt": (_torch_zip, "a PyTorch file"),

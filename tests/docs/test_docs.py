@@ -88,7 +88,9 @@ def test_the_manuals_format_is_read_once_it_is_listed(src, monkeypatch):
 
 def test_docstring_examples_run(own_catalog):
     names = [module.name for module in pkgutil.walk_packages(jaxdata.__path__, "jaxdata.")]
-    modules = [importlib.import_module(name) for name in names if "__main__" not in name]
+    modules = [
+        importlib.import_module(name) for name in names if not name.endswith(("__main__", "keras"))
+    ]
     results = [doctest.testmod(module) for module in (jaxdata, *modules)]
     assert sum(result.attempted for result in results) > 20
     assert sum(result.failed for result in results) == 0

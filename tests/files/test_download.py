@@ -24,6 +24,7 @@ class Site:
 
     def __init__(self, data):
         self.data, self.script, self.requests = data, ["ok"], []
+        self.agents = set()
 
     def handler(self):
         site, data = self, self.data
@@ -33,6 +34,13 @@ class Site:
                 behaviour = site.script.pop(0) if site.script[1:] else site.script[0]
                 start = int(self.headers.get("Range", "bytes=0-")[6:-1])
                 site.requests.append((self.path, start))
+                site.agents.add(self.headers["User-Agent"])
+                if behaviour == "parts":
+                    part = data[start : start + 4000]
+                    span = f"bytes {start}-{start + len(part) - 1}/{len(data)}"
+                    return self.reply(206, part, Content_Range=span)
+                if isinstance(behaviour, tuple):
+                    return self.reply(behaviour[0], Retry_After=behaviour[1])
                 status, rest = 206 if start else 200, data[start:]
                 if isinstance(behaviour, int):
                     return self.reply(behaviour, Location="/moved")
@@ -215,3 +223,22 @@ def test_a_file_of_unknown_size_resumes_and_is_checked_by_its_md5(site, tmp_path
     remote = Download(FILE, md5=hashlib.md5(site.data).hexdigest(), mirrors=site.url)
     assert download.fetch(remote, tmp_path / "new", "mine").read_bytes() == site.data
     assert [start > 0 for _, start in site.requests] == [False, True]
+
+
+@pytest.mark.parametrize("is_size_known", [True, False])
+def test_ranges_that_cover_only_a_part_are_followed_up(site, tmp_path, is_size_known):
+    site.script = ["parts"]
+    size = len(site.data) if is_size_known else None
+    remote = Download(FILE, size, hashlib.sha256(site.data).hexdigest(), urls=f"{site.url}/get")
+    assert download.fetch(remote, tmp_path / "new", "mine").read_bytes() == site.data
+    assert site.requests == [("/get", start) for start in range(0, len(site.data), 4000)]
+    assert site.agents == {f"jaxdata/{jaxdata.__version__}"}
+
+
+@pytest.mark.parametrize(("status", "seconds", "mirror"), [(429, 1, "a"), (503, 86400, "b")])
+def test_retry_after_is_obeyed_unless_it_is_very_long(site, status, seconds, mirror):
+    site.script = [(status, seconds), "ok"]
+    start = time.monotonic()
+    assert_rows(jaxdata.dataset("cifar100"), *ROWS)
+    assert [path for path, _ in site.requests] == [f"/a/{FILE}", f"/{mirror}/{FILE}"]
+    assert time.monotonic() - start >= seconds or mirror == "b"

@@ -222,7 +222,7 @@ def test_a_state_that_differs_is_refused_by_name(toy, name, value):
 def test_a_state_from_a_newer_version_is_refused(toy):
     steps = iter(jaxdata.load(toy))
     with pytest.raises(ValueError, match="upgrade"):
-        steps.set_state(steps.get_state() | {"version": 3})
+        steps.set_state(steps.get_state() | {"version": 4})
 
 
 def test_iterators_refuse_to_be_traced(toy):
@@ -297,7 +297,7 @@ GRID = Mesh(np.array(jax.devices()).reshape(4, 2), ("x", "y"))
         ({"sampler": jaxdata.PK(8, 16)}, ValueError, "more classes"),
         ({"sampler": np.full((1, 128), 101)}, ValueError, "out of range"),
         ({"sampler": np.zeros((1, 8), int)}, ValueError, r"\[steps, 128\]"),
-        ({"sampler": "balanced"}, TypeError, "Weighted"),
+        ({"sampler": [0.5, 0.5]}, TypeError, "Weighted"),
         ({"split": "test"}, ValueError, "jaxdata.dataset"),
     ],
 )

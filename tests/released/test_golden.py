@@ -138,7 +138,7 @@ STATEFUL = {
 }
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 @pytest.mark.parametrize("case", ["plain", "steps", pytest.param("policy", marks=pytest.mark.slow)])
 def test_states_of_every_version_open(version, case):
     state = json.loads((ROOT / f"tests/released/state-{version}.json").read_text())[case]

@@ -18,7 +18,7 @@ def _parsed(values, *arguments):
 
 
 def _state(loader):
-    return iter(loader).get_state()
+    return loader._identity.arguments
 
 
 @pytest.mark.slow

@@ -180,7 +180,7 @@ def test_another_datasets_statistics_and_dequantizing_about_zero(toy):
 def test_nested_functions_are_named_and_traced_anew(toy):
     amounts = [1]
     steps = [Maybe(1, OnFloats(lambda key, image: image * 0 + amounts[0] / 255))]
-    assert "0x" not in (name := iter(load(toy, *steps)).get_state()["augment"][0])
+    assert "0x" not in (name := load(toy, *steps)._identity.arguments["augment"][0])
     assert name.startswith("Maybe(") and "OnFloats(" in name and "<lambda>(amounts=[1])" in name
     amounts[0] = 2
     assert (first(toy, *steps)["image"] == 2).all()

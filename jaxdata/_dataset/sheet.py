@@ -1,0 +1,49 @@
+"""Images as pictures for people to look at."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from jaxdata._base.errors import printable
+
+_COLUMNS = 8
+_CELL, _CAPTION, _GAP = 128, 18, 6  # Pixels.
+
+
+def picture(image: np.ndarray) -> Image.Image:
+    """[H, W, C] as RGB. With fewer than three channels it shows the first; with more, three.
+
+    An image that is not uint8 is stretched from its least value to its greatest.
+    """
+    if image.dtype != np.uint8:
+        values = image[..., :3].astype(np.float64)
+        image = np.rint(255 * (values - values.min()) / (np.ptp(values) or 1)).astype(np.uint8)
+    return Image.fromarray(image[..., :3] if image.shape[-1] >= 3 else image[..., 0]).convert("RGB")
+
+
+def grid(cells: Sequence[tuple[np.ndarray, str]], columns: int = _COLUMNS) -> Image.Image:
+    """Images above their captions, all at one scale."""
+    largest = np.max([image.shape[:2] for image, _ in cells], 0).tolist()
+    scale = _CELL / max(largest)
+    scale = int(scale) or scale  # A whole factor keeps pixels square.
+
+    def scaled(shape: Sequence[int]) -> tuple[int, int]:
+        return max(1, int(shape[1] * scale)), max(1, int(shape[0] * scale))
+
+    size, columns = scaled(largest), min(columns, len(cells))
+    width, height = size[0] + _GAP, size[1] + _CAPTION + _GAP
+    sheet = Image.new(
+        "RGB", (columns * width + _GAP, -(-len(cells) // columns) * height + _GAP), "white"
+    )
+    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
+    for number, (image, caption) in enumerate(cells):
+        left, top = _GAP + number % columns * width, _GAP + number // columns * height
+        sheet.paste(
+            picture(image).resize(scaled(image.shape), Image.Resampling.NEAREST), (left, top)
+        )
+        caption = printable(caption[:40])
+        while draw.textlength(caption, font) > size[0]:
+            caption = caption[:-1]
+        draw.text((left, top + size[1] + 1), caption, "black", font)
+    return sheet

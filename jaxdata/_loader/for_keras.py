@@ -1,0 +1,52 @@
+"""A loader as a `keras.utils.PyDataset`. Only `Loader.as_keras` imports this, and so Keras."""
+
+from typing import Any, Protocol
+
+import jax
+import keras
+import numpy as np
+
+from jaxdata._transforms.stages import Batch
+
+
+class _Loader(Protocol):
+    next_epoch: int
+
+    def steps_of(self, epoch: int) -> range: ...
+
+    def batch(self, step: int) -> Batch: ...
+
+
+class KerasBatches(keras.utils.PyDataset):
+    """Gives the loader's `next_epoch`, which moves on once Keras has had all its batches.
+
+    Keras also begins and ends an epoch to look at one batch, and may ask for them in any order.
+    """
+
+    def __init__(self, loader: _Loader, fields: tuple[str, ...]) -> None:
+        super().__init__()
+        self._loader = loader
+        self._fields = fields
+        self._given: set[int] = set()
+
+    @property
+    def _steps(self) -> range:
+        return self._loader.steps_of(self._loader.next_epoch)
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    def __getitem__(self, number: int) -> tuple[Any, ...]:
+        step = self._steps[number]
+        batch = self._loader.batch(step)
+        self._given.add(step)
+        values = tuple(batch[name] for name in self._fields)
+        mask = np.asarray(batch["mask"])
+        if mask.all():
+            return values
+        return jax.tree.map(lambda each: np.asarray(each)[mask], values)
+
+    def on_epoch_end(self) -> None:
+        if self._given and self._given.issuperset(self._steps):
+            self._loader.next_epoch += 1
+            self._given.clear()

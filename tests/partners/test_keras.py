@@ -1,0 +1,54 @@
+"""Keras 3 on JAX, fed by `Loader.as_keras`."""
+
+import numpy as np
+import pytest
+
+import jaxdata
+
+pytestmark = pytest.mark.partners
+
+
+@pytest.fixture
+def keras():
+    import keras
+
+    assert keras.backend.backend() == "jax"
+    return keras
+
+
+def _model(keras):
+    model = keras.Sequential(
+        [keras.Input((28, 28, 1)), keras.layers.Flatten(), keras.layers.Dense(10)]
+    )
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    model.compile("sgd", loss, metrics=["accuracy"])
+    return model
+
+
+@pytest.mark.parametrize("options", [{}, {"shuffle": False}], ids=str)
+def test_fit_runs_the_loaders_epochs_in_turn(keras, options):
+    train = jaxdata.load("fashion_sample", batch_size=304, augment="flip")
+    asked, batch = [], train.batch
+    train.batch = lambda step: asked.append(step) or batch(step)
+    test = jaxdata.load("fashion_sample", "test").as_keras()
+    history = _model(keras).fit(
+        train.as_keras(), epochs=3, validation_data=test, verbose=0, **options
+    )
+    assert [sorted(epoch) for epoch in np.reshape(asked[-21:], (3, 7)).tolist()] == np.arange(
+        21
+    ).reshape(3, 7).tolist()
+    assert history.history["val_accuracy"][-1] > 0.5 and train.next_epoch == 3
+
+
+@pytest.mark.parametrize("pad_remainder", [False, True])
+def test_evaluate_and_predict_see_each_row_once(keras, pad_remainder):
+    test = jaxdata.load(
+        "fashion_sample", "test", batch_size=304, pad_remainder=pad_remainder, normalize="unit"
+    )
+    rows, model = test.dataset.read(), _model(keras)
+    kernel, bias = model.get_weights()
+    logits = rows["image"].reshape(500, -1) / 255 @ kernel + bias
+    losses = np.log(np.exp(logits).sum(1)) - logits[np.arange(500), rows["label"]]
+    np.testing.assert_allclose(model.predict(test.as_keras(), verbose=0), logits, atol=1e-5)
+    wanted = [losses.mean(), (logits.argmax(1) == rows["label"]).mean()]
+    np.testing.assert_allclose(model.evaluate(test.as_keras(), verbose=0), wanted, rtol=1e-5)
