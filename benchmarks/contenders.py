@@ -4,8 +4,11 @@ A peer library does the work with its own operators, on whole batches, and may p
 images beforehand. Handing uint8 to a jitted function instead is the hand-written JAX contender.
 """
 
+import contextlib
 import functools
+import io
 import itertools
+import os
 import tempfile
 
 import jax
@@ -166,6 +169,42 @@ def mlx_data(images, labels, size, augmented):
     return (_to_jax(each["x"], each["y"]) for each in stream.prefetch(4, 2))
 
 
+def ffcv_loader(images, labels, size, augmented, resized=False):
+    """Raw images in the system's cache, a worker for each core, and normalizing under `jit`."""
+    import ffcv
+    from ffcv.fields import decoders
+
+    if resized:
+        steps = [decoders.RandomResizedCropRGBImageDecoder((32, 32))]
+        steps += [ffcv.transforms.RandomHorizontalFlip()]
+    else:
+        steps = [decoders.SimpleRGBImageDecoder()]
+        moves = ffcv.transforms.RandomHorizontalFlip(), ffcv.transforms.RandomTranslate(4)
+        steps += moves * augmented
+
+    @jax.jit
+    def normalized(pixels, label):
+        flat = pixels.reshape(size, -1).astype(jnp.float32) * SCALE + SHIFT
+        return {"image": flat.reshape(pixels.shape), "label": label[:, 0]}
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = f"{folder}/rows.beton"
+        fields = {"image": ffcv.fields.RGBImageField("raw"), "label": ffcv.fields.IntField()}
+        with contextlib.redirect_stderr(io.StringIO()):
+            writer = ffcv.DatasetWriter(path, fields, num_workers=1)
+            writer.from_indexed_dataset(list(zip(images, labels, strict=True)))
+        loader = ffcv.Loader(
+            path,
+            size,
+            num_workers=os.cpu_count(),
+            os_cache=True,
+            order=ffcv.loader.OrderOption.RANDOM,
+            pipelines={"image": steps, "label": [decoders.IntDecoder()]},
+        )
+        while True:
+            yield from itertools.starmap(normalized, loader)
+
+
 OURS = {
     "jaxdata, device": functools.partial(jaxdata_loader, residency="device"),
     "jaxdata, host": functools.partial(jaxdata_loader, residency="host"),
@@ -174,5 +213,11 @@ BY_HAND = {"JAX by hand, resident": jax_resident, "JAX by hand, host-fed": jax_h
 EQUIVALENT = {  # For each of ours, the same job by hand.
     name: f"JAX by hand, {'host-fed' if 'host' in name else 'resident'}" for name in OURS
 }
-PEERS = {"tf.data": tf_data, "PyTorch": pytorch, "Grain": grain_loader, "mlx-data": mlx_data}
+PEERS = {
+    "tf.data": tf_data,
+    "PyTorch": pytorch,
+    "Grain": grain_loader,
+    "mlx-data": mlx_data,
+    "FFCV": ffcv_loader,
+}
 ALL = OURS | BY_HAND | PEERS

@@ -47,10 +47,14 @@ def reduce_rounds(
         return lax.scan(turn, start, rounds, unroll=2)[0]
 
     def unrolled(rounds: jax.Array, start: jax.Array) -> jax.Array:
-        # Each turn of a loop is a kernel launch. The barrier has the rounds made as one vector.
-        return lax.scan(turn, start, lax.optimization_barrier(rounds), unroll=True)[0]
+        # Each turn of a loop is a kernel launch.
+        return lax.scan(turn, start, rounds, unroll=True)[0]
 
-    return lax.platform_dependent(rounds, start, cpu=looped, default=unrolled)
+    def on_tpu(rounds: jax.Array, start: jax.Array) -> jax.Array:
+        # The barrier has the rounds made as one vector.
+        return unrolled(lax.optimization_barrier(rounds), start)
+
+    return lax.platform_dependent(rounds, start, cpu=looped, tpu=on_tpu, default=unrolled)
 
 
 def apply_chosen(
@@ -88,3 +92,11 @@ def usual_promotion() -> Iterator[None]:
     """Our code mixes ranks and types, whatever the caller has asked JAX to forbid in theirs."""
     with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
         yield
+
+
+def made_with(rows: jax.Array, value: jax.Array) -> jax.Array:
+    """Returns `value` unchanged, but as if it depended on `rows`, which are never negative.
+
+    A GPU then computes it in the kernel that finds the rows, and launches none for it alone.
+    """
+    return value | (rows < 0).astype(value.dtype)

@@ -56,6 +56,15 @@ def uint32(value: Any) -> Words:
     return np.atleast_1d(value).astype(_U32, copy=False)
 
 
+def divide(numerator: Any, denominator: Any) -> tuple[Words, Words]:
+    """`divmod` of uint32, without the guards for signs and zero that `jax.numpy` compiles in."""
+    numerator, denominator = uint32(numerator), uint32(denominator)
+    if namespace(numerator, denominator) is np:
+        return divmod(numerator, denominator)
+    numerator, denominator = jnp.broadcast_arrays(numerator, denominator)
+    return jax.lax.div(numerator, denominator), jax.lax.rem(numerator, denominator)
+
+
 def mix(x: Words) -> Words:
     """A bijection of uint32 in which every bit affects every other (Wellons's lowbias32)."""
     x = (x ^ (x >> _U32(16))) * _U32(0x7FEB352D)
@@ -106,7 +115,7 @@ def draw(key: Key, counter: Any = 0) -> Words:
 
 def below(key: Key, bound: Any, counter: Any = 0) -> Any:
     """Returns a uniform int32 in [0, bound), with a relative bias of at most bound / 2³²."""
-    return (draw(key, counter) % uint32(bound)).astype(np.int32)
+    return divide(draw(key, counter), bound)[1].astype(np.int32)
 
 
 def permute(key: Key, position: Any, size: Any) -> Any:
@@ -124,7 +133,7 @@ def permute(key: Key, position: Any, size: Any) -> Any:
     rounds = draw(key, np.arange(2 * _ROUNDS, dtype=_U32).reshape(-1, 2, *[1] * len(shape)))
 
     def swap_or_not(x: Words, draws: Words) -> Words:
-        partner = draws[0] % size - x
+        partner = divide(draws[0], size)[1] - x
         partner = xp.minimum(partner, partner + size)  # If it wrapped below zero, adding undoes it.
         coin = mix(xp.maximum(x, partner) ^ draws[1]) >> _U32(31)
         return x + (partner - x) * coin

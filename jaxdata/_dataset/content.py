@@ -125,7 +125,7 @@ def from_files(
         return names
 
     def origin(plan: SplitPlan) -> Origin:
-        files = plan.on_disk if len(plan.on_disk) <= _MAX_FILES_LISTED else ()
+        files = plan.on_disk if len(plan.disk_paths) <= _MAX_FILES_LISTED else ()
         return Origin(plan.title, own.source.paths, files)
 
     splits = {split: (blocks(split), origin(plans[split])) for split in order}

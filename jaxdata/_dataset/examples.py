@@ -1,5 +1,7 @@
 """From single rows, as other libraries' datasets give them, to blocks of arrays."""
 
+import contextlib
+import io
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -10,6 +12,7 @@ from PIL import Image
 from jaxdata._base.errors import DataError, some
 from jaxdata._base.image_types import is_numeric
 from jaxdata._dataset import objects
+from jaxdata._dataset.fields import as_field
 from jaxdata._discovery.options import SourceOptions
 from jaxdata._formats import columns, decoding
 from jaxdata._formats.arrays import MULTILABEL_FIELD, TARGET_FIELD, Block, block_rows
@@ -18,9 +21,9 @@ from jaxdata._formats.channels import has_channels_first
 from jaxdata._formats.keyed import IMAGE_KEYS, label_keys
 from jaxdata._formats.pixel_types import PixelType, own_dtype
 from jaxdata._prepare.numbering import Numbering
-from jaxdata._store.manifest import FIELD
 
 _IMAGE_TITLES = (*IMAGE_KEYS, "img", "pixel_values", "features")
+_OF_ONE_ROW = Image.Image, int, float, str
 _GREY_MODES = "1", "L", "LA"
 _FIRST_ROWS = 64  # They decide whether Pillow's images are stored grey or as RGB.
 
@@ -28,7 +31,7 @@ _FIRST_ROWS = 64  # They decide whether Pillow's images are stored grey or as RG
 def as_fields(what: str, item: Any) -> Mapping[str, Any]:
     """Returns an item as a dict. It may also be a pair of an image and a label, or an image."""
     if isinstance(item, Mapping):
-        return item
+        return {title: _decoded(value) for title, value in item.items()}
     if not isinstance(item, tuple | list):
         return {"image": item}
     if len(item) not in (1, 2):
@@ -36,12 +39,28 @@ def as_fields(what: str, item: Any) -> Mapping[str, Any]:
     return dict(zip(("image", "label"), item, strict=False))
 
 
-def is_one_row(fields: Mapping[str, Any], is_from_dataset: bool) -> bool:
-    """Returns whether an item is one row, as opposed to a block of them."""
-    axes = [getattr(each, "ndim", None) for each in fields.values()]
-    if any(isinstance(each, Image.Image | int | float | str) for each in fields.values()):
-        return 4 not in axes
-    return 0 in axes or (is_from_dataset and 4 not in axes)
+def _decoded(value: Any) -> Any:
+    """Opens a cell of a Hugging Face column that is `Image(decode=False)`."""
+    if isinstance(value, dict) and value.keys() == {"bytes", "path"} and value["bytes"]:
+        with contextlib.suppress(Image.UnidentifiedImageError):  # It may be a sound.
+            return Image.open(io.BytesIO(value["bytes"]))
+    return value
+
+
+def is_one_row(fields: Mapping[str, Any], given: Any) -> bool:
+    """Returns whether an item of `given` is one row, as opposed to a block of them."""
+    shapes = [getattr(each, "shape", None) for each in fields.values()]
+    if any(shape is not None and len(shape) == 4 for shape in shapes):
+        return False
+    if () in shapes or any(isinstance(each, _OF_ONE_ROW) for each in fields.values()):
+        return True
+    # Grey images with a label each, unless that is a colour image with a label for each channel.
+    lengths = {shape[0] if shape else None for shape in shapes}
+    has_equal_lengths = (
+        len(shapes) > 1 and len(lengths) == 1 and any(len(s or ()) == 1 for s in shapes)
+    )
+    is_batch = objects.is_batched(given) or (has_equal_lengths and not objects.is_indexable(given))
+    return objects.is_dataset_object(given) and not is_batch
 
 
 class RowReader:
@@ -61,6 +80,8 @@ class RowReader:
         image = self._image_title(what, first_rows[0])
         titles = self._field_titles(what, given, first_rows, image)
         labels = self._labels(split, given, titles)
+        if self._options.size:
+            _check_no_maps(what, first_rows[0], titles.values(), image)
         self._target = self._target or self._target_for([row[image] for row in first_rows])
         if objects.has_transform(given):
             self._report.note("Stored with one draw of their transform, if it is random", split)
@@ -104,12 +125,7 @@ class RowReader:
                 raise columns.which_label(what, classes)
             titles["label"] = classes[0]
         for title in others:
-            is_free = title not in (*titles.values(), *titles, "label", "index", "mask")
-            if (
-                is_free
-                and FIELD.fullmatch(str(title))
-                and _are_numbers([each[title] for each in rows])
-            ):
+            if title not in (*titles.values(), *titles, "label") and _can_be_stored(title, rows):
                 titles[title] = title
             elif title not in titles.values():
                 self._report.note("Not stored", str(title))
@@ -177,11 +193,13 @@ class RowReader:
             pixels = self._array(name, what, image)
             if not self._options.size:
                 return pixels
-            levels = self._levels(what, pixels)
-            if levels.shape[-1] not in (1, 3):
+            if pixels.shape[-1] not in (1, 3) or PixelType(None)(what, pixels).dtype != np.uint8:
                 raise ValueError(
-                    f"size= resizes grey or RGB images, and {name} has {levels.shape}."
+                    f"size= resizes 8-bit grey or RGB images, and {name} is {pixels.dtype} of "
+                    f"shape {pixels.shape}. Leave it out, and resize with jaxdata.Resize or "
+                    "Dataset.map."
                 )
+            levels = self._levels(what, pixels)
             image = Image.fromarray(levels[..., 0] if levels.shape[-1] == 1 else levels)
         self._target = target = self._target or self._target_for([image])
         assert target
@@ -210,15 +228,28 @@ class RowReader:
         return np.atleast_3d(pixels)
 
 
+def _check_no_maps(what: str, row: Mapping[str, Any], titles: Iterable[str], image: str) -> None:
+    sides = np.shape(row[image])
+    for title in titles:
+        shape = np.squeeze(row[title]).shape[:2]
+        if len(shape) == 2 and shape in (sides[:2], sides[1:]):
+            raise ValueError(
+                f"{what} has a value for each pixel in {title!r}, which size= would not resize "
+                "with the image. Resize both beforehand, or remove that column."
+            )
+
+
 def _is_eight_bit(image: Any) -> bool:
     return isinstance(image, Image.Image) and not image.mode.startswith(("I", "F"))
 
 
-def _are_numbers(values: Iterable[Any]) -> bool:
+def _can_be_stored(title: str, rows: Iterable[Mapping[str, Any]]) -> bool:
+    """Text, ragged lists and 64-bit ids cannot be a field."""
     try:
-        return is_numeric(np.array([np.asarray(each) for each in values]).dtype)
-    except ValueError:  # Their shapes differ.
+        as_field(title, [np.asarray(row[title]) for row in rows])
+    except (TypeError, ValueError):
         return False
+    return True
 
 
 def _is_unlabelled(label: Any) -> bool:

@@ -32,7 +32,8 @@ def from_arrays(
     Args:
         images: [N, H, W, C], [N, C, H, W] or [N, H, W], as uint8, uint16 or floats.
         labels: One integer for each image.
-        class_names: As for `create`, like `channels` and `image_dtype`.
+        class_names: As for `create`, like `channels`.
+        image_dtype: The type to keep the images in. By default, their own.
         **fields: Further arrays, with a row for each image.
 
     Examples:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from jaxdata._base.errors import some
+from jaxdata._base.image_types import is_float
 from jaxdata._dataset import objects
 from jaxdata._dataset.concatenate import shared_classes
 from jaxdata._dataset.content import Content
@@ -42,9 +43,9 @@ def _by_split(given: Any, split: str | None) -> dict[str, Any]:
     """Returns each split's data, in the order that decides their classes' numbers."""
     if isinstance(given, Dataset):
         return {split or Inside(given).only_split: given}
-    if objects.has_items(given):
+    if objects.has_items(given) or (isinstance(given, Mapping) and "image" in given):
         return {check_split_names([split or objects.split_of(given) or "train"])[0]: given}
-    if not isinstance(given, Mapping) or not given or "image" in given:
+    if not isinstance(given, Mapping) or not given:
         raise TypeError(
             "splits must be a dataset object, or map names to datasets or dicts of arrays: "
             "{'train': {'image': ..., 'label': ...}}. Files go in source=."
@@ -81,9 +82,12 @@ class _Reader:
             step = block_rows(arrays["image"][:1].nbytes)
             for start in range(0, len(arrays["image"]), step):
                 block = {name: each[start : start + step] for name, each in arrays.items()}
-                yield self._image_type.applied(
-                    what, block, finds_levels=not isinstance(given, Dataset)
-                )
+                typed = self._image_type.applied(what, block, not isinstance(given, Dataset))
+                if not start and is_float(block["image"].dtype) and typed["image"].dtype == "uint8":
+                    self.report.note(
+                        "Stored as uint8, as the floats are k / 255 (see image_dtype=)", split
+                    )
+                yield typed
 
     def _parts(self, split: str, given: Any) -> tuple[Iterator[Mapping[str, Any]], str | None]:
         """Returns dicts of arrays, and where their images' channels are if that is known."""
@@ -101,7 +105,7 @@ class _Reader:
         first = list(itertools.islice(parts, 1))
         parts_again = itertools.chain(first, parts)
         may_be_row = first and not isinstance(given, Mapping)
-        if may_be_row and is_one_row(first[0], objects.is_dataset_object(given)):
+        if may_be_row and is_one_row(first[0], given):
             self._check_options(_FOR_ROWS, what)
             return self._rows.blocks(split, given, parts_again), "last"
         self._check_options(_FOR_ARRAYS, what)

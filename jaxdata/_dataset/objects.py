@@ -8,7 +8,7 @@ from typing import Any
 from jaxdata._files import naming
 
 
-def _is_indexable(given: Any) -> bool:
+def is_indexable(given: Any) -> bool:
     has_items = isinstance(given, Sized) and hasattr(given, "__getitem__")
     return (
         has_items and not isinstance(given, Mapping | str | bytes) and not hasattr(given, "dtype")
@@ -19,22 +19,31 @@ def _is_tf_data(given: Any) -> bool:
     return hasattr(given, "as_numpy_iterator")
 
 
+def is_batched(given: Any) -> bool:
+    """Returns whether a tf.data.Dataset says so: only its arrays' first length is open."""
+    first = given.element_spec if _is_tf_data(given) else None
+    if isinstance(first, Mapping | tuple):
+        first = next(iter(first.values() if isinstance(first, Mapping) else first))
+    shape = list(getattr(first, "shape", None) or ())
+    return shape[:1] == [None] and None not in shape[1:]
+
+
 def has_items(given: Any) -> bool:
     """Returns whether this can give rows or blocks, one after another."""
     is_iterable = isinstance(given, Iterable) and not isinstance(given, Mapping | str | bytes)
-    return _is_indexable(given) or (is_iterable and not hasattr(given, "dtype"))
+    return is_indexable(given) or (is_iterable and not hasattr(given, "dtype"))
 
 
 def is_dataset_object(given: Any) -> bool:
     """Returns whether its items are single rows as a rule, unlike a list's or a generator's."""
-    is_of_rows = _is_tf_data(given) or hasattr(given, "features") or _is_indexable(given)
+    is_of_rows = _is_tf_data(given) or hasattr(given, "features") or is_indexable(given)
     return is_of_rows and not isinstance(given, list | tuple)
 
 
 def items_of(given: Any) -> Iterator[Any]:
     if _is_tf_data(given):
         return given.as_numpy_iterator()
-    if _is_indexable(given) and not isinstance(given, Iterable):  # It may never raise IndexError.
+    if is_indexable(given) and not isinstance(given, Iterable):  # It may never raise IndexError.
         return (given[number] for number in range(len(given)))
     return iter(given)
 

@@ -77,7 +77,7 @@ def summary(created: Created) -> str:
         for split, each in manifests.items()
     ]
     classes = "no classes" + (
-        f"; floats in the field {TARGET_FIELD!r}" if label == TARGET_FIELD else ""
+        f"; quantities in the field {TARGET_FIELD!r}" if label == TARGET_FIELD else ""
     )
     if count := created.class_counts.get(label or ""):
         names = created.class_names.get(label or "")

@@ -37,7 +37,7 @@ class Evidence:
         self.edition = edition
         self.survey = survey
         self.ignored = set(survey.ignored)
-        in_folders = dict.fromkeys(image.parts[:-1] for image in images)
+        in_folders = dict.fromkeys(image.folders for image in images)
         self.places = folders.places(in_folders, survey.paths.split_of, edition.class_depth)
         self.folder_splits = {place.split for place in self.places.values()}
         self.tables: list[LabelTable] = []
@@ -45,7 +45,7 @@ class Evidence:
         self.missing: dict[str | None, list[str]] = collections.defaultdict(list)  # By split.
 
     def place(self, image: Entry) -> Place:
-        return self.places.get(image.parts[:-1], Place(None, ()))
+        return self.places.get(image.folders, Place(None, ()))
 
     def read_tables(self, images: Sequence[Entry]) -> None:
         if not any(map(tables.may_be_table, self.survey.unknown)):

@@ -1,12 +1,13 @@
 """The ledger of a source: each file's split and source of labels, or why it is not data."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Any
 
 from jaxdata._base.errors import DataError, printable, some
 from jaxdata._catalog.spec import Edition
-from jaxdata._files.stamps import Stamps
+from jaxdata._files.stamps import Stamps, stamps_of
 from jaxdata._formats.base import Part
 
 
@@ -14,7 +15,12 @@ from jaxdata._formats.base import Part
 class SplitPlan:
     edition: Edition
     parts: tuple[Part, ...]
-    on_disk: Stamps
+    disk_paths: tuple[str, ...]
+
+    @functools.cached_property
+    def on_disk(self) -> Stamps:
+        """As they are when first asked for, which must be before they are read."""
+        return stamps_of(self.disk_paths)
 
     @property
     def files(self) -> list[str]:

@@ -127,7 +127,7 @@ class Listing:
     def _plan(self, reading: Reading, key: str | None, split: str) -> SplitPlan:
         parts = reading.splits[key]
         assert isinstance(parts, list)
-        plan = SplitPlan(reading.edition, tuple(parts), self._source.stamps(parts))
+        plan = SplitPlan(reading.edition, tuple(parts), self._source.disk_paths(parts))
         if reading.unexplained and plan.rows != self._spec.splits[split].rows:
             # An image among those that are read is a lost row. One elsewhere is not the dataset's.
             folders = {self._source.entries[name].parts[:-1] for name in parts[0].files}

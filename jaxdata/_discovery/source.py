@@ -12,8 +12,7 @@ from jaxdata._base.errors import DataError, MissingError
 from jaxdata._discovery import shards
 from jaxdata._files import scan
 from jaxdata._files.scan import Entry
-from jaxdata._files.stamps import Stamps, stamps_of
-from jaxdata._formats import FORMATS, recognize
+from jaxdata._formats import FORMATS, pictures, recognize
 from jaxdata._formats.base import Format, Part
 from jaxdata._formats.others import Archive
 
@@ -59,7 +58,7 @@ class Source(contextlib.AbstractContextManager["Source"]):
             if not os.path.exists(path):
                 raise MissingError(f"source {path} does not exist. Check the path.")
         self.paths = tuple(paths)
-        self.kind = functools.cache(self._kind)
+        self._kind_of_other = functools.cache(self._kind)
         self.splits_in = functools.cache(self._splits_in)
         self.entries: dict[str, Entry] = {}  # By name: the loose files, and all that are unpacked.
         self.ignored: list[Entry] = []
@@ -91,6 +90,11 @@ class Source(contextlib.AbstractContextManager["Source"]):
                 is_ignored = self._globs and self._is_ignored(entry)
                 (self.ignored if is_ignored else admitted).append(entry)
         return admitted
+
+    def kind(self, entry: Entry) -> Format | None:
+        # Images are told by their names, and nothing is kept of them, as there may be millions.
+        is_image = entry.name.lower().endswith(pictures.SUFFIXES)
+        return FORMATS["images"] if is_image else self._kind_of_other(entry)
 
     def _kind(self, entry: Entry) -> Format | None:
         seen = recognize(entry, self._open_all)
@@ -133,6 +137,7 @@ class Source(contextlib.AbstractContextManager["Source"]):
         members = [entry for archive in archives for entry in self.members(archive)]
         return [entry for entry in self.loose if entry not in opened] + members
 
-    def stamps(self, parts: Iterable[Part]) -> Stamps:
-        """Returns the stamps of the files on disk that these parts are, or lie in."""
-        return stamps_of(self.entries[name].disk for part in parts for name in part.all_files)
+    def disk_paths(self, parts: Iterable[Part]) -> tuple[str, ...]:
+        """Returns the files on disk that these parts are, or lie in."""
+        paths = (self.entries[name].disk for part in parts for name in part.all_files)
+        return tuple(path for path, _ in itertools.groupby(paths))

@@ -159,7 +159,7 @@ class _Ledger:
             for split, parts in reading.splits.items():
                 if isinstance(parts, DataError):
                     raise parts
-                plan = SplitPlan(reading.edition, tuple(parts), self._source.stamps(parts))
+                plan = SplitPlan(reading.edition, tuple(parts), self._source.disk_paths(parts))
                 if not self._exists(plan):
                     continue
                 other = plans.setdefault(split or "train", plan)

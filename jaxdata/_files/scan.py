@@ -1,41 +1,83 @@
 """Lists the files in folders and archives."""
 
 import contextlib
-import dataclasses
 import functools
 import os
 import re
 import tarfile
 import zipfile
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from jaxdata._files import limits, naming
 from jaxdata._files.file import File, Stream, reading
 
 
-@dataclasses.dataclass(frozen=True, eq=False, slots=True)
 class Entry:
-    """A file in a source."""
+    """A file in a source. There may be millions, so it holds little and works out the rest.
 
-    file: File
-    parts: tuple[str, ...]  # Its path from the source down, through any archives.
-    disk: str  # The file on disk that it is, or that it lies in.
-    depth: int = 0  # How many archives it lies in.
-    given: bool = False  # The user named this very file, or its archive.
+    Attributes:
+        name: For messages. That of a loose file is its path.
+        folders: From the source down to it, through any archives. Its neighbours share the tuple.
+    """
+
+    __slots__ = "_content", "folders", "name"
+
+    def __init__(self, name: str, folders: tuple[str, ...], content: "int | _Content") -> None:
+        """`content` is only the size, for a file that has been found in a folder."""
+        self.name = name
+        self.folders = folders
+        self._content = content
+
+    @classmethod
+    def of(
+        cls, file: File, parts: tuple[str, ...], disk: str, depth: int = 0, given: bool = False
+    ) -> "Entry":
+        return cls(file.name, parts[:-1], _Content(file, parts[-1], disk, depth, given))
 
     @property
-    def name(self) -> str:
-        return self.file.name
+    def file(self) -> File:
+        content = self._content
+        return (
+            File(self.name, content, path=self.name) if isinstance(content, int) else content.file
+        )
 
     @property
     def base(self) -> str:
-        return self.parts[-1]
+        content = self._content
+        return self.name.rpartition(os.sep)[2] if isinstance(content, int) else content.base
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return *self.folders, self.base
+
+    @property
+    def disk(self) -> str:
+        """The file on disk that it is, or that it lies in."""
+        return getattr(self._content, "disk", self.name)
+
+    @property
+    def depth(self) -> int:
+        """How many archives it lies in."""
+        return getattr(self._content, "depth", 0)
+
+    @property
+    def given(self) -> bool:
+        """Whether the user named this very file, or its archive."""
+        return getattr(self._content, "given", False)
 
     def head(self) -> bytes:
         """Returns the start of its content."""
         with self.file.open() as stream:
             return stream.read(32 << 10)
+
+
+class _Content(NamedTuple):
+    file: File
+    base: str
+    disk: str
+    depth: int
+    given: bool
 
 
 def _is_litter(name: str) -> bool:
@@ -50,7 +92,7 @@ def walk(path: str, top_tells: bool) -> Iterator[Entry]:
     telling = os.path.basename(folder).lower() in naming.SPLITS or (top_tells and folder == path)
     top: tuple[str, ...] = (os.path.basename(folder),) if telling else ()
     if folder != path:
-        yield Entry(File.at(path), (*top, os.path.basename(path)), path, given=True)
+        yield Entry.of(File.at(path), (*top, os.path.basename(path)), path, given=True)
         return
     count, pending = 0, [(path, top, frozenset[str]())]
     while pending:
@@ -71,14 +113,14 @@ def walk(path: str, top_tells: bool) -> Iterator[Entry]:
             if os.path.isdir(child):
                 pending.append((child.path, (*parts, child.name), above | {real}))
             elif os.path.isfile(child):
-                yield Entry(File.at(child.path), (*parts, child.name), child.path)
+                yield Entry(child.path, parts, File.at(child.path).size)
             elif not os.path.exists(child):
                 yield _unreadable(child.path, (*parts, child.name))
 
 
 def _unreadable(path: str, parts: tuple[str, ...]) -> Entry:
     """Stands for a link to nothing or a closed folder. Opening it says what is wrong."""
-    return Entry(File(path, 0, path=path), parts, path)
+    return Entry.of(File(path, 0, path=path), parts, path)
 
 
 def unpack(
@@ -98,7 +140,7 @@ def unpack(
             unpacked += file.size
             limits.check(archive.file.name, "unpacked bytes", unpacked, most)
             if parts := member_parts(name):
-                entry = Entry(
+                entry = Entry.of(
                     file, (*outer.parts, *parts), archive.disk, outer.depth + 1, archive.given
                 )
                 (pending if packing(entry) else found).append(entry)

@@ -9,7 +9,6 @@ import re
 from jaxdata._base.errors import DataError
 from jaxdata._files import naming
 from jaxdata._files.scan import Entry
-from jaxdata._formats import pictures
 from jaxdata._formats.arrow import Arrow
 from jaxdata._formats.base import Format
 from jaxdata._formats.csv_table import Csv
@@ -40,8 +39,6 @@ def recognize(entry: Entry, open_all: bool) -> Format | None:
 
     Unless `open_all`, a file is opened only if its path suggests that it may be data.
     """
-    if entry.base.lower().endswith(pictures.SUFFIXES):  # There may be millions.
-        return FORMATS["images"]
     text = naming.spaced(entry.base)
     has_suffix = any(re.search(kind.suffix, text) for kind in _KINDS)
     in_split = any(naming.split_in(part) for part in entry.parts)

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxdata._base.fusion import no_fuse
-from jaxdata._image.backends.levels import count_levels, map_levels
-from jaxdata._sampling.tables import look_up
+from jaxdata._image.backends.levels import count_below, count_levels, level_range, map_levels
+from jaxdata._sampling.tables import look_up, look_up_flat
 
 FACTOR_BITS = 14
 
@@ -41,25 +41,24 @@ def _last_bits() -> np.ndarray:
 def autocontrast(planes: jax.Array) -> jax.Array:
     def tables(low: jax.Array, high: jax.Array) -> jax.Array:
         span = high - low
-        level, rest = jnp.divmod(jnp.clip(_LEVELS - low, 0, span) * 255, jnp.maximum(span, 1))
+        stretched = jnp.clip(_LEVELS - low, 0, span) * 255
+        level = _quotient(stretched, jnp.maximum(span, 1))
         # Pillow truncates a difference of two floats. Where the true result is whole, their
         # errors lose a level if they come to more than half the gap to the float below it.
         bits = look_up(jnp.asarray(_last_bits()), span[:, 0])
-        error = bits - jnp.where(low == _LEVELS, bits, 0).sum(1, keepdims=True, dtype=jnp.int32)
+        error = bits - jax.vmap(look_up_flat)(bits, low)
         gap = jnp.int32(1) << 32 - jax.lax.clz(jnp.maximum(level - 1, 0))
-        level -= (rest == 0) & (level > 0) & (4 * error < -gap)
+        level -= (level * span == stretched) & (level > 0) & (4 * error < -gap)
         return jnp.where(span > 0, level, _LEVELS).astype(jnp.uint8)
 
-    flat = planes.reshape(len(planes), -1)
-    low, high = (each[:, None].astype(jnp.int32) for each in (flat.min(1), flat.max(1)))
-    return map_levels(planes, no_fuse(tables, low, high))
+    return map_levels(planes, no_fuse(tables, *level_range(planes)))
 
 
 def equalize(planes: jax.Array) -> jax.Array:
     def tables(counts: jax.Array) -> jax.Array:
-        below = jnp.cumsum(counts, 1) - counts
-        step = jnp.where(counts > 0, below, 0).max(1, keepdims=True) // 255
-        level = jnp.minimum((below + step // 2) // jnp.maximum(step, 1), 255)
+        below = count_below(counts)
+        step = jnp.where(counts > 0, jax.lax.div(below, np.int32(255)), 0).max(1, keepdims=True)
+        level = jnp.minimum(jax.lax.div(below + (step >> 1), jnp.maximum(step, 1)), 255)
         return jnp.where(step > 0, level, _LEVELS).astype(jnp.uint8)
 
     return map_levels(planes, no_fuse(tables, count_levels(planes)))

@@ -42,7 +42,7 @@ def _row_bytes(rows: Rows, names: Iterable[str]) -> int:
 
 def shared_names(rows: Rows) -> list[str]:
     """Returns the fields that a view takes from one copy of the stored rows, with other views."""
-    names = [name for name in rows.fields if name not in rows.held]
+    names = [name for name, spec in rows.fields.items() if spec.shape and name not in rows.held]
     is_small = rows.stored * _row_bytes(rows, names) <= _ALWAYS_SHARED_BYTES
     return names if is_small or 4 * len(rows) >= 3 * rows.stored else []
 

@@ -13,6 +13,7 @@ import numpy as np
 from jaxdata._base.errors import warn
 from jaxdata._dataset.rows import Rows
 from jaxdata._loader import columns
+from jaxdata._loader.host_table import HostTable
 from jaxdata._loader.program import Program
 from jaxdata._loader.records import STEP, aligned
 from jaxdata._loader.sharding import LocalShards
@@ -185,11 +186,10 @@ class HostFeed(_RecordFeed):
 
     def fill(self) -> None:
         super().fill()
-        table = np.empty((len(self._rows), self._record.itemsize), np.uint8)
-        self._table = self._program.records.read(self._rows, table)
+        self._table = HostTable(self._rows, self._program.records)
 
     def _gather(self, step: int, positions: np.ndarray, out: np.ndarray) -> None:
-        self._table.take(positions, axis=0, out=out, mode="clip")  # "raise" would buffer.
+        self._table.gather(positions, out)
 
 
 class StoreFeed(_RecordFeed):
@@ -203,10 +203,7 @@ class StoreFeed(_RecordFeed):
         _advise(self._rows, self._program.recipe.order)
 
     def _gather(self, step: int, positions: np.ndarray, out: np.ndarray) -> None:
-        records = out.view(self._record)[:, 0]
-        records["index"] = self._rows.index[positions]
-        for name, read in [(name, self._rows.take(name, positions)) for name in self._rows.fields]:
-            records[name] = read()
+        self._program.records.take(self._rows, positions, out)
 
 
 def _advise(rows: Rows, order: Order) -> None:

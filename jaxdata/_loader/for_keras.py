@@ -28,6 +28,7 @@ class KerasBatches(keras.utils.PyDataset):
         self._loader = loader
         self._fields = fields
         self._given: set[int] = set()
+        self._length = len(self._steps)
 
     @property
     def _steps(self) -> range:
@@ -37,6 +38,11 @@ class KerasBatches(keras.utils.PyDataset):
         return len(self._steps)
 
     def __getitem__(self, number: int) -> tuple[Any, ...]:
+        if len(self._steps) > self._length:
+            raise ValueError(
+                "The sampler's epochs grow, and Keras would cut them to the first one's length. "
+                "Call model.fit(loader.as_keras()) once for each epoch."
+            )
         step = self._steps[number]
         batch = self._loader.batch(step)
         self._given.add(step)

@@ -21,6 +21,7 @@ from jaxdata._loader.program import Program
 from jaxdata._loader.state import Identity
 from jaxdata._sampling.epochs import MAX_STEP, SampledEpochs
 from jaxdata._sampling.orders import Arrays, Choice
+from jaxdata._sampling.poisson import PoissonOrder
 from jaxdata._sampling.samplers import checked_positions
 from jaxdata._transforms.stages import Batch, map_views
 
@@ -161,7 +162,8 @@ class Loader:
     def as_keras(self, x: str = "image", y: str | None = None) -> Any:
         """Returns a `keras.utils.PyDataset` of (x, y), for `fit`, `evaluate` and `predict`.
 
-        Each epoch has a new order. Filler rows are left out, so metrics are exact.
+        Each epoch has a new order. Filler rows are left out, so metrics are exact. Under
+        `keras.distribution`, every batch must divide among the devices: see `drop_remainder`.
 
         Args:
             x: The field that the model takes.
@@ -171,6 +173,8 @@ class Loader:
             raise ValueError(
                 "as_keras needs a batch_size of one number, and one process's devices."
             )
+        if isinstance(self._program.recipe.order, PoissonOrder):
+            raise ValueError("Keras cannot mask Poisson's batches. Write the training loop in JAX.")
         names = list(self.element_spec)
         usual = [name for name in ("label", MULTILABEL_FIELD, TARGET_FIELD) if name in names]
         targets = usual[:1] if y is None else [check_choice("y", y, names)]

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax.sharding import NamedSharding, PartitionSpec, get_abstract_mesh
 
-from jaxdata._base.fusion import usual_promotion
+from jaxdata._base.fusion import made_with, usual_promotion
 from jaxdata._loader import columns
 from jaxdata._loader.recipe import Recipe
 from jaxdata._loader.records import STEP, Records
@@ -78,7 +78,7 @@ class Program:
         gather = functools.partial(
             columns.gather, tables.columns, tables.shared, self.records.fields
         )
-        return _marked(list(map(gather, rows)), mask, steps)
+        return _marked(list(map(gather, rows)), made_with(rows, mask), steps)
 
     def _exchange(self, tables: Tables, slots: jax.Array, steps: jax.Array) -> list[Batch]:
         mesh = self.batch_sharding.mesh

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxdata._base.errors import check_choice
-from jaxdata._base.fusion import no_fuse
+from jaxdata._base.fusion import made_with, no_fuse
 from jaxdata._base.hashing import Use, key_of
 from jaxdata._sampling.orders import Arrays, Order, StreamPosition
 from jaxdata._transforms.chain import run_chain
@@ -54,7 +54,9 @@ class Recipe:
             facts = self._facts(place, batch)
             axes = {name: 0 if facts[name].ndim else None for name in facts if name in asked}
             each = jax.vmap(self._augmented, (0, 0, axes))
-            batch = each(no_fuse(_keys, place), batch, {name: facts[name] for name in axes})
+            position = made_with(batch["index"], place.position)
+            keys = no_fuse(_keys, place._replace(position=position))
+            batch = each(keys, batch, {name: facts[name] for name in axes})
         return batch | {"image": self.normalizer(tables, place, batch["image"])}
 
     def _facts(self, place: StreamPosition, batch: Batch) -> Row:

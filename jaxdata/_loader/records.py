@@ -1,6 +1,7 @@
 """All of a row's fields as one run of bytes, so that a step needs one transfer per device."""
 
 import dataclasses
+import functools
 import itertools
 import math
 from typing import Any
@@ -25,7 +26,7 @@ def aligned(shape: tuple[int, ...], dtype: Any = np.uint8, make: Any = np.empty)
 class Records:
     fields: tuple[tuple[str, FieldSpec], ...]  # The dataset's.
 
-    @property
+    @functools.cached_property
     def _spans(self) -> dict[str, tuple[FieldSpec, int]]:
         extras = {"index": np.int32, STEP: np.uint32, "mask": np.bool_}
         specs = dict(self.fields) | {
@@ -37,7 +38,7 @@ class Records:
             for (name, spec), start in zip(specs.items(), [0, *ends], strict=False)
         }
 
-    @property
+    @functools.cached_property
     def dtype(self) -> np.dtype:
         """The NumPy record type. Each field starts at a multiple of 4 bytes."""
         spans = self._spans
@@ -48,13 +49,20 @@ class Records:
             "itemsize": spans["mask"][1] + 4,
         })  # fmt: skip
 
-    def read(self, rows: Rows, table: np.ndarray) -> np.ndarray:
-        """Writes the rows' fields and `index` to uint8 [rows or more, bytes or more]."""
-        records = table[: len(rows), : self.dtype.itemsize].view(self.dtype)[:, 0]
+    def read(self, rows: Rows, table: np.ndarray) -> None:
+        """Writes all the rows' fields and `index` to uint8 [rows, bytes]."""
+        records = table.view(self.dtype)[:, 0]
         records["index"] = rows.index
-        for name in rows.fields if len(rows) else ():
+        for name in rows.fields:
             rows.read(name, out=records[name])
-        return table
+
+    def take(self, rows: Rows, positions: np.ndarray, table: np.ndarray) -> None:
+        """As `read`, for a batch of scattered positions."""
+        records = table.view(self.dtype)[:, 0]
+        records["index"] = rows.index[positions]
+        reads = {name: rows.take(name, positions) for name in rows.fields}
+        for name, wait in reads.items():
+            records[name] = wait()
 
     def unpack(self, records: jax.Array) -> dict[str, jax.Array]:
         """Returns each field, [B, ...], given records of uint8 [B, bytes]."""

@@ -2,7 +2,8 @@
 
 import contextlib
 import math
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from jaxdata._base.errors import DataError, MissingError, some
 from jaxdata._base.progress import progress
@@ -12,6 +13,7 @@ from jaxdata._discovery.plan import SplitPlan
 from jaxdata._discovery.source import Source
 from jaxdata._discovery.user_source import UserSource
 from jaxdata._files.file import File
+from jaxdata._files.scan import Entry
 from jaxdata._formats import FORMATS, pictures, unflatten
 from jaxdata._formats.arrays import MULTILABEL_FIELD, Block, Shape, Table
 from jaxdata._formats.base import Options, Part, Report
@@ -30,6 +32,22 @@ def counted(
             yield block
             bar.update(len(block["image"]))
         bar.total = bar.n
+
+
+class _Files(Sequence[File]):
+    """Makes each file's object when it is asked for, as there may be millions."""
+
+    def __init__(self, entries: Mapping[str, Entry], names: Sequence[str]) -> None:
+        self._entries = entries
+        self._names = names
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __getitem__(self, at: Any) -> Any:
+        if isinstance(at, slice):
+            return _Files(self._entries, self._names[at])
+        return self._entries[self._names[at]].file
 
 
 class Conversion:
@@ -135,7 +153,7 @@ class Conversion:
                     yield table
                     del table
 
-    def _files(self, part: Part) -> list[File]:
+    def _files(self, part: Part) -> Sequence[File]:
         entries = self._source.entries
         for name, twins in part.twins.items():
             if len({entries[each].file.digest() for each in (name, *twins)}) > 1:
@@ -144,7 +162,7 @@ class Conversion:
                     f"{some([name, *twins])}. Pass only the right ones as source=. To join them, "
                     "number them as in train_1 and train_2."
                 )
-        return [entries[name].file for name in part.files]
+        return _Files(entries, part.files)
 
     def _needed_its_pixels(self, table: Table, edition: Edition) -> bool:
         """Finds the layout of flat rows, once. Returns whether that has used the table's blocks."""

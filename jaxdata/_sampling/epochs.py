@@ -101,6 +101,12 @@ class SampledEpochs:
         ):
             name = f"The positions from sampler({number})"
             positions = checked_positions(name, values, request.rows).reshape(-1)
+            if values.shape == (request.rows,) and values.max() < min(10, request.rows // 8):
+                raise ValueError(
+                    f"sampler({number}) gave a small integer for each row. If those are weights, "
+                    "cast them to floats. If they are positions, give them the shape "
+                    f"[steps, {request.batch}]."
+                )
         else:
             raise ValueError(
                 f"sampler({number}) must return one or more positions, as integers of shape [N] or "

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from jaxdata._base.hashing import Use, Words, draw, key_of, namespace, permute, uint32
+from jaxdata._base.hashing import Use, Words, divide, draw, key_of, namespace, permute, uint32
 from jaxdata._sampling.tables import find_bin, look_up
 
 Arrays = Mapping[str, Any]  # By name. They are a program's arguments, so as not to be compiled in.
@@ -55,7 +55,7 @@ class Order(abc.ABC):
 
     def locate(self, seed: Any, step: Any, slot: Any) -> StreamPosition:
         # Dividing first keeps every product below 2³², however long the run.
-        epoch, within = divmod(uint32(step), uint32(self.steps))
+        epoch, within = divide(step, self.steps)
         position = within * np.uint32(self.batch) + uint32(slot)
         return StreamPosition(uint32(seed), epoch, within, uint32(slot), position, uint32(step))
 
@@ -71,7 +71,7 @@ class OnePassOrder(Order):
     shuffle: bool
 
     def at(self, tables: Arrays, place: StreamPosition) -> tuple[Any, Any]:
-        rows = place.position % uint32(self.rows)
+        rows = divide(place.position, self.rows)[1]
         if self.shuffle:
             rows = permute(key_of(Use.ORDER, place.seed, place.epoch), rows, self.rows)
         return rows.astype(np.int32), place.position < uint32(self.rows)

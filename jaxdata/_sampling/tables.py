@@ -38,6 +38,25 @@ def look_up(table: Any, positions: Any) -> Any:
     return table.at[positions].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
+@jax.custom_batching.custom_vmap
+def look_up_flat(table: jax.Array, positions: jax.Array) -> jax.Array:
+    """As `look_up`, in a vector. Under `vmap` the vectors are joined, and it stays one such gather.
+
+    A gather with batch axes would write out a further index for each of them, for every value.
+    """
+    return look_up(table, positions)
+
+
+@look_up_flat.def_vmap
+def _look_up_each(count: int, is_batched: list[bool], table: Any, positions: Any) -> Any:
+    if not is_batched[0]:
+        return look_up_flat(table, positions), True
+    positions = positions if is_batched[1] else positions[None]
+    starts = lax.iota(jnp.int32, count) * table.shape[1]
+    starts = starts.reshape(-1, *[1] * (positions.ndim - 1))
+    return look_up_flat(table.ravel(), positions + starts), True
+
+
 def bin_levels(edges: np.ndarray) -> list[np.ndarray]:
     """Sorted uint32 edges, the first of them 0, as the search tree that `find_bin` takes.
 

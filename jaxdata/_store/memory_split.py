@@ -19,6 +19,7 @@ class MemorySplit:
     manifest: Manifest  # As they would have in a store, so that the fingerprint is the same.
     split = "memory"
     is_remote = False
+    is_read_directly = True
 
     @classmethod
     def of(cls, arrays: dict[str, np.ndarray]) -> Self:

@@ -11,6 +11,7 @@ from jaxdata._base.digests import digest_of
 from jaxdata._base.errors import DataError
 from jaxdata._base.fork import refuse_after_fork
 from jaxdata._base.stats import Stats
+from jaxdata._store import local_shards
 from jaxdata._store.arrays import as_slice, open_array, read_into
 from jaxdata._store.backends import Backend, Bucket, brief, bucket_fault
 from jaxdata._store.manifest import Manifest
@@ -18,6 +19,8 @@ from jaxdata._store.manifest import Manifest
 _CACHE_BYTES = 16 << 20  # Mainly for the shards' indexes, which each read would otherwise fetch.
 _BUCKET_READ_SECONDS = 120  # A stalled connection would otherwise hold a loader for good.
 _PIECE_BYTES = 8 << 20
+_DIRECT_PIECE_BYTES = 2 << 20  # It is copied twice, and stays in cache meanwhile.
+_LEAST_RUN = 2  # Rows.
 _SMALL_ROW_BYTES = 64  # Fields up to this, such as labels, are read whole once and kept.
 
 
@@ -40,6 +43,7 @@ class StoredSplit:
     def __post_init__(self) -> None:
         self._patience = _BUCKET_READ_SECONDS if self.is_remote else None
         self._arrays: dict[tuple[str, int], Any] = {}
+        self._local: dict[str, local_shards.LocalShards] = {}
         self._columns: dict[str, np.ndarray] = {}
         self._checked = {
             name: np.zeros(f.layout.shards, bool) for name, f in self.manifest.fields.items()
@@ -78,9 +82,9 @@ class StoredSplit:
         refuse_after_fork()
         try:
             yield
-        except (ValueError, TimeoutError) as error:
+        except (ValueError, OSError) as error:
             url = self.backend.url(f"{self.folder}/{field}")
-            if str(error).startswith("PERMISSION_DENIED"):
+            if isinstance(error, PermissionError) or str(error).startswith("PERMISSION_DENIED"):
                 raise DataError(f"Reading {url} is forbidden. Check its permissions.") from error
             passing = isinstance(error, TimeoutError) or str(error).startswith(
                 ("ABORTED", "UNAVAILABLE")
@@ -89,6 +93,25 @@ class StoredSplit:
                 raise DataError(f"The bucket of {url} {bucket_fault(error)}") from error
             raise self._damaged(field, brief(error)) from error
 
+    def _check_metadata(self, field: str) -> None:
+        stored = self.backend.read(f"{self.folder}/{field}/zarr.json")
+        if stored != self.manifest.fields[field].layout.zarr_json():
+            raise self._damaged(field, "its zarr.json is missing or differs from the manifest")
+
+    @property
+    def is_read_directly(self) -> bool:
+        """Whether single rows are quick to read, without tensorstore."""
+        return local_shards.IS_SUPPORTED and not self.is_remote
+
+    def _read_directly(self, field: str, rows: np.ndarray) -> np.ndarray:
+        described = self.manifest.fields[field]
+        with self._reading(field):
+            if field not in self._local:
+                self._check_metadata(field)
+                self._local[field] = local_shards.LocalShards(f"{self.location}/{field}", described)
+            values = self._local[field].read(rows)
+        return values.view(described.layout.dtype).reshape(len(rows), *described.layout.shape[1:])
+
     def _array(self, field: str, rows: np.ndarray, cache_bytes: int = 0) -> Any:
         """Returns the field's array, once the shards that hold `rows` are known to be the right
         files.
@@ -96,8 +119,7 @@ class StoredSplit:
         described, path = self.manifest.fields[field], f"{self.folder}/{field}"
         layout, checked = described.layout, self._checked[field]
         if (array := self._arrays.get((field, cache_bytes))) is None:
-            if self.backend.read(f"{path}/zarr.json") != layout.zarr_json():
-                raise self._damaged(field, "its zarr.json is missing or differs from the manifest")
+            self._check_metadata(field)
             array = open_array(self.backend, path, layout, cache_bytes=cache_bytes)
             self._arrays[field, cache_bytes] = array
         if not checked.all():
@@ -134,14 +156,16 @@ class StoredSplit:
         if digest != self.manifest.fields[field].sha256:
             raise self._damaged(field, "its SHA-256 differs from the manifest's")
 
-    def take(
-        self,
-        field: str,
-        rows: np.ndarray,
-        cache_bytes: int = _CACHE_BYTES,
-        out: np.ndarray | None = None,
-    ) -> Callable[[], np.ndarray]:
+    def take(self, field: str, rows: np.ndarray) -> Callable[[], np.ndarray]:
         """Starts reading some rows, and returns the function that waits for them."""
+        # tensorstore reads a run in the background, which `Blocks` needs on a network's disk.
+        if self.is_read_directly and (len(rows) < _LEAST_RUN or not as_slice(rows)):
+            return self._read_directly(field, rows).view
+        return self._start(field, rows, _CACHE_BYTES)
+
+    def _start(
+        self, field: str, rows: np.ndarray, cache_bytes: int, out: np.ndarray | None = None
+    ) -> Callable[[], np.ndarray]:
         with self._reading(field):
             source = self._array(field, rows, cache_bytes)[as_slice(rows) or rows]
             future = source.read() if out is None else read_into(out, source)
@@ -156,16 +180,20 @@ class StoredSplit:
     def scan(
         self, field: str, rows: np.ndarray, out: np.ndarray | None = None
     ) -> Iterator[np.ndarray]:
-        """Many rows, a piece at a time, with the next pieces already on their way.
-
-        With `out`, the pieces are parts of it.
-        """
-        step = max(1, _PIECE_BYTES // self.manifest.fields[field].layout.row_bytes)
+        """Yields many rows, a piece at a time. With `out`, it writes them there too."""
+        piece_bytes = _DIRECT_PIECE_BYTES if self.is_read_directly else _PIECE_BYTES
+        step = max(1, piece_bytes // self.manifest.fields[field].layout.row_bytes)
         waits = []
         for start in range(0, len(rows), step):
             part = slice(start, start + step)
-            waits.append(self.take(field, rows[part], 0, None if out is None else out[part]))
-            if len(waits) > 2:
+            if self.is_read_directly:
+                piece = self._read_directly(field, rows[part])
+                if out is not None:
+                    out[part] = piece
+                yield piece
+                continue
+            waits.append(self._start(field, rows[part], 0, None if out is None else out[part]))
+            if len(waits) > 2:  # The next pieces are already on their way.
                 yield waits.pop(0)()
         yield from (wait() for wait in waits)
 

@@ -19,7 +19,7 @@ class SampleLatent(BuiltIn):
     """Draws a latent, [H, W, C], from a float image [H, W, 2C] of means and then log-variances.
 
     Log-variances are clipped to the range from −30 to 20. `normalize="channel"` then uses the
-    means' statistics, with exp(the mean log-variance) added to each channel's variance.
+    means' statistics, with an estimate of the noise's variance added to each channel's.
     """
 
     @jitted
@@ -37,6 +37,8 @@ class SampleLatent(BuiltIn):
 def stats_of_samples(stored: Stats) -> Stats:
     """Returns the statistics of what `SampleLatent` draws from images with these."""
     count = len(stored.mean) // 2
-    noise = np.exp(np.clip(stored.mean[count : 2 * count], *_LOG_VARIANCES))
+    typical = np.clip(stored.mean[count : 2 * count], *_LOG_VARIANCES)
+    # The mean of a log-normal. A long tail would inflate it, and the prior's variance is only 1.
+    noise = np.exp(np.minimum(typical + stored.std[count : 2 * count] ** 2 / 2, typical.clip(0)))
     std = np.sqrt(stored.std[:count] ** 2 + noise)
     return Stats(stored.mean[:count], std, stored.mean_image[..., :count])

@@ -52,8 +52,8 @@ class Flip(BuiltIn):
         axis = 0 if self.vertical else 1
         if not self.alternate:
             # The draw's lowest bit counts most, so that at p = 0.5 it decides alone.
-            rest, lowest = divmod(draw_below(key, COIN)[0], 2)
-            return Mirror((1 - lowest) * (COIN // 2) + rest < odds(self.p), axis)
+            drawn = draw_below(key, COIN)[0]
+            return Mirror((~drawn & 1) * (COIN // 2) + (drawn >> 1) < odds(self.p), axis)
         if not row.keys() >= set(self.asks):
             raise TypeError(f"Called directly, {self} needs seed=, epoch= and index=.")
         return Mirror(no_fuse(self._alternating, *(row[name] for name in self.asks)), axis)

@@ -58,13 +58,15 @@ def _example(data):
 
 
 def _webdataset(data):
-    entry = Entry(_file(data), ("00.tar",), "")
+    entry = Entry.of(_file(data), ("00.tar",), "")
     shards.is_webdataset(entry, (entry,))
     return _format("webdataset", data)
 
 
 def _label_table(data):
-    table, *images = (Entry(_file(data), (name,), "") for name in ("labels.csv", "1.png", "b.png"))
+    table, *images = (
+        Entry.of(_file(data), (name,), "") for name in ("labels.csv", "1.png", "b.png")
+    )
     return tables.read_table(table, tables.ImageIndex(images), base.Hints())
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 
 from jaxdata._base.fusion import no_fuse
-from jaxdata._sampling.tables import look_up
+from jaxdata._sampling.tables import look_up_flat
 
 _MAX_DENSE = 128 * 128  # Pixels. Sampling by products grows with their number to the power 1.5.
 
@@ -79,7 +79,7 @@ def _by_gathers(planes: jax.Array, rows: Taps, columns: Taps) -> jax.Array:
         return rows[:, None] * planes.shape[2] + columns[None]
 
     positions = no_fuse(flat, rows.positions, columns.positions)
-    values = jax.vmap(look_up, (0, None))(planes.reshape(len(planes), -1), positions)
+    values = jax.vmap(look_up_flat, (0, None))(planes.reshape(len(planes), -1), positions)
     if rows.weights is None or columns.weights is None:
         return values[:, 0, 0].astype(_sum_type(planes))
     weights = rows.weights[:, None] * columns.weights[None]

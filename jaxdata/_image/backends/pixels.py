@@ -201,7 +201,7 @@ def move_channels(image: jax.Array, source: int, destination: int) -> jax.Array:
         return lax.select_n(which, *channels)
 
     on_cpu = selecting if image.shape[source] <= 4 else plain
-    return lax.platform_dependent(image, cpu=on_cpu, default=plain)
+    return lax.platform_dependent(image, tpu=plain, default=on_cpu)
 
 
 def _flat(image: jax.Array) -> jax.Array:
