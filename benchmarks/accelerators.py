@@ -40,7 +40,7 @@ def main():
     platform = parser.parse_args().platform
     device = described(platform)[:1]
     cost = "Thousand estimated cycles" if platform == "tpu" else "Kernels"
-    print(f"| JAX {jax.__version__} | {cost} | Loops | Most slices gathered | Temporaries, MiB |")
+    print(f"| JAX {jax.__version__} | {cost} | Loops | Written, MiB | Temporaries, MiB |")
     print("|---|---:|---:|---:|---:|")
     for case, (shape, augment) in CASES.items():
         with tempfile.TemporaryDirectory() as store:
@@ -49,8 +49,8 @@ def main():
             loader = jaxdata.load(data, batch_size=512, augment=augment, residency="device")
         found = facts(lowered(loader, device).compile())
         figure = round(found.cycles / 1000) if platform == "tpu" else found.kernels
-        memory = found.temporary_bytes / 2**20
-        print(f"| {case} | {figure} | {found.loops} | {found.most_slices} | {memory:.1f} |")
+        written, memory = found.written_bytes / 2**20, found.temporary_bytes / 2**20
+        print(f"| {case} | {figure} | {found.loops} | {written:.1f} | {memory:.1f} |")
     imagenet64(platform)
 
 

@@ -41,7 +41,7 @@ def machine():
     cpu = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", cpu.read_text() if cpu.exists() else "")
     wanted = {"jax", "numpy", "tensorstore", "tensorflow-cpu", "grain", "mlx-data"}
-    wanted |= {"torch", "torchvision", "kornia", "pillow"}
+    wanted |= {"torch", "torchvision", "kornia", "pillow", "ffcv", "albumentations"}
     installed = {d.name.replace("_", "-"): d.version for d in importlib.metadata.distributions()}
     return {
         "cpu": f"{os.cpu_count()} cores of {model[1] if model else platform.processor()}",

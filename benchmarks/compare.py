@@ -49,7 +49,7 @@ def _measure(names, size, augmented, rounds, seconds):
     context, workers = multiprocessing.get_context("spawn"), {}
     for name in names:
         ours, theirs = context.Pipe()
-        process = context.Process(target=_serve, args=(theirs, name, size, augmented), daemon=True)
+        process = context.Process(target=_serve, args=(theirs, name, size, augmented))
         process.start()
         theirs.close()
         workers[name] = process, ours
@@ -65,20 +65,17 @@ def _measure(names, size, augmented, rounds, seconds):
     return speeds
 
 
-def _slowest(launches):
-    return min(map(np.median, launches))
-
-
 def table(results):
-    """From case → name → each launch's speeds. A cell is the median, then the slowest launch's."""
+    """From case → name → each launch's speeds. A cell is their median, then their least."""
     names = list(next(iter(results.values())))
     rows = [["Thousand images/s", *results], ["---"] + ["---:"] * len(results)]
 
     def add(title, name, others, form):
         cells = []
         for speeds in results.values():
-            unit = max((np.median(speeds[other]) for other in others), default=1000)
-            cells.append(form.format(np.median(speeds[name]) / unit, _slowest(speeds[name]) / unit))
+            launches = np.median(speeds[name], 1)
+            unit = np.max([np.median(speeds[each], 1) for each in others], 0) if others else 1000
+            cells.append(form.format(np.median(launches / unit), np.min(launches / unit)))
         rows.append([title, *cells])
 
     for name in names:
@@ -86,6 +83,8 @@ def table(results):
     peers = [name for name in names if name not in contenders.OURS | contenders.BY_HAND]
     for ours in contenders.OURS if peers else ():
         add(f"{ours} ÷ the fastest peer", ours, peers, "{:.2f}× ({:.2f})")
+    if "FFCV" in names:
+        add("jaxdata, device ÷ FFCV", "jaxdata, device", ["FFCV"], "{:.2f}× ({:.2f})")
     for ours, by_hand in contenders.EQUIVALENT.items():
         add(f"{ours} ÷ {by_hand}", ours, [by_hand], "{:.2f}× ({:.2f})")
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)

@@ -105,6 +105,7 @@ class Facts:
     most_slices: int  # That one gather takes.
     largest_made: int  # The elements of the largest array that any instruction writes.
     temporary_bytes: int
+    written_bytes: int  # By all the kernels together, so that fewer cannot hide more work.
 
 
 _INSTRUCTION = re.compile(r"^\s*(?:ROOT )?\S+ = (\(.*?\)|\S+) ([a-z][\w-]*)\((.*)$", re.MULTILINE)
@@ -114,6 +115,11 @@ _COLLECTIVE = re.compile(r"all-(reduce|gather|to-all)|collective-|reduce-scatter
 
 def _sizes(text):
     return [math.prod(map(int, each.split(","))) for each in re.findall(r"\[([\d,]+)\]", text)]
+
+
+def _bytes(text):
+    bits = [int(each or 8) for each in re.findall(r"[a-z]+(\d*)\[[\d,]+\]", text)]
+    return sum(size * width // 8 for size, width in zip(_sizes(text), bits, strict=True))
 
 
 def facts(executable):
@@ -127,8 +133,9 @@ def facts(executable):
         if kind == "gather" and _sizes(shape)
     ]
     made = [n for shape, kind, _ in launched if kind not in _PASSES_ON for n in _sizes(shape)]
+    kernels = [shape for shape, kind, _ in launched if kind in ("fusion", "custom-call", "copy")]
     return Facts(
-        kernels=sum(kind in ("fusion", "custom-call", "copy") for _, kind, _ in launched),
+        kernels=len(kernels),
         cycles=sum(map(int, re.findall(r'"estimated_cycles":"(\d+)"', unfused))),
         loops=sum(kind == "while" for _, kind, _ in everything),
         collectives=sum(
@@ -137,4 +144,5 @@ def facts(executable):
         most_slices=max(slices, default=0),
         largest_made=max(made),
         temporary_bytes=executable.memory_analysis().temp_size_in_bytes,
+        written_bytes=sum(map(_bytes, kernels)),
     )

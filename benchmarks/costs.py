@@ -35,27 +35,23 @@ def _in_new_process(function, store):
 
 
 def store(folder):
-    """`store` residency beside a bare tensorstore read of the same random rows."""
-    loader = jaxdata.load("bench", data_dir=folder, batch_size=512, residency="store")
-    array = _bare(folder, 16 << 20)
-    rows = [np.asarray(batch["index"]) for batch in loader.stream(0, 40)]
+    """`store` residency against `host`, and against tensorstore's read of as many random rows."""
+    array, rng = _bare(folder, 16 << 20), np.random.default_rng(0)
 
     def bare():
-        start = time.perf_counter()
-        for each in rows:
-            array[each].read().result()
-        return time.perf_counter() - start
+        while True:
+            yield {"image": jax.device_put(array[rng.integers(0, 50_000, 512)].read().result())}
 
-    def ours():
-        start = time.perf_counter()
-        for batch in loader.stream(0, 40):
-            batch["image"].block_until_ready()
-        return time.perf_counter() - start
-
-    seconds = interleaved({"ours": ours, "bare": bare})
-    speeds = {name: 40 * 512 / each for name, each in seconds.items()}
-    ratio = speeds["ours"] / speeds["bare"]
-    return f"{speeds['ours']:,.0f} against {speeds['bare']:,.0f} rows/s: {ratio:.2f}×"
+    streams = {
+        name: jaxdata.load("bench", data_dir=folder, batch_size=512, residency=name).stream()
+        for name in ("store", "host")
+    }
+    streams["tensorstore"] = bare()
+    took = interleaved(
+        {name: functools.partial(seconds_per_batch, each, 0.3) for name, each in streams.items()}
+    )
+    speeds = "; ".join(f"{name} {512 / each:,.0f} rows/s" for name, each in took.items())
+    return f"{speeds}; store ÷ host {took['host'] / took['store']:.2f}×"
 
 
 def _step_on_eight_devices(folder):
@@ -96,11 +92,20 @@ def step(folder):
     )
 
 
-def _first_batch(folder):
+def _first_batch(folder, augment=""):
     jax.jit(lambda x: x + 1)(1)  # The backend and the compiler start outside both timings.
     start = time.perf_counter()
-    next(iter(jaxdata.load("bench", data_dir=folder, batch_size=512)))["image"].block_until_ready()
+    loader = jaxdata.load("bench", data_dir=folder, batch_size=512, augment=augment)
+    next(iter(loader))["image"].block_until_ready()
     return time.perf_counter() - start
+
+
+def _first_shifted_batch(folder):
+    return _first_batch(folder, "flip, translate:4")
+
+
+def _first_heavy_batch(folder):
+    return _first_batch(folder, "rand_augment")
 
 
 def _read_and_compile(folder):
@@ -112,12 +117,19 @@ def _read_and_compile(folder):
 
 
 def start(folder):
-    """From `load` to the first batch, beside a bare read of the split and one compilation."""
-    both = {"ours": _first_batch, "bare": _read_and_compile}
+    """From `load` to the first batch, against a bare read of the split and one compilation."""
+    cases = {
+        "bare": _read_and_compile,
+        "plain": _first_batch,
+        "flip and translate": _first_shifted_batch,
+        "RandAugment": _first_heavy_batch,
+    }
     took = interleaved(
-        {name: functools.partial(_in_new_process, each, folder) for name, each in both.items()}, 5
+        {name: functools.partial(_in_new_process, each, folder) for name, each in cases.items()}, 5
     )
-    return f"{took['ours']:.2f} against {took['bare']:.2f} s: {took['ours'] / took['bare']:.2f}×"
+    return "; ".join(
+        f"{name} {each:.2f} s, {each / took['bare']:.1f}×" for name, each in took.items()
+    )
 
 
 def floor(folder):

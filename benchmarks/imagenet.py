@@ -116,6 +116,7 @@ def iterate(store, residency):
     jax.jit(lambda x: x + 1)(1).block_until_ready()
     idle, start = _peak_mib(), time.perf_counter()
     loader = jaxdata.load("imagenet32", data_dir=store, batch_size=512, residency=residency)
+    loader.batch(0)["image"].block_until_ready()
     ready = time.perf_counter() - start
     index = np.concatenate(
         [np.asarray(batch["index"])[np.asarray(batch["mask"])] for batch in loader]
@@ -134,11 +135,11 @@ def report(edition, source, store):
     assert (rows, digest) == (sum(SIZES), expected)
     print(f"{edition}, ten files: {seconds:.1f} s, peak {peak} MiB", flush=True)
     if edition == "npz":
-        for residency in ("host", "store"):
+        for residency in ("auto", "store"):
             (memory, ready, speed), _ = _child(iterate, store, residency)
             share = memory / (sum(SIZES) * 3072 / 2**20)
             print(
-                f"{residency}: {memory} MiB above idle ({share:.2f}× the pixels), loads in "
+                f"{residency}: {memory} MiB above idle ({share:.2f}× the pixels), first batch in "
                 f"{ready:.1f} s, {speed:,.0f} images/s"
             )
         shutil.rmtree(store)

@@ -10,6 +10,7 @@ Each stage is a process of its own, and one runs at a time, since a TPU admits o
 
 import argparse
 import importlib.util
+import itertools
 import json
 import os
 import subprocess
@@ -55,6 +56,7 @@ def speed(options):
 
 def _time(size):
     import contenders
+    import jax
     from common import cifar_shaped, interleaved, machine, seconds_per_batch
     from compare import check, table
 
@@ -77,7 +79,10 @@ def _time(size):
     for (augmented, name), seconds in took.items():
         case = f"{size}, {'augmented' if augmented else 'plain'}"
         results.setdefault(case, {})[name] = [[size / seconds]]
-    print(machine(), table(results), sep="\n")
+    pixels = jax.device_put(images[:size])
+    casts = map(jax.jit(lambda x: {"image": x.astype("float32")}), itertools.repeat(pixels))
+    floor = f"A cast of the batch alone: {size / seconds_per_batch(casts) / 1000:,.0f}"
+    print(machine(), table(results), floor, sep="\n")
 
 
 def training(options):

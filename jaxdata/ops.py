@@ -172,5 +172,4 @@ def resize(image: ArrayLike, size: int | tuple[int, int], method: str = "bilinea
 
 @functools.partial(jax.jit, static_argnums=(1, 2))
 def _resize(image: jax.Array, size: tuple[int, int], method: str) -> jax.Array:
-    function = functools.partial(resampling.resize, size=size, method=method)
-    return _on_any_mesh(functools.partial(resampled, function), image)
+    return _on_any_mesh(functools.partial(resampling.resize, size=size, method=method), image)

@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from jaxdata._base.errors import DataError
+from jaxdata._base.machine import usable_cores
 from jaxdata._formats import decoding
 from jaxdata._formats.decoding import Outcome, Span, Target
 
@@ -23,19 +24,11 @@ SECONDS_WITHOUT_WORKERS = 0.1  # About what they take to start, so a small job s
 _MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(8 << 20), "MALLOC_TRIM_THRESHOLD_": str(16 << 20)}
 
 
-def _cores() -> int:
-    """Returns how many cores this process may use.
-
-    On a cluster, that is fewer than the machine has.
-    """
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
 class Decoders(contextlib.AbstractContextManager["Decoders"]):
     """Worker processes, started as they are needed. A thread of this process tends each."""
 
     def __init__(self) -> None:
-        self.count = _cores() + 1  # One more, to work while another waits for its next task.
+        self.count = usable_cores() + 1  # One more, to work while another waits for its next task.
         self._threads = ThreadPoolExecutor(self.count, "jaxdata-decode")
         self._workers: dict[int, subprocess.Popen[bytes]] = {}
         self._spent = 0.0

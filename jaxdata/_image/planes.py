@@ -48,11 +48,15 @@ def resampled(function: Callable[..., jax.Array], image: jax.Array, *values: Any
     return result.astype(image.dtype)
 
 
-def _on_planes(function: Callable[..., jax.Array], image: jax.Array, *values: Any) -> jax.Array:
+def check_is_image(image: jax.Array) -> None:
     if image.ndim < 3 or not image.size:
         raise ValueError(
             f"The image must be [..., H, W, C]; got the shape {image.shape}. Grey has C = 1."
         )
+
+
+def _on_planes(function: Callable[..., jax.Array], image: jax.Array, *values: Any) -> jax.Array:
+    check_is_image(image)
     for _ in image.shape[:-3]:
         function = jax.vmap(function)
     with usual_promotion():

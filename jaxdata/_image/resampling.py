@@ -10,15 +10,16 @@ import numpy as np
 from PIL import Image
 
 from jaxdata._base.errors import check_choice, check_int
-from jaxdata._base.fusion import no_fuse
+from jaxdata._base.fusion import no_fuse, usual_promotion
 from jaxdata._base.hashing import namespace
-from jaxdata._image.backends.filters import Taps, weigh_pixels
-from jaxdata._image.planes import fixed
+from jaxdata._image.backends.filters import Taps, weigh_pixels, weigh_rows
+from jaxdata._image.planes import check_is_image, fixed, resampled
 from jaxdata._sampling.tables import look_up
 
 MAX_SIDE = 4096
 MAX_SIGMA = 60  # Then a box of 127 pixels fits beside its ends; see `blur`.
 _WEIGHT_BITS = 15
+_MAX_TAPS_BY_ROWS = 16  # Each is compiled on its own.
 
 
 def _cubic(x: np.ndarray) -> np.ndarray:
@@ -68,35 +69,78 @@ def _taps_of_each(lengths: range, new: int, method: str) -> np.ndarray:
     return np.stack([_taps(old, new, method, lengths[-1]).ravel() for old in lengths])
 
 
-def _matrix(taps: jax.Array, start: Any, size: int) -> jax.Array:
-    positions = start + taps[0] + np.arange(len(taps) - 1, dtype=np.int32)[:, None]
-    return Taps(positions, taps[1:]).matrix(size)
+def _from_table(table: jax.Array, start: Any) -> Taps:
+    return Taps(start + table[0] + np.arange(len(table) - 1, dtype=np.int32)[:, None], table[1:])
 
 
-def _filtered(planes: jax.Array, matrix: jax.Array, axis: int) -> jax.Array:
-    if planes.dtype != np.uint8:
-        return weigh_pixels(planes, matrix * np.float32(2**-_WEIGHT_BITS), axis)
-    sums = weigh_pixels(planes, matrix, axis) + (1 << _WEIGHT_BITS - 1)
-    return jnp.clip(sums >> _WEIGHT_BITS, 0, 255).astype(jnp.uint8)
+def _rounded(sums: jax.Array) -> jax.Array:
+    return jnp.clip(sums + (1 << _WEIGHT_BITS - 1) >> _WEIGHT_BITS, 0, 255).astype(jnp.uint8)
 
 
-def resize(planes: jax.Array, size: tuple[int, int], method: str) -> jax.Array:
-    for axis, new in ((2, size[1]), (1, size[0])):
-        if (old := planes.shape[axis]) != new:
-            matrix = _matrix(jnp.asarray(_taps(old, new, method, old)), 0, old)
-            planes = _filtered(planes, matrix, axis)
-    return planes
+def _by_products(image: jax.Array, columns: Taps | None, rows: Taps | None) -> jax.Array:
+    def filtered(planes: jax.Array) -> jax.Array:
+        for axis, taps in ((2, columns), (1, rows)):
+            if taps is None:
+                continue
+            matrix = no_fuse(functools.partial(Taps.matrix, size=planes.shape[axis]), taps)
+            if planes.dtype == np.uint8:
+                planes = _rounded(weigh_pixels(planes, matrix, axis))
+            else:
+                planes = weigh_pixels(planes, matrix * np.float32(2**-_WEIGHT_BITS), axis)
+        return planes
+
+    return resampled(filtered, image)
 
 
-def resize_window(planes: jax.Array, window: jax.Array, size: Any, method: str) -> jax.Array:
+def _by_rows(image: jax.Array, columns: Taps | None, rows: Taps | None) -> jax.Array:
+    """Sums a few whole rows, which a CPU does many times faster than it multiplies small matrices.
+
+    For the columns, it swaps the image's axes and swaps them back.
+    """
+    if image.ndim > 3:
+        return jax.vmap(lambda each: _by_rows(each, columns, rows))(image)
+
+    def swapped(image: jax.Array) -> jax.Array:
+        return image.swapaxes(0, 1)
+
+    def filtered(image: jax.Array, taps: Taps) -> jax.Array:
+        return _rounded(weigh_rows(image.reshape(len(image), -1), taps)).reshape(
+            -1, *image.shape[1:]
+        )
+
+    if columns is not None:
+        image = no_fuse(swapped, no_fuse(filtered, no_fuse(swapped, image), columns))
+    return image if rows is None else no_fuse(filtered, image, rows)
+
+
+@usual_promotion()
+def _resized(image: jax.Array, columns: Taps | None, rows: Taps | None) -> jax.Array:
+    count = max((len(each.positions) for each in (columns, rows) if each is not None), default=0)
+    if image.dtype != np.uint8 or count > _MAX_TAPS_BY_ROWS:
+        return _by_products(image, columns, rows)
+    return jax.lax.platform_dependent(image, columns, rows, cpu=_by_rows, default=_by_products)
+
+
+def resize(image: jax.Array, size: tuple[int, int], method: str) -> jax.Array:
+    """Resizes an image, [..., H, W, C], to this height and width."""
+    check_is_image(image)
+    rows, columns = (
+        None if old == new else _from_table(jnp.asarray(_taps(old, new, method, old)), 0)
+        for old, new in zip(image.shape[-3:-1], size, strict=True)
+    )
+    return _resized(image, columns, rows)
+
+
+def resize_window(image: jax.Array, window: jax.Array, size: Any, method: str) -> jax.Array:
     """Crops to `window`, which is int32 top, left, height and width, and resizes that."""
-    for axis in (2, 1):
-        old, new = planes.shape[axis], size[axis - 1]
+    check_is_image(image)
+
+    def taps(window: jax.Array, axis: int) -> Taps:
+        old, new = image.shape[axis - 3], size[axis]
         table = jnp.asarray(_taps_of_each(range(1, old + 1), new, method))
-        taps = look_up(table, window[axis + 1] - 1).reshape(-1, new)
-        matrix = no_fuse(functools.partial(_matrix, size=old), taps, window[axis - 1])
-        planes = _filtered(planes, matrix, axis)
-    return planes
+        return _from_table(look_up(table, window[axis + 2] - 1).reshape(-1, new), window[axis])
+
+    return _resized(image, *no_fuse(lambda window: (taps(window, 1), taps(window, 0)), window))
 
 
 def box(sigma: Any) -> Any:

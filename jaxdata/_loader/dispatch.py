@@ -7,7 +7,8 @@ from typing import Any
 
 import jax
 
-from jaxdata._loader.buffers import Buffers
+from jaxdata._base.machine import usable_cores
+from jaxdata._loader.buffers import Buffers, shard_bytes
 from jaxdata._loader.compiling import Tuning, compiled
 from jaxdata._loader.feeds import Feed
 from jaxdata._loader.prefetch import Prefetcher
@@ -18,6 +19,7 @@ from jaxdata._sampling.orders import Choice
 from jaxdata._transforms.stages import Batch
 
 _LEAST_EPOCH = 64  # Steps. Shorter epochs would not repay compiling several copies of the step.
+_MAX_BYTES_AHEAD = 128 << 20  # Of batches that are made side by side.
 _MAX_IN_FLIGHT = 1  # Dispatches that are not waited for, on devices that can deadlock.
 
 
@@ -43,6 +45,29 @@ class Dispatcher:
             compiling = helper.submit(self.compiled.compile)
             feed.fill()
         compiling.result()
+        self.side_by_side = self._steps_side_by_side()
+
+    def _steps_side_by_side(self) -> int:
+        """Returns how many steps to make at once, each from a thread of its own.
+
+        A heavy step keeps only one core of a CPU device busy, and that device runs the programs of
+        different threads side by side. Several devices must be given theirs in one order.
+        """
+        program = self._program
+        devices = program.batch_sharding.mesh.devices
+        is_one_cpu = devices.size == 1 and devices.flat[0].platform == "cpu"
+        if (
+            not is_one_cpu
+            or program.recipe.is_cheap
+            or program.has_callbacks
+            or self.feed.is_sequential
+        ):
+            return 1
+        batch_bytes = sum(map(shard_bytes, jax.tree.leaves(self.compiled.element_spec)))
+        return min(usable_cores(), _MAX_BYTES_AHEAD // batch_bytes)
+
+    def finished(self, first: int) -> list[Batch]:
+        return jax.block_until_ready(self.launch(*self.input(first)))
 
     def input(self, first: int) -> tuple[Any, Choice | None]:
         """Returns the feed's input for a dispatch, and its rows if a user's function chose them."""
@@ -96,14 +121,20 @@ class Cursor:
         self._dispatcher = dispatcher
         self._made: dict[int, Batch] = {}
         self._prefetcher: Prefetcher | None = None
-        if threads := min(prefetch, dispatcher.feed.max_threads):
-            firsts = steps[:: dispatcher.compiled.steps]
+        firsts = steps[:: dispatcher.compiled.steps]
+        self._is_made_ahead = bool(prefetch and dispatcher.side_by_side > 1)
+        if self._is_made_ahead:
+            threads = dispatcher.side_by_side
+            self._prefetcher = Prefetcher(dispatcher.finished, firsts, threads, threads)
+        elif threads := min(prefetch, dispatcher.feed.max_threads):
             self._prefetcher = Prefetcher(dispatcher.input, firsts, prefetch, threads)
 
     def batch(self, step: int) -> Batch:
         if (batch := self._made.pop(step, None)) is None:
-            inputs = self._prefetcher.get() if self._prefetcher else self._dispatcher.input(step)
-            batch, *later = self._dispatcher.launch(*inputs)
+            ready: Any = (
+                self._prefetcher.get() if self._prefetcher else self._dispatcher.input(step)
+            )
+            batch, *later = ready if self._is_made_ahead else self._dispatcher.launch(*ready)
             self._made = dict(enumerate(later, step + 1))
         return self._dispatcher.give(batch, step)
 

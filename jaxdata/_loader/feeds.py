@@ -32,6 +32,7 @@ class Feed(abc.ABC):
 
     max_threads: int  # That may run `input` ahead of use.
     max_steps = 4  # In one dispatch.
+    is_sequential = False  # It is quick only if steps are asked for in order.
     tables: Tables  # On the devices, once filled.
 
     def __init__(self, program: Program, tables: Tables, rows: Rows) -> None:
@@ -229,6 +230,7 @@ class WindowFeed(StoreFeed):
     """The store is read a run at a time, for an order that goes through windows of runs."""
 
     max_threads = max_steps = 1  # The reads of a window all start at once.
+    is_sequential = True
 
     def fill(self) -> None:
         super().fill()

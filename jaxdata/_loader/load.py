@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from jaxdata._base.defaults import DefaultInt, DefaultStr
+from jaxdata._base.machine import keep_freed_memory
 from jaxdata._base.stats import Stats
 from jaxdata._dataset.dataset import Dataset, Inside, dataset
 from jaxdata._discovery.source import SourceArgument
@@ -147,6 +148,7 @@ def _start(
     data: Dataset, plan: StreamPlan, options: LoadOptions, residency_of: Mapping[int, str]
 ) -> Loader:
     """Puts the rows where they are to wait, and compiles. `residency_of` has every process's."""
+    keep_freed_memory()
     recipe = plan.program.recipe
     residency = residency_of[jax.process_index()]
     constants = plan.tables.normalize

@@ -44,6 +44,10 @@ class Program:
     users_code: str = ""  # A digest of what users' functions do; see `compiling.with_traced_steps`.
     owner: object = None  # An object of its own, if no other loader may have this program.
 
+    @property
+    def has_callbacks(self) -> bool:
+        return self.owner is not None
+
     def choosing(self, shape: tuple[int, ...]) -> "Program":
         """Returns the program that makes a batch of this shape from the caller's own rows."""
         sharding = self.batch_sharding.reshaped(shape)

@@ -61,9 +61,9 @@ class LocalShards:
             if len(distinct) * self._layout.chunk_rows <= 2 * len(rows):  # Few rows are wasted.
                 return self._chunks(files, distinct)[np.searchsorted(distinct, chunks), within]
             new = distinct[~self._has_row_crcs[distinct]]
-            for chunk, own_rows in zip(new, self._chunks(files, new), strict=True):
-                self._row_crcs[chunk] = _crcs(own_rows)
-            self._has_row_crcs[new] = True
+            if len(new):
+                self._row_crcs[new] = list(map(_crcs, self._chunks(files, new)))
+                self._has_row_crcs[new] = True
             offsets = self._offsets[chunks] + within * np.int64(self._layout.row_bytes)
             values = self._bytes(
                 files[chunks // self._chunks_in_shard], offsets, self._layout.row_bytes
@@ -121,8 +121,7 @@ class LocalShards:
         if self._is_cold:
             _ask_ahead(descriptors, starts, length)
         sizes = list(map(os.preadv, descriptors, zip(values), starts))  # type: ignore[arg-type]
-        if sizes:
-            self._is_cold = time.perf_counter() - began > _COLD_SECONDS * len(sizes)
+        self._is_cold = time.perf_counter() - began > _COLD_SECONDS * len(sizes)
         if sum(sizes) != values.size:
             raise ValueError("a shard is cut short")
         return values

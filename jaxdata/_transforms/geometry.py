@@ -1,7 +1,6 @@
 """Steps that resize, crop, pad or warp an image, with torchvision's arguments and draws."""
 
 import dataclasses
-import functools
 from typing import Any
 
 import jax
@@ -64,8 +63,7 @@ class Resize(_Geometry):
         size, sides = self.size, image.shape[-3:-1]
         if isinstance(size, int):
             size = size * sides[0] // min(sides), size * sides[1] // min(sides)
-        resize = functools.partial(resampling.resize, size=size, method=self.interpolation)
-        return resampled(resize, image)
+        return resampling.resize(image, size, self.interpolation)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -193,9 +191,7 @@ class RandomResizedCrop(_Geometry):
     @jitted
     def __call__(self, key: jax.Array, image: jax.Array) -> jax.Array:
         window, size = self.window(key, *image.shape[-3:-1]), height_and_width(self.size)
-        return resampled(
-            lambda planes: resampling.resize_window(planes, window, size, self.interpolation), image
-        )
+        return resampling.resize_window(image, window, size, self.interpolation)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,6 +5,7 @@ Tests marked `compiler` need that device's compiler, and no network:
     unshare -n pytest -m compiler -k tpu       # With jax[tpu]; or -k gpu with the CUDA plug-in.
 """
 
+import dataclasses
 import importlib.util
 import itertools
 import re
@@ -40,6 +41,15 @@ CASES = {  # Between them, every built-in step, sampler and normalization.
     "flip, weighted": {"augment": [Flip()], "sampler": Weighted("balanced"), "normalize": "unit"},
     "pk": {"sampler": PK(8, 8), "normalize": "pixel_mean", "dtype": "bfloat16"},
     "positions": {"sampler": np.arange(4 * BATCH).reshape(4, -1), "normalize": "dequantize"},
+    "poisson": {
+        "sampler": jaxdata.Poisson(1e-4),
+        "augment": [jaxdata.Stack(2, jaxdata.RandomCrop(8), jaxdata.QuarterTurn("turns"))],
+    },
+    "repeated": {
+        "sampler": jaxdata.Repeated(3),
+        "augment": [jaxdata.OneOf(Flip(0.2), Flip(vertical=True), weights=[3, 1])],
+    },
+    "function": {"sampler": lambda epoch: np.arange(4 * BATCH)},
     "erase": {"shuffle": False, "normalize": None, "transform": [jaxdata.Erase()]},
     "symmetric": {"sampler": jaxdata.Blocks(), "normalize": "symmetric"},
     "mixup": {"shuffle": False, "transform": [Mixup(0.2)], "normalize": (0.5, 0.2)},
@@ -70,12 +80,11 @@ def _lowered_text(loader, way, platform):
     if way == "scan":
         traced = jax.jit(
             lambda data: jax.lax.scan(lambda _, step: (None, data.batch(step)), None, np.arange(3))
-        ).trace(loader.on_device())
+        ).trace(loader.on_device(epochs=1))
     else:
         feed = loader._dispatcher.feed
-        traced = jax.jit(feed.batches, static_argnums=0).trace(
-            loader._program, feed.tables, feed.input(0, 2)
-        )
+        inputs = feed.input_spec(loader._program, 2)
+        traced = jax.jit(feed.batches, static_argnums=0).trace(loader._program, feed.tables, inputs)
     return traced.lower(lowering_platforms=(platform,)).as_text()
 
 
@@ -133,6 +142,46 @@ def test_spread_rows_are_exchanged_once(data, platform):
 def test_a_gpu_launches_few_kernels_even_for_four_steps(data, augment):
     loader = jaxdata.load(data, batch_size=512, augment=augment)
     assert facts(lowered(loader, described("gpu")[:1], max_steps=4).compile()).kernels <= 8
+
+
+@pytest.mark.compiler
+@pytest.mark.parametrize(
+    ("augment", "most"), [("", 3), ("flip, translate:2", 4), ("rand_augment", 24)]
+)
+def test_a_gpu_launches_few_kernels_for_one_step(data, augment, most):
+    images = jaxdata.concatenate([data], fields=["label"])
+    loader = jaxdata.load(images, batch_size=512, augment=augment, shuffle=True)
+    assert facts(lowered(loader, described("gpu")[:1]).compile()).kernels <= most
+
+
+@pytest.mark.compiler
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_latents_and_chosen_rows_need_no_loop_and_no_copy(platform, dtype):
+    latents = jaxdata.from_arrays(np.zeros((ROWS, 5, 5, 4), dtype), np.arange(ROWS) % 10)
+    steps = {"augment": "sample_latent, flip, translate:2, resize:4, cutout:2", "normalize": "unit"}
+    loader = jaxdata.load(latents, batch_size=BATCH, **steps)
+    there = jax.NamedSharding(
+        jax.sharding.Mesh(np.array(described(platform, 8)), ("data",)), jax.P()
+    )
+    arguments = loader.on_device(), np.zeros((8, 4, 2), np.int32), np.uint32(0)
+    specs = jax.tree.map(
+        lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=there), arguments
+    )
+    taking = jax.jit(lambda data, *rest: _moved(data, there.mesh).take(*rest)).lower(*specs)
+    for program in (lowered(loader, described(platform)), taking):
+        found = facts(program.compile())
+        assert not found.loops and found.largest_made < ROWS * 16
+
+
+def _moved(data, mesh):
+    sharding = jax.NamedSharding(mesh, jax.P("data"))
+    placed = dataclasses.replace(
+        data._program.batch_sharding, sharding=sharding, delivered=sharding
+    )
+    return dataclasses.replace(
+        data, _program=dataclasses.replace(data._program, batch_sharding=placed)
+    )
 
 
 @pytest.mark.compiler

@@ -209,3 +209,15 @@ def test_without_reuse_whatever_is_kept_stays_whole(toy, recycling, alias):
     gc.collect()
     for step, each in enumerate(kept):
         assert np.array_equal(each, resident.batch(step)["image"])
+
+
+@pytest.mark.parametrize("residency", ["device", "host"])
+def test_heavy_steps_made_side_by_side_come_in_order(toy, residency, monkeypatch):
+    monkeypatch.setattr("jaxdata._loader.dispatch.usable_cores", lambda: 3)
+    arguments = {"batch_size": 16, "augment": "random_resized_crop:5", "residency": residency}
+    loader = jaxdata.load(toy, sharding=jax.devices()[0], **arguments)
+    assert loader._dispatcher.side_by_side == 3
+    with loader.stream(0, 20) as steps:
+        for step, batch in enumerate(steps):
+            assert_same(batch, jax.device_get(loader.batch(step)))
+            assert steps.get_state()["step"] == step + 1

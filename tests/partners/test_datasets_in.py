@@ -144,3 +144,27 @@ def test_tf_data_grain_and_pytorch_give_rows_or_batches():
     ]  # fmt: skip
     for number, form in enumerate(forms):
         assert_rows(jaxdata.create(f"rows{number}", form), IMAGES, LABELS)
+
+
+@pytest.mark.parametrize("is_labelled", [True, False])
+def test_batches_of_grey_images_are_not_taken_for_channels(is_labelled):
+    import tensorflow as tf
+
+    grey = IMAGES[..., 0]
+    rows = tf.data.Dataset.from_tensor_slices((grey, LABELS) if is_labelled else grey)
+    stored = jaxdata.create("grey", rows.batch(3, drop_remainder=is_labelled)).read()
+    np.testing.assert_array_equal(stored["image"][..., 0], grey)
+
+
+def test_long_ids_are_left_out_and_masks_are_not_resized_apart(hub):
+    import datasets
+
+    undecoded = hub.cast_column("img", datasets.Image(decode=False))
+    with says("Not stored: note, id"):
+        assert_rows(
+            jaxdata.create("birds", undecoded.add_column("id", [2**40] * 30)), IMAGES, LABELS
+        )
+    masked = hub.map(lambda row: {"regions": row["img"].convert("L")})
+    assert jaxdata.create("masked", masked).read()["regions"].shape == (30, 8, 10)
+    with pytest.raises(ValueError, match="for each pixel in 'regions'"):
+        jaxdata.create("resized", masked, size=4)

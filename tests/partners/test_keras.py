@@ -52,3 +52,11 @@ def test_evaluate_and_predict_see_each_row_once(keras, pad_remainder):
     np.testing.assert_allclose(model.predict(test.as_keras(), verbose=0), logits, atol=1e-5)
     wanted = [losses.mean(), (logits.argmax(1) == rows["label"]).mean()]
     np.testing.assert_allclose(model.evaluate(test.as_keras(), verbose=0), wanted, rtol=1e-5)
+
+
+def test_what_keras_would_cut_short_is_refused(keras):
+    growing = jaxdata.load("fashion_sample", sampler=lambda epoch: np.arange(256 * (epoch + 1)))
+    with pytest.raises(ValueError, match="once for each epoch"):
+        _model(keras).fit(growing.as_keras(), epochs=2, verbose=0)
+    with pytest.raises(ValueError, match="cannot mask Poisson"):
+        jaxdata.load("fashion_sample", sampler=jaxdata.Poisson(0.1)).as_keras()

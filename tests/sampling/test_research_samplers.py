@@ -155,6 +155,7 @@ def test_pruning_by_scores_resumes_and_is_never_asked_early(toy, stop):
     [
         ([], "one or more positions"),
         ([101], "out of range"),
+        (np.ones(101, int), "cast them to floats"),
         (np.ones(5), "a float weight for each of 101"),
         (np.ones(101, bool), "np.flatnonzero"),
     ],

@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 
 from jaxdata._base.fusion import no_fuse
-from jaxdata._sampling.tables import look_up_flat
+from jaxdata._sampling.tables import look_up, look_up_flat
 
 _MAX_DENSE = 128 * 128  # Pixels. Sampling by products grows with their number to the power 1.5.
 
@@ -38,6 +38,17 @@ def weigh_pixels(planes: jax.Array, matrix: jax.Array, axis: int) -> jax.Array:
     hold them.
     """
     return _product("yh,chw->cyw" if axis == 1 else "xw,chw->chx", matrix, planes, axis)
+
+
+def weigh_rows(flat: jax.Array, taps: Taps) -> jax.Array:
+    """Returns int32 [outputs, values]: sums of the rows of uint8 [rows, values]."""
+    assert taps.weights is not None
+    positions = jnp.minimum(taps.positions, len(flat) - 1)  # Those beyond have no weight.
+    terms = (
+        look_up(flat, position).astype(jnp.int32) * weight[:, None]
+        for position, weight in zip(positions, taps.weights, strict=True)
+    )
+    return functools.reduce(jnp.add, terms)
 
 
 def _product(formula: str, matrix: jax.Array, planes: jax.Array, axis: int) -> jax.Array:

@@ -1,0 +1,108 @@
+"""Rows that are read straight from local shards, and a host table that fills while it is used."""
+
+import gc
+import threading
+
+import numpy as np
+import pytest
+from helpers import assert_same, joined, run
+
+import jaxdata
+from jaxdata import DataError
+from jaxdata._loader import host_table
+
+
+@pytest.fixture
+def data(arrays, small_shards, monkeypatch):
+    monkeypatch.setattr("jaxdata._store.local_shards._MAX_OPEN_FILES", 2)
+    return jaxdata.create("mine", {"train": arrays})
+
+
+def _shard(store, number):
+    return next(store.glob(f"mine/train/*/image/c/{number}/0/0/0"))
+
+
+def test_any_rows_in_any_order_are_numpys(data, arrays):
+    rng = np.random.default_rng(0)
+    for count in (1, 3, 9, 101, 400):
+        rows = rng.integers(0, 101, count)
+        np.testing.assert_array_equal(data._rows.take("image", rows)(), arrays["image"][rows])
+
+
+def _flip_a_bit(path):
+    data = bytearray(path.read_bytes())
+    data[3 * 508 + 130] ^= 1  # The second row of the fourth chunk.
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize("was_read", [False, True])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        _flip_a_bit,
+        lambda path: path.write_bytes(path.read_bytes()[:900]),
+        lambda path: path.unlink(),
+    ],
+    ids=["changed", "cut", "removed"],
+)
+def test_damage_is_never_served_even_after_a_row_has_been_read(data, store, damage, was_read):
+    if was_read:
+        data[45]
+    damage(_shard(store, 1))
+    with pytest.raises(DataError, match="image is damaged"):
+        data[45]
+
+
+@pytest.fixture
+def halting(monkeypatch):
+    """Has a host table fill in the background, ten rows at each release of the semaphore."""
+    monkeypatch.setattr(host_table, "BACKGROUND_BYTES", 0)
+    monkeypatch.setattr(host_table, "_PIECE_BYTES", 1700)
+    turns, read = threading.Semaphore(0), host_table.Records.read
+    monkeypatch.setattr(
+        host_table.Records, "read", lambda *each: turns.acquire(timeout=20) and read(*each)
+    )
+    yield turns
+    turns.release(100)
+
+
+def _filler():
+    return next((each for each in threading.enumerate() if each.name == "jaxdata-fill"), None)
+
+
+def test_batches_are_the_same_before_while_and_after_the_table_fills(data, halting, store):
+    wanted = joined(jaxdata.load(data, batch_size=16, residency="store").epoch(0))
+    loader = jaxdata.load(data, batch_size=16, residency="host")
+    for turns in (4, 100):
+        assert_same(joined(loader.epoch(0)), wanted)
+        filler = _filler()
+        halting.release(turns)
+    filler.join()
+    _shard(store, 1).unlink()
+    assert_same(joined(loader.epoch(0)), wanted)
+
+
+def test_a_fault_in_the_background_is_raised_at_its_step_and_the_thread_ends(data, halting, store):
+    loader = jaxdata.load(data, batch_size=16, residency="host", shuffle=False)
+    _shard(store, 1).unlink()
+    filler = _filler()
+    halting.release(100)
+    filler.join()
+    assert loader.batch(1)["index"][0] == 16
+    with pytest.raises(DataError, match="image is damaged"):
+        loader.batch(2)
+    del loader
+    gc.collect()
+    assert _filler() is None
+
+
+@pytest.mark.slow
+def test_python_exits_while_a_table_fills(data):
+    script = """
+        import time, jaxdata
+        from jaxdata._loader import host_table
+        host_table.BACKGROUND_BYTES = host_table._PIECE_BYTES = 0
+        host_table.Records.read = lambda *each: time.sleep(0.5) or print("piece")
+        loader = jaxdata.load("mine", batch_size=16, residency="host")
+    """
+    assert run(script).count("piece") < 50
