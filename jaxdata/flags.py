@@ -34,14 +34,14 @@ _FLAGS: dict[str, tuple[Any, Any, str]] = {
     "normalize": (_STRING, "channel", "channel, pixel_mean, unit, symmetric, nonzero, dequantize, "
                   "dequantize_symmetric, none, or MEAN:STD as in 0.49,0.48,0.45:0.25,0.24,0.26."),
     "dtype": (_STRING, "float32", "Of normalized images: float32, bfloat16 or float16."),
-    "augment": (_STRING, "", "Steps such as flip,translate:4,maybe(0.2,grayscale), from: "
+    "augment": (_STRING, "", "Augmentations such as flip,translate:4,maybe(0.2,grayscale), from: "
                 f"{from_text.step_names('augment')}."),
-    "eval_augment": (_STRING, "", "Steps for evaluation, such as resize:36,center_crop:32."),
+    "eval_augment": (_STRING, "", "For evaluation, such as resize:36,center_crop:32."),
     "transform": (_STRING, "", "A list of mixup:ALPHA, cutmix:ALPHA and erase:PROBABILITY."),
     "sharding": (_STRING, None, "pmap; by default, the current mesh or else all devices."),
     "residency": (_STRING, "auto", "Where rows wait: auto, device, sharded, host or store."),
     "prefetch": (_INTEGER, 2, "Transfers made to the devices ahead of use."),
-    "reuse": (_INTEGER, None, "Write over all but the last so many training batches."),
+    "reuse": (_INTEGER, None, "How many training batches you hold at a time."),
     "source": (flags.DEFINE_list, None, "Files, folders or archives that hold the dataset."),
     "dir": (_STRING, None, "The store: a path, gs://… or s3://…. By default, $JAXDATA_DIR."),
     "download": (_BOOLEAN, True, "Whether a missing dataset may be downloaded."),
@@ -96,8 +96,8 @@ class DataFlags:
     def eval(self, split: str | None = None, **overrides: Any) -> Loader:
         """Returns a loader for evaluation, of `split` or else of `--data_eval_split`.
 
-        It has no shuffle, sampler, transform, `reuse`, dropped rows or padding, and only the steps
-        of `--data_eval_augment`. `overrides` are arguments of `jaxdata.load`.
+        It has no shuffle, sampler, transform, `reuse`, dropped rows or padding, and only the
+        augmentations of `--data_eval_augment`. `overrides` are arguments of `jaxdata.load`.
         """
         batch_size = self._flag("eval_batch_size") or self._flag("batch_size")
         settings = _FOR_EVALUATION | {

@@ -81,7 +81,7 @@ class Edition(Hints):
         label_fields: The field in each column of an array of labels, or "" to leave one out.
         label_flags: Each row has this many labels of 0 or 1, which become the field `labels`.
         label_runs: A field, and how many times the same labels repeat; it counts those runs from
-            1. One file of labels then serves each file of images beside it.
+            1. One file of labels then serves each file of images next to it.
         builder: TensorFlow Datasets' name for it, as "mnist" or "emnist/letters".
         class_levels: How many nested folders make up the name of a class.
         class_depth: The folder that is an image's class, counted from the top, as for `create`.

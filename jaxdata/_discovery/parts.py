@@ -118,7 +118,7 @@ def _numbered(entries: Sequence[Entry]) -> list[Part]:
     absent = (number for number in range(1, total + 1) if number not in numbered)
     if missing := list(itertools.islice(absent, 10)):
         raise DataError(
-            f"There is a gap in the numbered files beside {entries[0].name}: counting from 1, "
+            f"There is a gap in the numbered files next to {entries[0].name}: counting from 1, "
             f"number {some(missing)} of {total} is missing. Add it to the source."
         )
     return [_part(numbered[number]) for number in sorted(numbered)] or [_part(entries)]

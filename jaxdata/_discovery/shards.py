@@ -96,7 +96,7 @@ def _joined(parts: list[Part] | DataError, folder: TfdsFolder) -> Shards:
     lengths = tuple(listed[0]) if listed else ()
     if lengths and len(lengths) != len(files):
         raise DataError(
-            f"{folder.files[0]} lists {len(lengths)} shards, and beside it are {len(files)}: "
+            f"{folder.files[0]} lists {len(lengths)} shards, and next to it are {len(files)}: "
             f"{some(files)}. Use a complete copy."
         )
     return Shards(

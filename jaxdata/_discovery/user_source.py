@@ -65,7 +65,7 @@ class _Ledger:
         archives = list(filter(source.packing, source.loose))
         for archive in archives:
             if _is_unpacked(source.members(archive), source.loose):
-                self._left_out[archive] = "is an archive whose files all lie unpacked beside it"
+                self._left_out[archive] = "is an archive whose files all lie unpacked next to it"
         self._entries = source.listing([each for each in archives if each not in self._left_out])
         self._left_out |= dict.fromkeys(source.ignored, "matches ignore=")
         self._data = [entry for entry in self._entries if not is_class_list(entry)]
@@ -230,7 +230,7 @@ class _Ledger:
         wants_labels = is_for_labels and self._options.label_column != NO_LABELS
         if wants_labels and own and not any(map(self._has_labels, own)):
             return (
-                "is named for labels, but gives none that jaxdata can read. It reads them beside "
+                "is named for labels, but gives none that jaxdata can read. It reads them next to "
                 "the pixels, or from a CSV with a column of file names"
             )
         return None

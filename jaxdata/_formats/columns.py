@@ -47,8 +47,9 @@ def chosen_column(name: str, titles: Sequence[str], count: int, wanted: str | in
 def which_label(name: str, candidates: Iterable[object]) -> DataError:
     """Returns the error for a file that does not show which of its columns holds the labels."""
     return DataError(
-        f"{name} has {some(candidates)} beside its images, and does not show which, if any, is the "
-        f"label. Pass its title or position as label_column= (--label_column), or {NO_LABELS!r}."
+        f"{name} has {some(candidates)} besides its images, and does not show which, if any, is "
+        f"the label. Pass its title or position as label_column= (--label_column), or "
+        f"{NO_LABELS!r}."
     )
 
 
@@ -73,7 +74,7 @@ def label_titles(name: str, titles: Sequence[str], chosen: str | int | None) -> 
     if chosen is not None:
         if plain_title(str(chosen)) not in spelt:
             raise DataError(
-                f"{name} holds {some(titles, 20)} beside its images. Pass one of those names as "
+                f"{name} holds {some(titles, 20)} besides its images. Pass one of those names as "
                 "label_column= (--label_column)."
             )
         labels = [spelt[plain_title(str(chosen))]]

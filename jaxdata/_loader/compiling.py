@@ -29,7 +29,7 @@ def own_settings(batch_sharding: BatchSharding) -> Iterator[None]:
 
 
 def with_traced_steps(program: Program, tables: Tables) -> Program:
-    """Traces users' steps for good, and returns a program that is known by what they compute.
+    """Traces users' functions for good, and returns a program that is known by what they compute.
 
     The same function may read a global or an attribute that has changed since another `load`.
     """
@@ -50,8 +50,8 @@ def with_traced_steps(program: Program, tables: Tables) -> Program:
         fresh, text = traced()
     if text != first_text or states() != before:
         raise ValueError(
-            f"A step draws from random or NumPy, or does something else each time that it is "
-            f"called: {some(steps)}. {ADVICE}"
+            f"An augmentation draws from random or NumPy, or does something else each time that "
+            f"it is called: {some(steps)}. {ADVICE}"
         )
     # The text does not show which Python function a callback calls.
     owner = object() if "callback" in text else None

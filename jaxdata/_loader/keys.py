@@ -1,4 +1,4 @@
-"""The key of a step or a sampler: its name and its plain parameter values, as one line of text.
+"""The key of an augmentation or a sampler: its name and its parameters, as one line of text.
 
 It is the same in every process, so saved states and the hosts of a pod can compare it.
 """
@@ -23,7 +23,7 @@ _MAX_DEPTH = 24  # Of parameters within parameters. Beyond that, only names coun
 def describe(
     value: Any, enclosing: tuple[int, ...] = (), names: frozenset[str] = frozenset()
 ) -> str:
-    """Returns the key of a step, a sampler, or one of their parameters.
+    """Returns the key of an augmentation, a sampler, or one of their parameters.
 
     Of an object's attributes, those count that the code around it `names`.
 

@@ -74,19 +74,20 @@ def load(
         pad_remainder: Fills that batch with rows from the start of the pass, whose `mask` is false.
             Otherwise it is short. By default it is filled in a call that is plainly for training:
             one that shuffles, and either takes whole splits or is given `shuffle`, `sampler`
-            or steps that may draw. With a tuple `batch_size` or "pmap" it is always filled.
+            or augmentations that may draw. With a tuple `batch_size` or "pmap" it is always filled.
         normalize: "channel", "pixel_mean", "unit", "symmetric", "nonzero", "dequantize",
             "dequantize_symmetric", a dataset's `stats`, (mean, std) in units of pixel / 255, or
             None for the stored pixels.
         dtype: Of normalized images: float32, bfloat16 or float16. The arithmetic is float32.
-        augment: Steps `fn(key, image)` on each stored image, before normalizing.
-        transform: Steps `fn(key, batch)` on the whole normalized batch. These two,
+        augment: Functions `fn(key, image)` on each stored image, before normalizing.
+        transform: Functions `fn(key, batch)` on the whole normalized batch. These two,
             `sampler` and `normalize` also take text as the flags do: "flip,translate:4".
         sharding: A `NamedSharding` of the batch axes, a `Mesh`, one device or "pmap". By default
             the mesh set by `jax.set_mesh`, else all devices.
         residency: Where rows wait: "device", "sharded", "host", "store", or "auto" by size.
         prefetch: How many transfers, of one to four steps each, are made to the devices ahead of
-            use. 0 uses no thread.
+            use. On one CPU device, heavy augmentations run on a batch ahead for each core. 0 uses
+            no thread.
         reuse: How many batches you hold at a time. On the CPU, the memory of those that nothing
             refers to any more then takes the next outputs.
         source: A file, folder or archive, or a list of them, that holds the dataset. For a name

@@ -199,7 +199,7 @@ class Loader:
         return self._program.batch_sharding.delivered
 
     def denormalize(self, image: Any) -> Any:
-        """Undoes `normalize` on an `image`, a batch of them or a dict of views.
+        """Undoes `normalize` on an `image`, a batch of them or a dict of variants.
 
         It returns NumPy values of the stored type, or float32 if that is a float.
 

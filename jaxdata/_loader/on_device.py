@@ -65,7 +65,7 @@ class OnDevice:
 
         An epoch's last batch is always padded here, and `mask` is false for the filler.
 
-        `augment` and `transform` replace the loader's, and their steps' amounts may be traced too.
+        `augment` and `transform` replace the loader's, and their amounts may be traced too.
         """
         step = _scalar("step", step, MAX_STEP)
         if seed is not None and self._are_choices_seeded:

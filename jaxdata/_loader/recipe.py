@@ -85,7 +85,8 @@ class Recipe:
         image, given = split_result(run_chain(self.augment, key, fields["image"], row))
         if taken := given.keys() & fields.keys() - {"label"}:
             raise ValueError(
-                f"A step gives the field {min(taken)!r}, which the batch has already. Rename it."
+                f"An augmentation gives the field {min(taken)!r}, which the batch has already. "
+                "Rename it."
             )
         return moved | given | {"image": image}
 

@@ -65,7 +65,7 @@ def plan_stream(data: Dataset, constants: Arrays, options: LoadOptions) -> Strea
         "residency": options.residency,
         "reuse": options.reuse,
         "num_classes": data.num_classes,
-        "what the steps compute": [*step_keys, program.users_code],
+        "what the augmentations compute": [*step_keys, program.users_code],
         "the sampler's first epoch": epochs.key,
     }
     return StreamPlan(program, tables, identity, epochs, shared_by_hosts)

@@ -16,7 +16,7 @@ Check = Callable[[Any], None]  # May refuse a function before its arguments are 
 _MAX_NESTING = 16
 _TOKEN = re.compile(r"""'[^']*'|"[^"]*"|[^\s,;:=()\[\]]+(?:\s*[:=]\s*|\()?|[^\s,;]""")
 _CLOSING = {"(": ")", "[": "]"}
-_OF_CALLS = "steps", "views"  # Arguments with these names hold further calls.
+_OF_CALLS = "augmentations", "views"  # Arguments with these names hold further calls.
 _CONSTANTS = {"none": None, "true": True, "false": False}
 
 
@@ -69,9 +69,9 @@ def _item(token: str, tokens: list[str], depth: int, named: bool = False) -> Any
 
 def _called(item: Any, forms: Forms, check: Check) -> Any:
     if not isinstance(item, _Call):
-        raise ValueError("Each step starts with its name, as in flip or translate(4).")
+        raise ValueError("Each augmentation starts with its name, as in flip or translate(4).")
     name = next((name for name in forms if squashed(name) == squashed(item.word)), item.word)
-    function, usage = forms[check_choice("Each step", name, forms)]
+    function, usage = forms[check_choice("Each augmentation", name, forms)]
     check(function)
     arguments = item.arguments or []
     positional = [each for each in arguments if not isinstance(each, _Keyword)]

@@ -61,7 +61,7 @@ def step_names(argument: str) -> str:
 
 
 def steps(text: str, argument: str, prefix: str) -> list[Any]:
-    """Returns the steps for `load`'s `argument`, whose flag is `prefix` and that name.
+    """Returns the augmentations for `load`'s `argument`, whose flag is `prefix` and that name.
 
     >>> steps("flip, Translate:4:reflect", "augment", "--")
     [Flip(), Translate(pixels=4, mode='reflect')]
@@ -75,7 +75,7 @@ def steps(text: str, argument: str, prefix: str) -> list[Any]:
 
 
 def given_steps(argument: str, given: Any) -> tuple[Stage, ...]:
-    """Returns the steps in an argument of `load`: functions, text, or a list of either."""
+    """Returns the augmentations in an argument of `load`: functions, text, or a list of either."""
     is_list = isinstance(given, Iterable) and not isinstance(given, str | Set)
     functions = []
     for each in given if is_list else [] if given is None else [given]:

@@ -1,1 +1,1 @@
-"""Random steps on images and batches, and normalizing."""
+"""Random augmentations on images and batches, and normalizing."""

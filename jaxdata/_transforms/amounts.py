@@ -1,4 +1,4 @@
-"""A step's amounts. One that changes no shape may be traced, as in a sweep under `vmap`.
+"""An augmentation's amounts. One that changes no shape may be traced, as in a sweep under `vmap`.
 
 A traced amount cannot be checked, so it is clipped to its bounds.
 """

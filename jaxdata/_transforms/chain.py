@@ -1,4 +1,4 @@
-"""Runs a list of steps on one image. Step n has the key `subkey(key, n)`."""
+"""Runs a list of augmentations on one image. Augmentation n has the key `subkey(key, n)`."""
 
 import functools
 import itertools
@@ -34,9 +34,9 @@ def view_number(name: str) -> int:
 
 
 def run_chain(stages: Sequence[Stage], key: jax.Array, image: Any, row: Row) -> Any:
-    """Runs steps on an image, and returns an image or, after `Views`, a dict of them.
+    """Runs augmentations on an image, and returns an image or, after `Views`, a dict of them.
 
-    If the steps give fields, it returns those too, as a step does.
+    If the augmentations give fields, it returns those too, as an augmentation does.
     """
     axes = _axes(image)
     fields: Fields = {}
@@ -52,7 +52,9 @@ def run_chain(stages: Sequence[Stage], key: jax.Array, image: Any, row: Row) -> 
             result = run(keys, image, row)
         image, new = split_result(result)
         if repeated := fields.keys() & new.keys():
-            raise ValueError(f"Two steps give the field {min(repeated)!r}. Rename one of them.")
+            raise ValueError(
+                f"Two augmentations give the field {min(repeated)!r}. Rename one of them."
+            )
         fields |= new
     return as_result(image, fields)
 
@@ -71,7 +73,7 @@ def gathered_views(results: dict[str, Any]) -> Any:
 
 
 def _passes(stages: Sequence[Stage]) -> Iterator[tuple[list[int], Callable[..., Any]]]:
-    """Steps' numbers, and their `fn(keys, image, row)`. Neighbouring flips and shifts share one."""
+    """Yields stages' numbers with their `fn(keys, image, row)`. Flips and shifts may share one."""
 
     def is_fusable(number: int) -> bool:
         return stages[number].is_builtin and stages[number].function.is_fusable
@@ -96,11 +98,11 @@ def _checked(stage: Stage, keys: Sequence[Any], image: jax.Array, row: Row) -> A
     dtype = getattr(result, "dtype", None)
     if dtype is None or not (dtype == image.dtype or (is_float(dtype) and is_float(image.dtype))):
         raise TypeError(
-            f"The augment step {stage} must return a {image.dtype} image; {_advice(result, image)}"
+            f"The augmentation {stage} must return a {image.dtype} image; {_advice(result, image)}"
         )
     if result.ndim < 3 or not result.size:
         raise ValueError(
-            f"The augment step {stage} must return [..., H, W, C]; got the shape {result.shape}."
+            f"The augmentation {stage} must return [..., H, W, C]; got the shape {result.shape}."
         )
     return as_result(result, {name: jnp.asarray(value) for name, value in fields.items()})
 
@@ -108,7 +110,7 @@ def _checked(stage: Stage, keys: Sequence[Any], image: jax.Array, row: Row) -> A
 def _advice(result: Any, given: jax.Array) -> str:
     if isinstance(result, tuple | list | dict):
         return (
-            f"got a {type(result).__name__}. For several views use jaxdata.Views, and to add a "
+            f"got a {type(result).__name__}. For several variants use jaxdata.Views, and to add a "
             "field return (image, {'name': value})."
         )
     if not hasattr(result, "dtype"):
@@ -133,7 +135,8 @@ def _refuse_one_draw(stages: Sequence[Stage]) -> None:
     for stage in nested(stages):
         if isinstance(stage.function, BuiltIn) and stage.function.random:
             raise ValueError(
-                f"{stage} follows a step that stacks images, and it is unclear whether they are to "
-                "share its draw. For one draw, write `lambda key, images: step(key, images)` in "
-                "place of that step. For a draw each, put the steps inside jaxdata.Stack(n, …)."
+                f"{stage} follows an augmentation that stacks images, and it is unclear whether "
+                "they are to share its draw. For one draw, write `lambda key, images: Flip()(key, "
+                "images)`, or the like, in its place. For a draw each, put the "
+                "augmentations inside jaxdata.Stack(n, …)."
             )

@@ -1,4 +1,4 @@
-"""Refuses steps that are each valid, and on this data would do what nobody means."""
+"""Refuses augmentations that are each valid, and on this data would do what nobody means."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from jaxdata._transforms.stages import Batch, BuiltIn, Stage, nested
 
 
 def check_fields_follow(stages: Sequence[Stage], batch: Batch) -> None:
-    """Raises if a step would move the images, and leave behind a field with a value per pixel."""
+    """Raises if an augmentation would move the images, and leave a per-pixel field behind."""
     sides = batch["image"].shape[1:3]
     for name, values in batch.items():
         if name == "image" or values.shape[1:3] != sides:
@@ -20,20 +20,20 @@ def check_fields_follow(stages: Sequence[Stage], batch: Batch) -> None:
             if isinstance(step.function, BuiltIn) and step.function.is_geometric:
                 raise ValueError(
                     f"The field {name!r} has a value for each pixel, and would no longer match the "
-                    f"image that {step} moves. To move both, put the steps in jaxdata.Jointly("
+                    f"image that {step} moves. To move both, put it in jaxdata.Jointly("
                     f"{name!r}, …). To move the image alone, write `lambda key, image: "
-                    "step(key, image)` in place of that step."
+                    "Flip()(key, image)`, or the like, in its place."
                 )
 
 
 def check_erases_one_image(step: Stage, batch: Batch) -> None:
-    """Raises if `Erase` would give the images that a step has stacked one rectangle."""
+    """Raises if `Erase` would give the images that an augmentation has stacked one rectangle."""
     is_stacked = any(view.ndim > 4 for view in jax.tree.leaves(batch.get("image")))
     if is_stacked and any(isinstance(each.function, Erase) for each in nested([step])):
         raise ValueError(
-            f"{step} follows a step that stacks images, and it is unclear whether they are to "
-            "share its draw. For one draw, write `lambda key, batch: step(key, batch)` in place of "
-            "that step. For a draw each, use jaxdata.Views."
+            f"{step} follows an augmentation that stacks images, and it is unclear whether they "
+            "are to share its draw. For one draw, write `lambda key, batch: Erase()(key, batch)`, "
+            "or the like, in its place. For a draw each, use jaxdata.Views."
         )
 
 

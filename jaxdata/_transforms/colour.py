@@ -1,4 +1,4 @@
-"""Steps that change an image's colours, with torchvision's arguments and draws."""
+"""Augmentations that change an image's colours, with torchvision's arguments and draws."""
 
 import dataclasses
 import itertools

@@ -1,4 +1,4 @@
-"""Steps made of other steps."""
+"""Augmentations made of other augmentations."""
 
 import collections
 import dataclasses
@@ -34,7 +34,7 @@ Steps = tuple[Stage, ...]
 
 
 def _inner(owner: object, steps: Any) -> Steps:
-    """Returns the steps inside a composite step. A list among them counts as its items."""
+    """Returns the augmentations inside a composite one. A list among them counts as its items."""
     listed = isinstance(steps, list | tuple)
     lists = [stages_of(None, each) for each in (steps if listed else [steps])]
     stages = tuple(stage for each in lists for stage in each)
@@ -62,7 +62,7 @@ def _listed(stages: Steps) -> str:
 
 
 def _case(stages: Steps, key: jax.Array, value: Any, row: Row) -> Any:
-    """Runs steps in order, on an image or on a batch."""
+    """Runs augmentations in order, on an image or on a batch."""
     if not isinstance(value, dict):
         return no_fuse(functools.partial(run_chain, stages), key, value, row)
     for number, stage in enumerate(stages):
@@ -92,21 +92,19 @@ def _one_of(step: BuiltIn, number: jax.Array, cases: list[Any]) -> Any:
 
 
 def _with_fields_alike(results: list[Any]) -> list[Any]:
-    """Returns the results of an image's steps, with zeros for the fields that only others give."""
+    """Returns the cases' results, with zeros for the fields that only others give."""
     pairs = list(map(split_result, results))
     zeros = {name: jnp.zeros_like(value) for _, fields in pairs for name, value in fields.items()}
     if "label" in zeros and not all("label" in fields for _, fields in pairs):
         raise ValueError(
-            "A step that is applied only some of the time cannot replace label. Give its field "
-            "another name."
+            "An augmentation that is applied only some of the time cannot replace label. Give its "
+            "field another name."
         )
     return [as_result(image, zeros | fields) for image, fields in pairs]
 
 
 def _with_views_alike(batches: list[Batch]) -> list[Batch]:
-    """Returns the batches with their views in one kind of dict, since a user's step may return a
-    plain one.
-    """
+    """Returns the batches with their variants in one kind of dict. A user's may be a plain one."""
     images = (batch.get("image") for batch in batches)
     names = next((list(each) for each in images if isinstance(each, collections.OrderedDict)), [])
     if not names or any(set(batch["image"]) != set(names) for batch in batches):
@@ -119,20 +117,24 @@ def _with_views_alike(batches: list[Batch]) -> list[Batch]:
 
 @dataclasses.dataclass(frozen=True, init=False, repr=False)
 class Maybe(BuiltIn):
-    """Applies all of the `steps`, in order, with probability `p`, and otherwise none.
+    """Applies all of the `augmentations`, in order, with probability `p`, and otherwise none.
 
-    Among transforms, it draws once for the batch. So does `OneOf`. A field that the steps give is
-    zero where they are not applied.
+    Among transforms, it draws once for the batch. So does `OneOf`. A field that the augmentations
+    give is zero where they are not applied.
     """
 
     p: float
     parts: Steps = ()
     argument = None
 
-    def __init__(self, p: float, *steps: Any) -> None:
-        self.settle(p=check_amount("p, which comes first,", p, 0, 1), parts=_inner(self, steps))
+    def __init__(self, p: float, *augmentations: Any) -> None:
+        self.settle(
+            p=check_amount("p, which comes first,", p, 0, 1), parts=_inner(self, augmentations)
+        )
         if not self.parts:
-            raise TypeError("Maybe needs a probability and then steps: Maybe(0.2, Grayscale()).")
+            raise TypeError(
+                "Maybe needs a probability and then augmentations: Maybe(0.2, Grayscale())."
+            )
 
     def __repr__(self) -> str:
         return f"Maybe({self.p}, {_listed(self.parts)})"
@@ -147,7 +149,7 @@ class Maybe(BuiltIn):
 
 @dataclasses.dataclass(frozen=True, init=False, repr=False)
 class OneOf(BuiltIn):
-    """Applies one of the `steps`, at random. A list among them is one choice.
+    """Applies one of the `augmentations`, at random. A list among them is one choice.
 
     Their chances are in proportion to `weights`, and by default equal.
     """
@@ -156,12 +158,14 @@ class OneOf(BuiltIn):
     weights: tuple[Any, ...] | None = optional(None)
     argument = None
 
-    def __init__(self, *steps: Any, weights: Sequence[float] | None = None) -> None:
-        if len(steps) < 2:
-            raise TypeError("OneOf needs two steps or more, as separate arguments: OneOf(a, b).")
+    def __init__(self, *augmentations: Any, weights: Sequence[float] | None = None) -> None:
+        if len(augmentations) < 2:
+            raise TypeError(
+                "OneOf needs two augmentations or more, as separate arguments: OneOf(a, b)."
+            )
         self.settle(
-            cases=tuple(_inner(self, each) for each in steps),
-            weights=None if weights is None else _checked_weights(weights, len(steps)),
+            cases=tuple(_inner(self, each) for each in augmentations),
+            weights=None if weights is None else _checked_weights(weights, len(augmentations)),
         )
 
     def __repr__(self) -> str:
@@ -187,7 +191,9 @@ class OneOf(BuiltIn):
 
 def _checked_weights(weights: Any, count: int) -> tuple[Any, ...]:
     if shape_of(weights) != (count,):
-        raise ValueError(f"weights needs one number for each of {count} steps; got {weights!r}.")
+        raise ValueError(
+            f"weights needs one number for each of {count} augmentations; got {weights!r}."
+        )
     checked = tuple(check_amount("Each weight", each, 0, 1e30) for each in weights)
     if not is_traced(checked) and not any(checked):
         raise ValueError("weights must not all be zero.")
@@ -196,17 +202,19 @@ def _checked_weights(weights: Any, count: int) -> tuple[Any, ...]:
 
 @dataclasses.dataclass(frozen=True, init=False, repr=False)
 class Stack(BuiltIn):
-    """Runs the `steps` `n` times on an image, with independent draws, to give [n, H, W, C].
+    """Runs the `augmentations` `n` times, with independent draws, to give [n, H, W, C].
 
-    A field that the steps give gets that axis too.
+    A field that the augmentations give gets that axis too.
     """
 
     n: int
     parts: Steps = ()
     random = False
 
-    def __init__(self, n: int, *steps: Any) -> None:
-        self.settle(n=check_int("n, which comes first,", n, 1, 4096), parts=_inner(self, steps))
+    def __init__(self, n: int, *augmentations: Any) -> None:
+        self.settle(
+            n=check_int("n, which comes first,", n, 1, 4096), parts=_inner(self, augmentations)
+        )
 
     def __repr__(self) -> str:
         return f"Stack({self.n}, {_listed(self.parts)})"
@@ -223,10 +231,10 @@ class Stack(BuiltIn):
 
 @dataclasses.dataclass(frozen=True, init=False, repr=False)
 class Views(BuiltIn):
-    """Makes `batch["image"]` a dict of `views`, each from its own list of steps and its own draws.
+    """Makes `batch["image"]` a dict of variants, each with its own draws.
 
-    The dict keeps the order given. Steps before it are shared by the views. Steps after it run on
-    each, with a draw for each.
+    `views` gives each variant's name and its list of augmentations. The dict keeps their order.
+    Augmentations before it are shared by the variants. Those after it draw for each.
     """
 
     views: tuple[tuple[str, Steps], ...]
@@ -234,7 +242,9 @@ class Views(BuiltIn):
 
     def __init__(self, /, **views: Any) -> None:
         if not views:
-            raise TypeError("Views needs names and their steps: Views(weak=[…], strong=[…]).")
+            raise TypeError(
+                "Views needs names and their augmentations: Views(weak=[…], strong=[…])."
+            )
         self.settle(views=tuple((name, _inner(self, views[name])) for name in views))
 
     def __repr__(self) -> str:
@@ -257,10 +267,10 @@ class Views(BuiltIn):
 
 @dataclasses.dataclass(frozen=True, init=False, repr=False)
 class Jointly(BuiltIn):
-    """Applies built-in `steps` to the image, and moves `fields` of its height and width with it.
+    """Applies built-in `augmentations` to the image, and moves per-pixel `fields` with it.
 
     A field, such as a segmentation, takes its nearest values, and `fill` where none lies. Colour
-    steps and `Cutout` leave it alone. Your own functions cannot be among the steps.
+    augmentations and `Cutout` leave it alone. Your own functions cannot be among the augmentations.
     """
 
     fields: tuple[str, ...]
@@ -268,12 +278,14 @@ class Jointly(BuiltIn):
     parts: Steps = ()
     random = False
 
-    def __init__(self, fields: str | Sequence[str], *steps: Any, fill: float = 0) -> None:
+    def __init__(self, fields: str | Sequence[str], *augmentations: Any, fill: float = 0) -> None:
         names = tuple(fields) if isinstance(fields, list | tuple) else (fields,)
-        if not (steps and all(isinstance(name, str) for name in names)):
-            raise TypeError("Jointly needs a field's name, then steps: Jointly('regions', Flip()).")
+        if not (augmentations and all(isinstance(name, str) for name in names)):
+            raise TypeError(
+                "Jointly needs a field's name, then augmentations: Jointly('regions', Flip())."
+            )
         fill = check_number("fill", fill, -np.inf, np.inf)
-        self.settle(fields=names, parts=_inner(self, steps), fill=fill)
+        self.settle(fields=names, parts=_inner(self, augmentations), fill=fill)
         _followers(self.parts)
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""The random draws of built-in steps. All go through our own hash."""
+"""The random draws of built-in augmentations. All go through our own hash."""
 
 import math
 from typing import Any

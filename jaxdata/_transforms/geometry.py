@@ -1,4 +1,4 @@
-"""Steps that resize, crop, pad or warp an image, with torchvision's arguments and draws."""
+"""Augmentations that resize, crop, pad or warp an image, with torchvision's arguments and draws."""
 
 import dataclasses
 from typing import Any

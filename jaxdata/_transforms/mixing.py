@@ -178,15 +178,15 @@ def _bisected(alpha: Any, levels: jax.Array) -> jax.Array:
 
 
 def as_if_mixed(batches: Sequence[Batch], mixings: Sequence[Mixing]) -> list[Batch]:
-    """Returns batches that only some steps have mixed, all with the fields and types of those."""
+    """Returns batches of which only some are mixed, all with the fields and types of those."""
     shared = [name for name in batches[0] if all(name in batch for batch in batches)]
     for mixing in mixings:
         if lost := [name for name in (*dict(mixing.fields), *mixing.keep) if name not in shared]:
             raise ValueError(
-                f"{mixing} names the field {lost[0]!r}, and another of the steps drops it. Name it "
-                "in each one's fields= or keep=."
+                f"{mixing} names the field {lost[0]!r}, and another of the augmentations drops it. "
+                "Name it in each one's fields= or keep=."
             )
-    # A user's step that mixes shows it by its labels.
+    # A user's augmentation that mixes shows it by its labels.
     drops_fields = mixings or len({jnp.ndim(batch.get("label", 0)) for batch in batches}) > 1
     results = [
         {name: each[name] for name in shared} if drops_fields else dict(each) for each in batches
@@ -260,8 +260,8 @@ class CutMix(Mixing):
         image = batch["image"]
         if isinstance(image, dict):
             raise TypeError(
-                "CutMix cannot weight one label by a box in each of several views. In a transform "
-                "of your own, call it on one: CutMix(1)(key, batch | {'image': view})."
+                "CutMix cannot weight one label by a box in each of several variants. In a "
+                "transform of your own, call it on one: CutMix(1)(key, batch | {'image': variant})."
             )
         check_channels_last(self, image)
         sides = image.shape[-3:-1]

@@ -39,7 +39,7 @@ class _Choice(NamedTuple):
 class _Policy(BuiltIn):
     """A subclass lists equally likely choices, and says which of them each round takes."""
 
-    # `table`, or else `TABLE` as it was when the step was made.
+    # `table`, or else `TABLE` as it was when the augmentation was made.
     entries: Any = dataclasses.field(init=False, repr=False)
     TABLE: ClassVar[Mapping]
 

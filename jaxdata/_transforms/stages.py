@@ -1,4 +1,4 @@
-"""What a loader knows of a step, whether ours or a user's: its name, its parts and what it asks."""
+"""What a loader knows of an augmentation, ours or a user's: its name, its parts, what it asks."""
 
 import contextlib
 import dataclasses
@@ -18,19 +18,19 @@ from jaxdata._transforms.tracing import Traces
 
 Batch = dict[str, Any]
 Row = Mapping[str, jax.Array]
-Fields = dict[str, Any]  # That a step returns with its image.
-FACTS = "seed", "epoch", "step", "index", "label"  # Of a row, which a step may ask for.
+Fields = dict[str, Any]  # That an augmentation returns with its image.
+FACTS = "seed", "epoch", "step", "index", "label"  # Of a row, which an augmentation may ask for.
 
 
 class BuiltIn:
-    """The base of our steps, which are frozen dataclasses.
+    """The base of our augmentations, which are frozen dataclasses.
 
     Attributes:
         argument: The argument of `load` that it belongs in, or None for either.
         random: It draws from its key.
         is_geometric: It moves pixels, so `Jointly` applies it to fields too.
-        is_cheap: It keeps the image's shape, and is quick to compile and to run. Several training
-            steps may then share a dispatch; docs/performance.md lists such steps.
+        is_cheap: It keeps the image's shape, and is quick to compile and to run. Several batches
+            may then share a dispatch.
         is_fusable: Its method `move(key)` returns a `Move` of `_image/backends/pixels.py`.
             Neighbouring moves run in one pass.
     """
@@ -57,7 +57,7 @@ class BuiltIn:
         return f"{type(self).__name__}({arguments})"
 
     def for_fields(self) -> Callable[..., jax.Array]:
-        """Returns a step that moves any bytes as this one moves pixels, and fills with zeros."""
+        """Returns a function that moves any bytes as this one moves pixels, filling with zeros."""
         return self if self.is_geometric else lambda key, field, **row: field  # type: ignore[return-value]
 
     def settle(self, **fields: Any) -> None:
@@ -67,9 +67,9 @@ class BuiltIn:
 
 
 def optional(default: Any, *, kw_only: bool = True) -> Any:
-    """Declares an argument that is part of a step's key only when it is given.
+    """Declares an argument that is part of an augmentation's key only when it is given.
 
-    Use it to add an argument to a step, so that saved iterator states still fit.
+    Use it to add an argument to an augmentation, so that saved iterator states still fit.
     """
     return dataclasses.field(default=default, kw_only=kw_only, metadata={"optional": True})
 
@@ -82,7 +82,7 @@ def is_left_out(step: Any, field: dataclasses.Field, is_optional: bool = False) 
 
 
 def jitted(method: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
-    """Equal steps are traced and compiled once, unless they hold a tracer or a user's function."""
+    """Equal augmentations are compiled once, unless they hold a tracer or a user's function."""
     plain = usual_promotion()(method)
     cached = jax.jit(plain, static_argnums=0)
 
@@ -146,8 +146,8 @@ class Stage:
     def __call__(self, key: jax.Array, value: Any, row: Row) -> Any:
         if missing := [name for name in self.asks if name not in row]:
             raise ValueError(
-                f"The step {self} asks for {missing[0]!r}, and there is none: the dataset has no "
-                "labels, or the step was called outside a loader without it."
+                f"The augmentation {self} asks for {missing[0]!r}, and there is none: the dataset "
+                "has no labels, or the augmentation was called outside a loader without it."
             )
         facts = {name: row[name] for name in self.asks}
         if self.traces is None:
@@ -176,19 +176,19 @@ def nested(stages: Iterable[Stage]) -> Iterator[Stage]:
 
 
 def stages_of(argument: str | None, functions: Any) -> tuple[Stage, ...]:
-    """Returns the steps for an argument of `load`; with None, for either."""
+    """Returns the augmentations for an argument of `load`; with None, for either."""
     listed = isinstance(functions, Iterable) and not isinstance(functions, str | Set)
     functions = () if functions is None else tuple(functions) if listed else (functions,)
     for function in functions:
         if not callable(function) or isinstance(function, type):
             example = "Mixup(0.2)" if argument == "transform" else "Flip()"
             raise TypeError(
-                f"{argument or 'steps'} must list functions, or instances such as "
+                f"{argument or 'The arguments'} must list functions, or instances such as "
                 f"jaxdata.{example}; got {function!r}."
             )
         if name := operation_name(function):
             raise TypeError(
-                f"ops.{name} is no step, as it takes no key. Write lambda key, image: "
+                f"ops.{name} is no augmentation, as it takes no key. Write lambda key, image: "
                 f"ops.{name}(image, …)."
             )
     for stage in nested(map(Stage, functions)) if argument else ():
@@ -199,7 +199,7 @@ def stages_of(argument: str | None, functions: Any) -> tuple[Stage, ...]:
 
 
 def split_result(result: Any) -> tuple[Any, Fields]:
-    """Returns a step's image and its fields. A step returns `image`, or `(image, fields)`."""
+    """Returns the image and the fields of a result, which is `image` or `(image, fields)`."""
     has_fields = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)
     return result if has_fields else (result, {})
 

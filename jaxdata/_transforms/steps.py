@@ -1,4 +1,4 @@
-"""The light steps on one image, [..., H, W, C]. Leading axes share one draw."""
+"""The light augmentations on one image, [..., H, W, C]. Leading axes share one draw."""
 
 import dataclasses
 from typing import Any

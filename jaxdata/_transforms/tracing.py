@@ -1,4 +1,4 @@
-"""A user's step as it was when `load` traced it, however what it closes over changes later."""
+"""A user's augmentation as it was when `load` traced it, whatever changes later."""
 
 import gc
 import pickle
@@ -13,14 +13,14 @@ import numpy as np
 from jaxdata.jax_compat import varies_by_device
 
 ADVICE = (
-    "A step is traced, and not called for each batch. For a schedule, give it an argument named "
-    "step or epoch; for chance, draw from its key with jax.random."
+    "An augmentation is traced, and not called for each batch. For a schedule, give it an argument "
+    "named `step` or `epoch`; for chance, draw from its key with jax.random."
 )
 _GENERATORS = {random.Random, np.random.Generator, np.random.RandomState}
 
 
 class Traces:
-    """The jaxprs of one step, by the shapes and types of its arguments."""
+    """The jaxprs of one augmentation, by the shapes and types of its arguments."""
 
     def __init__(self) -> None:
         self._jaxprs: dict[Any, tuple[Any, Any]] = {}
@@ -34,13 +34,13 @@ class Traces:
         jaxpr, result_structure = self._jaxprs[signature]
         if any(map(varies_by_device, leaves)):
             # Inside a caller's `shard_map`, the jaxpr would lack the marks of what differs by
-            # device. So the step runs again, if it still does what it did.
+            # device. So the augmentation runs again, if it still does what it did.
             plain = [jax.ShapeDtypeStruct(*each) for each in signature[1]]
             again, _ = _trace(step, function, jax.tree.unflatten(structure, plain))
             if _text(again) != _text(jaxpr):
                 raise ValueError(
-                    f"The step {step} has changed since load, and shard_map must trace it again. "
-                    "Bind its values, as in functools.partial(step, amount=amount)."
+                    f"The augmentation {step} has changed since load, and shard_map must trace it "
+                    "again. Bind its values, as in functools.partial(fn, amount=amount)."
                 )
             return function(*arguments)
         return result_structure.unflatten(jax.extend.core.jaxpr_as_fun(jaxpr)(*leaves))
@@ -50,7 +50,7 @@ def _trace(step: Any, function: Callable[..., Any], arguments: Any) -> tuple[Any
     # A new function each time, or JAX would answer from its own cache.
     jaxpr, result = jax.make_jaxpr(lambda *each: function(*each), return_shape=True)(*arguments)
     if any(isinstance(each, jax.core.Tracer) for each in jaxpr.consts):
-        raise TypeError(f"A step keeps an array between calls: {step}. {ADVICE}")
+        raise TypeError(f"An augmentation keeps an array between calls: {step}. {ADVICE}")
     constants = [_snapshot(each) for each in jaxpr.consts]
     return jaxpr.replace(consts=constants), jax.tree.structure(result)
 

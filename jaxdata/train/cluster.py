@@ -54,5 +54,7 @@ def on_sigterm(action: Callable[[], None]) -> Iterator[None]:
 
 
 def say(text: str) -> None:
+    """Prints a line of its own, even while the progress bar is showing."""
     if jax.process_index() == 0:
-        tqdm.tqdm.write(text)
+        with tqdm.tqdm.external_write_mode():
+            print(text, flush=True)

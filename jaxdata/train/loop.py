@@ -34,7 +34,8 @@ class Meter:
             total=steps,
             bar_format="{percentage:3.0f}%|{bar}| {remaining} left{postfix}",
             mininterval=1,
-            disable=jax.process_index() > 0,
+            leave=False,
+            disable=jax.process_index() > 0 or None,  # None shows it only on a terminal.
         )
         self.batch_rows = batch_rows
         self.restart()
@@ -142,6 +143,7 @@ def train(
             if workdir and (step == save_at or stopping):
                 workdir.save(state, batches, metrics)
             if stopping:
+                meter.bar.close()
                 say(f"Stopped at step {step}, {'saved' if workdir else 'with no --workdir'}")
                 stop()
         meter.bar.close()

@@ -62,4 +62,3 @@ def test_real_datasets_have_numpys_counts(real, name):
         assert len(found.blank[split]) == (np.ptp(each, axis=(1, 2)) == 0).all(1).sum()
     assert len(found.shared["train", "test"]) == len(distinct["train"] & distinct["test"])
     np.testing.assert_array_equal(found.class_counts["test"], np.bincount(test.labels))
-    print(found)

@@ -58,7 +58,7 @@ def test_wrong_arguments():
     rows = {"image": IMAGE, "label": range(4)}
     for error, message, name, arguments in [
         (ValueError, "either splits= or source=", "mine", {}),
-        (TypeError, "or map names", "mine", {"splits": rows}),
+        (TypeError, "or map names", "mine", {"splits": "a/folder"}),
         (TypeError, "order", "mine", {"splits": {"train": rows}, "class_names": {0: "a"}}),
         (TypeError, "order", "mine", {"splits": {"train": rows}, "class_names": set("abcd")}),
         (ValueError, "not 'all'", "mine", {"splits": {"all": rows}}),

@@ -369,7 +369,7 @@ def test_more_forms_of_table(src, table):
 @pytest.mark.parametrize("title", ["width", "photographer"])
 def test_a_column_that_may_be_no_label_is_asked_about(src, title):
     _put(src, "a b c", labels_csv=f"file,{title}\na.png,3\nb.png,3\nc.png,2")
-    _refused(src, f"has {title} beside its images.*label_column= .--label_column")
+    _refused(src, f"has {title} besides its images.*label_column= .--label_column")
     assert _stored(src, "a", label_column=title) == {"train": {0: "3", 1: "3", 2: "2"}}
     assert _stored(src, "b", label_column="none") == {"train": dict.fromkeys(range(3), False)}
 

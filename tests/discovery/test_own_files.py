@@ -107,7 +107,7 @@ def test_format_chooses_among_editions(src):
         ({"split": "a/b"}, ValueError, "split name"),
         ({"label_base": "1"}, TypeError, "label_base"),
         ({"label_column": 1.5}, TypeError, "label_column"),
-        ({"label_column": "kind"}, jaxdata.DataError, "holds y beside its images. Pass one"),
+        ({"label_column": "kind"}, jaxdata.DataError, "holds y besides its images. Pass one"),
         ({"label_base": 1}, jaxdata.DataError, "label 0, which is out of range"),
         ({"split": "test"}, jaxdata.DataError, "split='test' is none of them"),
         ({"channels": "rgb"}, ValueError, "channels"),

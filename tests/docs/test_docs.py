@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import reference
 import writers as w
 from helpers import ROOT, assert_rows, finish, free_port, start
 from page import blocks
@@ -23,7 +24,7 @@ from jaxdata._cli import main
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # What the prose says of the accuracies that a page prints.
-PERCENTAGES = {"README.md": [79], "tutorial.md": [85, 52, 77, 77] * 2, "training.md": [86]}
+PERCENTAGES = {"README.md": [80], "tutorial.md": [85, 52, 77, 77] * 2, "training.md": [86]}
 
 
 def _furnish(home):
@@ -45,9 +46,13 @@ def _furnish(home):
     np.save(corrupted / "labels.npy", np.tile(labels[:2], 5))
 
 
-@pytest.mark.slow
+def _to_run(page):
+    mark = pytest.mark.partners if page.name == "migrating.md" else pytest.mark.slow
+    return pytest.param(page, marks=mark, id=page.name)
+
+
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "python", "bash")], ids=lambda page: page.name
+    "page", [_to_run(each) for each in PAGES if blocks(each, "python", "bash")]
 )
 def test_a_page_runs_in_a_fresh_process(page, tmp_path):
     _furnish(tmp_path)
@@ -57,18 +62,19 @@ def test_a_page_runs_in_a_fresh_process(page, tmp_path):
     env = {
         "HOME": str(tmp_path),
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "HF_HUB_OFFLINE": "1",
         "PORT": str(free_port()),
         "JAX_DISABLE_MOST_OPTIMIZATIONS": str(page.name != "training.md"),  # Compiles sooner.
         "JAX_COMPILATION_CACHE_DIR": str(tmp_path / "compiled"),  # A page may start several runs.
     }
-    printed, progress = finish(start("-m", "page", page, env=env, cwd=tmp_path))
+    printed, _ = finish(start("-m", "page", page, env=env, cwd=tmp_path))
     for _, output in blocks(page, "output"):
         assert re.search(".*".join(map(re.escape, output.split("…"))), printed), printed
     percentages = list(map(int, re.findall(r"accuracy (\d+)%", printed)))
     assert percentages == pytest.approx(PERCENTAGES.get(page.name, []), abs=3)
     if page.name == "training.md":
         last = json.loads((tmp_path / "runs/first/metrics.jsonl").read_text().splitlines()[5])
-        assert (last["step"], last["eval_rows"]) == (192, 500) and "waiting for data" in progress
+        assert (last["step"], last["eval_rows"]) == (192, 500)
         assert 0.8 < last["eval_accuracy"] < last["eval_top5_accuracy"] and last["train_loss"] < 1
 
 
@@ -98,13 +104,22 @@ def test_docstring_examples_run(own_catalog):
 
 @pytest.mark.parametrize("name", jaxdata.__all__)
 def test_the_reference_has_every_name_and_describes_its_arguments(name):
-    assert f"::: jaxdata.{name}\n" in (ROOT / "docs/reference.md").read_text("utf-8")
+    assert name == "ops" or f"### `{name}`\n" in reference.page()
     if name not in ("ops", "DataError", "Dataset", "Loader"):  # Users do not call these.
         text = inspect.getdoc(thing := getattr(jaxdata, name))
         if other := re.search(r"arguments\s+are\s+as\s+for\s+`(\w+)`", text):
             text += getattr(jaxdata, other[1]).__doc__
         arguments = set(inspect.signature(thing).parameters) - {"size", "interpolation", "fill"}
         assert not {each for each in arguments if not re.search(rf"\b{each}\b", text)}
+
+
+def test_the_reference_is_current():
+    assert reference.PAGE.read_text("utf-8") == reference.page(), "Run scripts/reference.py."
+
+
+def test_no_guide_is_over_1200_words():
+    lengths = {page.name: len(page.read_text("utf-8").split()) for page in PAGES}
+    assert {name for name, words in lengths.items() if words > 1200} == {"reference.md"}
 
 
 def test_links_lead_somewhere():

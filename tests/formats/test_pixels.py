@@ -226,7 +226,7 @@ def test_splits_agree_on_the_type_of_their_labels(src):
 
 def test_an_array_that_may_be_the_labels_is_not_dropped(src):
     w.npz(src / "train.npz", x=COLOUR, kind=LABELS)
-    with pytest.raises(DataError, match=r"has kind beside its images.*label_column"):
+    with pytest.raises(DataError, match=r"has kind besides its images.*label_column"):
         jaxdata.create("mine", source=src)
 
 

@@ -1,7 +1,13 @@
 """The reference trainer, run as users run it."""
 
+import contextlib
 import json
+import os
+import re
 import shutil
+import subprocess
+import sys
+import termios
 import textwrap
 import time
 from pathlib import Path
@@ -307,3 +313,22 @@ def test_every_config_runs_a_few_steps(src, tmp_path):
     for config in configs.shipped():
         (line,) = _metrics(tmp_path / config)
         assert (line["step"], line["eval_rows"]) == (2, 8) and np.isfinite(line["train_loss"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_the_progress_bar_shares_no_line_with_the_metrics(is_terminal):
+    reader, writer = os.openpty() if is_terminal else os.pipe()
+    if is_terminal:
+        termios.tcsetwinsize(writer, (24, 200))
+    flags = "--config=fashion_sample", "--model=mlp", "--width=4", "--epochs=2"
+    command = [sys.executable, "-m", "jaxdata.train", *flags]
+    with subprocess.Popen(command, stdout=writer, stderr=writer), contextlib.suppress(OSError):
+        os.close(writer)
+        printed = b""
+        while piece := os.read(reader, 4096):
+            printed += piece
+    os.close(reader)
+    lines = re.split(r"[\r\n]", printed.decode())
+    assert [line[:5] for line in lines if "eval_accuracy" in line] == ["step "] * 2
+    assert any("%|" in line for line in lines) == is_terminal

@@ -339,7 +339,7 @@ def test_a_step_that_keeps_an_array_is_refused_by_load(toy):
     ("function", "advice"),
     [
         (lambda key, image: image / 255, "float32. If it works on floats .* jaxdata.OnFloats"),
-        (lambda key, image: (image, image), "a tuple. For several views use jaxdata.Views"),
+        (lambda key, image: (image, image), "a tuple. For several variants use jaxdata.Views"),
         (lambda key, image: image.astype("i4"), "int32. Clip it"),
         (OnFloats(lambda key, image: image > 0), "of floats from 0 to 1"),
     ],

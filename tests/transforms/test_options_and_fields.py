@@ -41,7 +41,7 @@ def test_one_of_follows_its_weights():
     step = OneOf(Flip(1), Flip(1, vertical=True), [], weights=[3, 0, 1])
     counts = _counts(step, [IMAGE[:, ::-1], IMAGE[::-1], IMAGE])
     assert counts[1] == 0 and scipy.stats.binomtest(counts[0], 2000, 0.75).pvalue > 1e-3
-    with pytest.raises(ValueError, match="one number for each of 2 steps"):
+    with pytest.raises(ValueError, match="one number for each of 2 augm"):
         OneOf(Flip(), [], weights=[1])
 
 
@@ -96,7 +96,7 @@ def test_a_users_field_is_zero_where_its_step_was_skipped_and_kept_for_each_view
 @pytest.mark.parametrize(
     ("augment", "message"),
     [
-        ([_brighten, _brighten], "Two steps give the field 'added'"),
+        ([_brighten, _brighten], "Two augmentations give the field 'added'"),
         ([QuarterTurn("mask")], "which the batch has already"),
         ([Maybe(0.5, QuarterTurn("label"))], "cannot replace label"),
         ([Stack(2), Flip()], r"inside jaxdata\.Stack"),
