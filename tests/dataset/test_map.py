@@ -62,10 +62,13 @@ def test_a_kill_while_mapping_leaves_the_old_split(toy, toy_dir):
     script = """
         import os, sys, jax, jaxdata
         def encode(batch):
-            jax.debug.callback(lambda index: index[0] > 50 and os.kill(os.getpid(), 9),
-            batch["index"]) return batch["image"] / 3
-        jaxdata.dataset("toy", data_dir=sys.argv[1]).map(encode, "codes", batch_size=8,
-        overwrite=True)
+            jax.debug.callback(die_halfway, batch["index"])
+            return batch["image"] / 3
+        def die_halfway(index):
+            if index[0] > 50:
+                os.kill(os.getpid(), 9)
+        toy = jaxdata.dataset("toy", data_dir=sys.argv[1])
+        toy.map(encode, "codes", batch_size=8, overwrite=True)
     """
     run(script, toy_dir, code=-9)
     assert jaxdata.dataset("codes").fingerprint == before

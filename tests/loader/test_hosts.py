@@ -87,7 +87,7 @@ def test_if_one_host_fails_or_differs_all_raise(toy_dir, tmp_path):
     next(damaged.glob("toy/train/*/image/c/0/0/0/0")).write_bytes(b"")
     for result in _two_hosts(tmp_path, "disagreements", damaged, toy_dir)[0]:
         assert "seed is 0 on process 0 and 1 on process 1" in result["seed"]
-        assert "what the steps compute" in result["closure"]
+        assert "what the augmentations compute" in result["closure"]
         assert result["data"].startswith("DataError: The processes' data differ")
         assert result["argument"].startswith("ValueError") and "batch_size=9" in result["argument"]
         assert result["source"].startswith("DataError") and "Could not find" in result["source"]

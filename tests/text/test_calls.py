@@ -85,6 +85,8 @@ def test_a_step_that_moves_pixels_says_so():
         (step,) = from_text.steps(usage.split(" or ")[0], kind.argument or "augment", "")
         if kind.argument != "augment" or step.parts or step.is_geometric:
             continue
+        if isinstance(step, j.SampleLatent):  # It takes no uint8, and works pixel by pixel.
+            continue
         run = jax.jit(jax.vmap(step, (0, None)))
         change = abs(run(keys, dotted).astype(int) - run(keys, black)).sum(-1)
         assert np.array_equal(change[:, 5, 8], change.max((1, 2))), step

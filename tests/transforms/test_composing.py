@@ -267,7 +267,7 @@ def _counting(start):
 
 @pytest.mark.slow
 def test_a_random_step_after_a_stack_is_refused_and_both_meanings_can_be_had(toy):
-    with pytest.raises(ValueError, match=r"Flip\(\) follows .* one draw.*jaxdata.Views"):
+    with pytest.raises(ValueError, match=r"Flip\(\) follows .* one draw.*jaxdata.Stack"):
         load(toy, _stacked, Flip())
     shared = first(toy, _stacked, lambda key, images: Flip()(key, images))["image"]
     apart = first(

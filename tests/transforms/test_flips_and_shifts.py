@@ -52,7 +52,7 @@ def test_matches_numpy_and_draws_uniformly(toy, case):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("step", [Flip(), Translate(2), Cutout(3)], ids=str)
+@pytest.mark.parametrize("step", [Flip(), Translate(2), Cutout(3, fill=128)], ids=str)
 def test_called_directly_they_take_floats_too(toy, step):
     key, image = jax.random.key(1), toy[0]["image"]
     assert np.array_equal(step(key, image.astype("f4")), step(key, image))
