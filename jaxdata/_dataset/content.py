@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 
+from jaxdata._base.errors import DataError
 from jaxdata._dataset.fields import class_count
 from jaxdata._dataset.findings import digests_of, shared_rows
 from jaxdata._dataset.splits import in_order
@@ -35,9 +36,8 @@ class Content:
     report: Report = dataclasses.field(default_factory=Report)
     is_from_files: bool = False
     counts: dict[str, int] = dataclasses.field(default_factory=dict)  # Of classes, by field.
-    kept: Mapping[str, StoredSplit] = dataclasses.field(
-        default_factory=dict
-    )  # Stored splits that stay.
+    # The stored splits that stay.
+    kept: Mapping[str, StoredSplit] = dataclasses.field(default_factory=dict)
     _images: str = ""  # Their type and shape.
     _digests: dict[str, list[np.ndarray]] = dataclasses.field(default_factory=dict)
     _labels: set[int] = dataclasses.field(default_factory=set)
@@ -74,11 +74,23 @@ class Content:
             if names and count > len(names):
                 raise ValueError(
                     f"The split {split} has the {field} {count - 1}, which is out of range for "
-                    f"{len(names)} class names. Give class_names one name for each class."
+                    f"{len(names)} class names. If the labels count from 1, {self._from_one}. "
+                    "If they count from 0, give class_names one name for each class."
                 )
             self.counts[field] = max(self.counts.get(field, 0), count, len(names))
 
-    def overlaps(self) -> list[str]:
+    @property
+    def _from_one(self) -> str:
+        return "pass label_base=1 (--label_base)" if self.is_from_files else "subtract 1"
+
+    def remarks(self) -> list[str]:
+        """Returns the lines that follow the summary of what was stored."""
+        lines = self.report.remarks()
+        if min(self._labels, default=0) == 1 and "label" not in self.names():
+            lines.append(f"No row has the label 0. If the labels count from 1, {self._from_one}.")
+        return lines + self._overlaps()
+
+    def _overlaps(self) -> list[str]:
         """Returns a line for each pair of splits that have images in common."""
         digests = {split: np.concatenate(each) for split, each in self._digests.items()}
         return [
@@ -117,6 +129,11 @@ def from_files(
         if split == order[-1] or is_empty:  # So that all splits' faults are told at once.
             conversion.report.check(skip_broken)
             labelling.numbering.check_renames()
+        if split == order[-1] and options.class_names and labelling.label_type is None:
+            raise DataError(
+                "class_names was given, but no folder, table or column gives the images labels. "
+                "Add those, or leave class_names out."
+            )
 
     def names() -> Names:
         names = dict(labelling.numbering.names)

@@ -40,11 +40,11 @@ def create(
     Args:
         name: Up to 60 letters, digits, `_`, `-` or `.`. It wins over the same name in the catalog.
         splits: A dict from each split's name to its data, or the data of one split. Data is a dict
-            of arrays, an iterable of such dicts, a `Dataset`, or a dataset of rows from Hugging
-            Face, PyTorch, tf.data or Grain. `image` is [N, H, W, C], [N, C, H, W] or [N, H, W], as
-            uint8, uint16 or floats, and `label` is optional. Other fields are numeric and are
-            narrowed to 32 bits, which raises if a value does not fit. No field may be called
-            `index` or `mask`.
+            of arrays, a pair `(images, labels)`, an iterable of either, a `Dataset`, or a dataset
+            of rows from Hugging Face, PyTorch, tf.data or Grain. `image` is [N, H, W, C],
+            [N, C, H, W] or [N, H, W], as uint8, uint16 or floats, and `label` is optional. Other
+            fields are numeric and are narrowed to 32 bits, which raises if a value does not fit.
+            No field may be called `index` or `mask`.
         source: In place of `splits`, a file, folder or archive, or a list of them.
         data_dir: As for `load`.
         overwrite: Allows different content to replace what is stored. The same content never
@@ -81,7 +81,7 @@ def create(
             if overwrite and not check_bool("drop_splits", drop_splits):
                 _check_no_split_is_lost(store, content)
             created = store_content(store, content, overwrite)
-    say(f"Stored {name}: {summary(created)}", *content.report.remarks(), *content.overlaps())
+    say(f"Stored {name}: {summary(created)}", *content.remarks())
     resolver = CreatedResolver(name, created)
     return open_split(resolver, resolver.training_split or in_order(resolver.splits)[0])
 

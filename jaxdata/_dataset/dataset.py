@@ -15,7 +15,7 @@ from jaxdata._base.stats import Stats
 from jaxdata._dataset import html, mapping, splits, subsets
 from jaxdata._dataset.fields import as_field, as_labels, class_count
 from jaxdata._dataset.findings import Findings, inspect_rows
-from jaxdata._dataset.rows import Rows, frozen
+from jaxdata._dataset.rows import COPY_OF, Rows, frozen
 from jaxdata._dataset.storing import check_own_name
 from jaxdata._discovery.source import SourceArgument, source_paths
 from jaxdata._formats.arrays import MULTILABEL_FIELD
@@ -227,7 +227,8 @@ class Dataset:
 
     def _divided(self, divide: Callable[[np.ndarray], list[np.ndarray]]) -> tuple["Dataset", ...]:
         """`divide` is given the position of each row's first copy. The other copies follow that."""
-        _, firsts, distinct = np.unique(self.index, return_index=True, return_inverse=True)
+        rows = self._rows.read(COPY_OF) if COPY_OF in self._rows.fields else self.index
+        _, firsts, distinct = np.unique(rows, return_index=True, return_inverse=True)
         originals = np.sort(firsts)
         parts = divide(originals)
         part_of = np.empty(len(self), np.int32)
@@ -242,12 +243,15 @@ class Dataset:
         *,
         batch_size: int = 256,
         split: str | None = None,
+        channels: str | None = None,
         overwrite: bool = False,
         data_dir: str | os.PathLike[str] | None = None,
     ) -> "Dataset":
         """Runs `fn` over the rows, jitted, on this process's devices, and stores the result.
 
-        It streams, and a kill leaves what was stored before. Map each split to the same name.
+        Every call runs over all the rows. If it is interrupted, the store is unchanged. Map each
+        split to the same name. If this view repeats rows, the result has the field `copy_of`, by
+        which `partition` and percentages keep the copies of a row together.
 
         Args:
             fn: Takes a batch of the stored fields and `index`; its images are not normalized. It
@@ -256,6 +260,7 @@ class Dataset:
             name: The dataset to store it in. Its other splits stay.
             batch_size: Rows in a batch, over all the devices.
             split: The new split's name. By default, that of the split that the rows are from.
+            channels: "first" if `fn` returns images as [B, C, H, W].
             overwrite: Allows different content to replace that split.
             data_dir: As for `load`.
         """
@@ -263,9 +268,9 @@ class Dataset:
             raise TypeError(f"map needs a function of a batch; got {fn!r:.80}.")
         check_own_name(name)
         (split,) = check_split_names([Inside(self).only_split if split is None else split])
-        mapped = mapping.Mapped(
-            self._rows, self._classes, fn, check_int("batch_size", batch_size, 1)
-        )
+        batch_size = check_int("batch_size", batch_size, 1)
+        channels = channels and check_choice("channels", channels, ("first", "last"))
+        mapped = mapping.Mapped(self._rows, self._classes, fn, batch_size, channels)
         overwrite = check_bool("overwrite", overwrite)
         created = mapping.store_split(Store(data_dir), name, split, mapped, overwrite)
         return open_split(CreatedResolver(name, created), split)
@@ -487,14 +492,9 @@ def open_split(known: NamedResolver, expression: str) -> Dataset:
     starts = {copy.split: end - copy.manifest.rows for copy, end in zip(copies, ends, strict=True)}
     by_name = {copy.split: copy for copy in copies}
 
-    def rows_of(name: str, term: splits.Term) -> np.ndarray:
-        copy = by_name[name]
-        own = splits.order_for_shares(copy) if term.is_share else np.arange(copy.manifest.rows)
-        return starts[name] + own
-
-    parts = []
-    for term in terms:
-        rows = np.concatenate([rows_of(name, term) for name in meanings[term.split]])
-        parts.append(np.sort(rows[term.rows(len(rows))]))
+    parts = [
+        splits.rows_of(term, {starts[name]: by_name[name] for name in meanings[term.split]})
+        for term in terms
+    ]
     chosen = Rows(tuple(copies), frozen(np.concatenate(parts).astype(np.int32)))
     return Dataset(known, expression, chosen, known.classes)

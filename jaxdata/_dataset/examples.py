@@ -219,7 +219,8 @@ class RowReader:
         if not is_numeric(pixels.dtype) or pixels.ndim not in (2, 3):
             raise TypeError(
                 f"{name} has an image that is {type(image).__name__} of shape {pixels.shape}. Give "
-                "a Pillow image, or an array of [H, W, C], [C, H, W] or [H, W]."
+                "a Pillow image, or an array of [H, W, C], [C, H, W] or [H, W]. To read files "
+                "by a table, save it as a CSV next to them, and pass their folder as source=."
             )
         if has_channels_first(what, (1, *pixels.shape), self._options.channels):
             pixels = np.moveaxis(pixels, 0, -1)

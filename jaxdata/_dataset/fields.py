@@ -72,7 +72,7 @@ class ImageType:
         self._pixel_type = PixelType(image_dtype)
 
     def applied(self, what: str, block: Block, finds_levels: bool = False) -> Block:
-        """With `finds_levels`, floats that are plainly k / 255 count as uint8."""
+        """With `finds_levels`, floats that are 8-bit pixels, or k / 255, count as uint8."""
         images = block["image"]
         if self._pixel_type.dtype is None:
             self._pixel_type.dtype = self._evident(images, finds_levels)
@@ -81,9 +81,10 @@ class ImageType:
     @staticmethod
     def _evident(images: np.ndarray, finds_levels: bool) -> str:
         if finds_levels and is_float(images.dtype):
-            levels, is_exact = as_levels(images, 255)
-            if is_exact.all() and (levels % 255).any():
-                return "uint8"
+            for scale in (255, 1):
+                levels, is_exact = as_levels(images, scale)
+                if is_exact.all() and not np.isin(levels, (0, scale)).all():
+                    return "uint8"
         if dtype := own_dtype(images.dtype):
             return dtype
         raise TypeError(
@@ -96,7 +97,10 @@ def as_images(values: Any, channels: str | None) -> np.ndarray:
     """Returns a user's array of images as [N, H, W, C]."""
     array = _as_rows("image", values)
     if array.ndim not in (3, 4):
-        raise ValueError(f"image must be [N, H, W, C] or [N, H, W]; got the shape {array.shape}.")
+        advice = " Reshape flat rows first." if array.ndim == 2 else ""
+        raise ValueError(
+            f"image must be [N, H, W, C] or [N, H, W]; got the shape {array.shape}.{advice}"
+        )
     if is_one_colour_image(array.shape):
         raise ValueError(
             f"image has the shape {array.shape}. If that is one colour image, pass image[None]. If "
@@ -108,14 +112,15 @@ def as_images(values: Any, channels: str | None) -> np.ndarray:
 
 
 def as_labels(name: str, array: np.ndarray) -> np.ndarray:
+    if array.shape[1:] not in ((), (1,)):
+        raise ValueError(
+            f"{name} must be one integer per row to be a label; got the shape {array.shape}. If "
+            "its rows are one-hot, pass its argmax(1). Soft labels go in a field of another name."
+        )
     if array.dtype.kind == "f" and array.size:
         raise TypeError(
             f"{name} must hold integers to be a label; got {array.dtype}. Cast it if those are "
-            "classes' numbers. Soft labels and regression targets go in a field of another name."
-        )
-    if array.shape[1:] not in ((), (1,)):
-        raise ValueError(
-            f"{name} must be one integer per row to be a label; got the shape {array.shape}."
+            "classes' numbers. Regression targets go in a field of another name."
         )
     if array.size and not 0 <= int(array.min()) <= int(array.max()) < limits.CLASSES:
         raise ValueError(

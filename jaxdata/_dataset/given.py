@@ -5,6 +5,8 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from jaxdata._base.errors import some
 from jaxdata._base.image_types import is_float
 from jaxdata._dataset import objects
@@ -41,6 +43,12 @@ def from_splits(name: str, given: Any, options: SourceOptions) -> Content:
 
 def _by_split(given: Any, split: str | None) -> dict[str, Any]:
     """Returns each split's data, in the order that decides their classes' numbers."""
+    given = _named_pair(given)
+    if isinstance(given, tuple) and any(isinstance(each, tuple) for each in given):
+        raise TypeError(
+            "A tuple of pairs does not say which is which split. Pass a dict, as in "
+            "{'train': (x_train, y_train), 'test': (x_test, y_test)}."
+        )
     if isinstance(given, Dataset):
         return {split or Inside(given).only_split: given}
     if objects.has_items(given) or (isinstance(given, Mapping) and "image" in given):
@@ -53,7 +61,21 @@ def _by_split(given: Any, split: str | None) -> dict[str, Any]:
     if split:
         raise ValueError("split= names a single dataset's split. In a dict, the keys do that.")
     splits = dict(zip(check_split_names(list(map(_as_text, given))), given.values(), strict=True))
-    return {name: splits[name] for name in in_order(list(splits))}
+    if all(hasattr(each, "dtype") for each in splits.values()):
+        raise TypeError(
+            f"splits has the arrays {some(splits)}. Call the images 'image' and their labels "
+            "'label', as in {'image': x, 'label': y} or {'train': {'image': x, 'label': y}}."
+        )
+    return {name: _named_pair(splits[name]) for name in in_order(list(splits))}
+
+
+def _named_pair(given: Any) -> Any:
+    """Returns `(images, labels)`, as Keras gives a split, as a dict. Anything else stays."""
+    if isinstance(given, tuple) and len(given) == 2 and hasattr(given[0], "dtype"):
+        images, labels = given
+        if not isinstance(labels, Mapping | tuple) and np.ndim(labels) in (1, 2):
+            return {"image": images, "label": labels}
+    return given
 
 
 def _as_text(split: Any) -> Any:
@@ -79,13 +101,15 @@ class _Reader:
         parts, channels = self._parts(split, given)
         for part in parts:
             arrays = checked_arrays(what, part, channels)
+            if "label" not in arrays and np.ndim(arrays.get("labels", 0)) == 1:
+                self.report.note("Stored without classes, as only `label` has those", "labels")
             step = block_rows(arrays["image"][:1].nbytes)
             for start in range(0, len(arrays["image"]), step):
                 block = {name: each[start : start + step] for name, each in arrays.items()}
                 typed = self._image_type.applied(what, block, not isinstance(given, Dataset))
                 if not start and is_float(block["image"].dtype) and typed["image"].dtype == "uint8":
                     self.report.note(
-                        "Stored as uint8, as the floats are k / 255 (see image_dtype=)", split
+                        "Stored as uint8, as the floats are 8-bit pixels (see image_dtype=)", split
                     )
                 yield typed
 
@@ -118,10 +142,14 @@ class _Reader:
             for each in dataclasses.fields(options)
             if getattr(options, each.name) != each.default
         }
+        if "size" in given - allowed:
+            raise ValueError(
+                "size= does not resize arrays. Resize them first, or store them as they are and "
+                "load them with augment=[jaxdata.Resize(size)]."
+            )
         if wrong := sorted(given - allowed):
             raise ValueError(
-                f"{what} cannot take {some(wrong)}. The arguments about files go with source=, and "
-                "size= also with a dataset of single rows."
+                f"{what} cannot take {some(wrong)}. The arguments about files go with source=."
             )
         if allowed is _FOR_ARRAYS and isinstance(options.class_names, Mapping):
             raise TypeError(

@@ -40,7 +40,8 @@ class Info:
         citation: Whom to cite.
         status: For each split, whether it is stored, and whether it is the official one.
         plan: Only with a source. `plan.splits` gives each split's `files`, `format`, `label_base`
-            and `labels_from`. `plan.left_out` says why each other file is not data, and
+            and `labels_from`, and its `images`: each row's file, unless broken ones are skipped.
+            `plan.left_out` says why each other file is not data, and
             `plan.unexplained` lists those that could be, for which `create` refuses.
     """
 

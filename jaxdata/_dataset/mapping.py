@@ -10,22 +10,31 @@ from jaxdata._base.errors import DataError
 from jaxdata._base.progress import say
 from jaxdata._dataset.content import Content
 from jaxdata._dataset.fields import ImageType, checked_arrays
-from jaxdata._dataset.rows import Rows
-from jaxdata._dataset.storing import store_content, summary
-from jaxdata._formats.arrays import Block
+from jaxdata._dataset.rows import COPY_OF, Rows
+from jaxdata._dataset.storing import holds_other_content, store_content, summary
+from jaxdata._formats.arrays import Block, Shape
 from jaxdata._prepare.numbering import Classes, Names
 from jaxdata._store.created import Created, latest
 from jaxdata._store.manifest import Origin
 from jaxdata._store.store import Store
+from jaxdata._store.stored_split import StoredSplit
 
 
 class Mapped:
     """The rows after a function. A field keeps its classes unless the function changes it."""
 
     def __init__(
-        self, rows: Rows, classes: Mapping[str, Classes], function: Callable[..., Any], batch: int
+        self,
+        rows: Rows,
+        classes: Mapping[str, Classes],
+        function: Callable[..., Any],
+        batch: int,
+        channels: str | None,
     ) -> None:
-        self.rows = rows
+        # The copies of a row will differ, so only this can keep them on one side of a partition.
+        has_repeats = len(np.unique(rows.index)) < len(rows) and COPY_OF not in rows.fields
+        self.rows = rows.holding({COPY_OF: rows.index}) if has_repeats else rows
+        self._channels = channels
         self.classes = {name: each for name, each in classes.items() if name in rows.fields}
         self._function = function
         self._batch = min(batch, len(rows))
@@ -48,7 +57,21 @@ class Mapped:
                 if not np.array_equal(result[name], block[name]):
                     del self.classes[name]
             fields = {name: each for name, each in {**block, **result}.items() if name != "index"}
-            yield image_type.applied("map's result", checked_arrays("map's result", fields, "last"))
+            channels = "last"
+            if "image" in result:
+                channels = self._channels_of(result["image"].shape, block["image"].shape)
+            arrays = checked_arrays("map's result", fields, channels)
+            yield image_type.applied("map's result", arrays)
+
+    def _channels_of(self, shape: Shape, before: Shape) -> str:
+        """Raises if square images have become ones that are square only with channels first."""
+        may_be_first = len(shape) == 4 and shape[1] != shape[2] == shape[3]
+        if may_be_first and before[1] == before[2] and not self._channels:
+            raise ValueError(
+                f"map's function gives images of shape {shape}. Pass channels='first' if that is "
+                "[B, C, H, W], or channels='last' if it is [B, H, W, C]."
+            )
+        return self._channels or "last"
 
     def names(self) -> Names:
         return {name: each.given_names for name, each in self.classes.items() if each.given_names}
@@ -64,7 +87,10 @@ def store_split(store: Store, name: str, split: str, mapped: Mapped, overwrite: 
             raise ValueError(f"{name} has a split that differs from {split!r} only in letter case.")
 
         def blocks() -> Iterator[Block]:
-            yield from mapped.blocks()
+            for number, block in enumerate(mapped.blocks()):
+                if number == 0 and split in copies and not overwrite:
+                    _check_starts_alike(store, name, copies[split], block)
+                yield block
             counts = [{field: each.count for field, each in mapped.classes.items()}]
             if before and kept:
                 _check_same_classes(name, before, mapped)
@@ -80,6 +106,16 @@ def store_split(store: Store, name: str, split: str, mapped: Mapped, overwrite: 
         created = store_content(store, content, overwrite or (bool(kept) and split not in copies))
     say(f"Stored {name}: {summary(created)}")
     return created
+
+
+def _check_starts_alike(store: Store, name: str, copy: StoredSplit, block: Block) -> None:
+    """Raises at the first block, and not after hours, if the split cannot come out the same."""
+    count = min(len(block["image"]), copy.manifest.rows)
+    stored = next(Rows((copy,), np.arange(count, dtype=np.int32)).blocks(count))
+    if any(
+        stored.get(field, each[:0]).tobytes() != each.tobytes() for field, each in block.items()
+    ):
+        raise holds_other_content(store, name)
 
 
 def _check_same_classes(name: str, before: Created, mapped: Mapped) -> None:

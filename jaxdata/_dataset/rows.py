@@ -14,6 +14,8 @@ from jaxdata._store.arrays import as_slice
 from jaxdata._store.manifest import digest
 from jaxdata._store.memory_split import Split
 
+COPY_OF = "copy_of"  # A field that is equal in rows which were made from one row.
+
 
 class FieldSpec(NamedTuple):
     dtype: np.dtype

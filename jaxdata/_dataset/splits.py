@@ -2,11 +2,12 @@
 
 import dataclasses
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from jaxdata._base.errors import some, suggest
+from jaxdata._dataset.rows import COPY_OF
 from jaxdata._files.naming import VALIDATION
 from jaxdata._store.manifest import FIELD
 from jaxdata._store.stored_split import StoredSplit
@@ -97,14 +98,35 @@ def is_class_by_class(labels: np.ndarray) -> bool:
     return 1 < runs < len(labels) and runs == len(np.unique(labels))
 
 
-def order_for_shares(copy: StoredSplit) -> np.ndarray:
-    """Returns a split's rows in the order that percentages count them.
+def rows_of(term: Term, copies: Mapping[int, StoredSplit]) -> np.ndarray:
+    """Returns the `index` of a term's rows, given its splits by the `index` of their first rows."""
+    index = np.concatenate(
+        [start + np.arange(each.manifest.rows) for start, each in copies.items()]
+    )
+    if not term.is_share:
+        return index[term.rows(len(index))]
+    order = np.concatenate([start + _order_for_shares(each) for start, each in copies.items()])
+    originals = np.concatenate([start + _originals(each) for start, each in copies.items()])
+    return index[np.isin(originals, order[term.rows(len(order))])]
+
+
+def _originals(copy: StoredSplit) -> np.ndarray:
+    """Returns, for each row, the first that was made from the same row."""
+    if COPY_OF not in copy.manifest.fields:
+        return np.arange(copy.manifest.rows)
+    _, firsts, distinct = np.unique(copy.column(COPY_OF), return_index=True, return_inverse=True)
+    return firsts[distinct]
+
+
+def _order_for_shares(copy: StoredSplit) -> np.ndarray:
+    """Returns a split's original rows in the order that percentages count them.
 
     That is the stored order, unless it goes class by class. Then the classes are dealt out evenly,
     so that any stretch holds its share of each.
     """
-    if "label" not in copy.manifest.fields or not is_class_by_class(copy.column("label")):
-        return np.arange(copy.manifest.rows)
-    _, starts, classes, sizes = np.unique(copy.column("label"), True, True, True)
+    rows = np.unique(_originals(copy))
+    if "label" not in copy.manifest.fields or not is_class_by_class(copy.column("label")[rows]):
+        return rows
+    _, starts, classes, sizes = np.unique(copy.column("label")[rows], True, True, True)
     ranks = np.arange(len(classes)) - starts[classes]
-    return np.argsort((ranks + 0.5) / sizes[classes], kind="stable")
+    return rows[np.argsort((ranks + 0.5) / sizes[classes], kind="stable")]

@@ -46,9 +46,13 @@ def store_content(store: Store, content: Content, overwrite: bool) -> Created:
     url = store.backend.url(content.name)
     if overwrite or not created:
         raise DataError(f"Another process replaced or removed {url} at the same time. Try again.")
-    raise DataError(
-        f"{url} already holds different content. Pass overwrite=True to replace it, or choose "
-        "another name."
+    raise holds_other_content(store, content.name)
+
+
+def holds_other_content(store: Store, name: str) -> DataError:
+    return DataError(
+        f"{store.backend.url(name)} already holds different content. Pass overwrite=True to "
+        "replace it, or choose another name."
     )
 
 

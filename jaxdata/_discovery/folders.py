@@ -184,9 +184,9 @@ def class_of(paths: Collection[Folder], depth: int | None) -> Mapping[Folder, st
     names = {name for path in paths for name in path}
     if odd := sorted(name for name in names if _NOT_A_CLASS.fullmatch(naming.spaced(name))):
         raise DataError(
-            f"The images lie in the folders {some(sorted(names))}, of which {some(odd)} may be no "
-            "class. Leave folders out with ignore= (--ignore), or pass class_depth=1 if they are "
-            "classes, or 0 if none is (--class_depth)."
+            f"The images lie in the folders {some(sorted(names))}. A name such as {odd[0]!r} does "
+            "not look like a class. Leave folders out with ignore= (--ignore). Or pass "
+            "class_depth=1 if all are classes, or 0 if none is (--class_depth)."
         )
     tops = {path[0] for path in paths if len(path) == 1}
     if nested := sorted(path for path in paths if path[0] not in tops):

@@ -9,6 +9,7 @@ from jaxdata._base.errors import DataError, some
 from jaxdata._catalog import class_names
 from jaxdata._discovery import folders, tables
 from jaxdata._discovery.evidence import Evidence
+from jaxdata._discovery.file_names import FILE_NAME, check_names_are_no_classes, classes_in_names
 from jaxdata._discovery.folders import Folder, Place
 from jaxdata._discovery.survey import Reading, Survey
 from jaxdata._discovery.tables import LabelTable
@@ -25,7 +26,8 @@ class _Split:
     name: str | None
     images: list[Entry]
     labels: dict[Entry, Cell] = dataclasses.field(default_factory=dict)  # In the rows' order.
-    table: LabelTable | None = None  # That the labels come from, if not from folders.
+    table: LabelTable | None = None  # That the labels come from, if any.
+    is_by_name: bool = False  # They come from the images' own names.
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -85,11 +87,14 @@ def _choose_labels(splits: Sequence[_Split], evidence: Evidence) -> None:
     """Labels each split by folders that tell classes apart, or else by a table."""
     edition = evidence.edition
     has_label_table = any(table.is_certain for table in evidence.tables)
+    if edition.label_column == FILE_NAME and not has_label_table:
+        _label_by_names(splits)
+        return
     if edition.label_column not in (None, NO_LABELS) and not has_label_table:
         titles = sorted({title for table in evidence.tables for title in table.unread})
         raise DataError(
             f"label_column={edition.label_column!r} was given, but no table lists these images "
-            f"with that column. The tables have {some(titles) or 'no other titles'}."
+            "with that column." + (f" The tables have {some(titles)}." if titles else "")
         )
     paths = {evidence.place(image).path for split in splits for image in split.images}
     doubt = None
@@ -120,6 +125,22 @@ def _choose_labels(splits: Sequence[_Split], evidence: Evidence) -> None:
             split.labels = {}
         elif not folders_tell and doubts:
             raise doubts[0]
+    is_labelled = telling or any(split.table for split in splits)
+    is_for_create = not evidence.survey.spec.splits
+    is_settled = edition.label_column is not None or edition.class_depth is not None
+    if is_for_create and not (is_labelled or is_settled):
+        check_names_are_no_classes(splits[0].images)
+
+
+def _label_by_names(splits: Sequence[_Split]) -> None:
+    for split in splits:
+        split.labels = dict(classes_in_names(split.images))
+        split.is_by_name = True
+    if not any(split.labels for split in splits):
+        raise DataError(
+            f"label_column={FILE_NAME!r} needs names such as cat.0.jpg or cat_0.jpg: a class, and "
+            f"then a number. {splits[0].images[0].name} is not one."
+        )
 
 
 def _classes_with_siblings(classes: Mapping[Folder, str], evidence: Evidence) -> set[str]:
@@ -163,6 +184,7 @@ def _enter(reading: Reading, splits: Sequence[_Split], evidence: Evidence) -> No
                 _check_no_two_copies(split, evidence)
                 _sort_by_class(split, in_folders, evidence.survey)
             lack = f"row in {split.table.entry.name}" if split.table else "class folder"
+            lack = "class in its name" if split.is_by_name else lack
             for image in split.images:
                 if split.labels and image not in split.labels:
                     reading.unexplained[image] = f"has no {lack}, while other images have"
@@ -199,7 +221,8 @@ def _check_no_two_copies(split: _Split, evidence: Evidence) -> None:
         if path in seen or (is_apart and image in split.labels):
             raise DataError(
                 f"{first.name} and {image.name} lie in two folders for one class or split, as two "
-                "copies would. Leave one out with ignore= (--ignore), or put them together."
+                "copies would. Put them together, or leave one out, as with "
+                f"ignore={_own_folder(first, image)!r} (--ignore)."
             )
         if is_apart and may_be_classes:
             raise DataError(
@@ -207,6 +230,13 @@ def _check_no_two_copies(split: _Split, evidence: Evidence) -> None:
                 "class_depth=1 if those are classes, or 0 if they are not (--class_depth)."
             )
         seen.add(path)
+
+
+def _own_folder(*images: Entry) -> str:
+    """Returns the shortest path that holds the deeper of two images, and not the other."""
+    other, deeper = sorted((image.parts for image in images), key=len)
+    shared = next((at for at, part in enumerate(other) if part != deeper[at]), 0)
+    return "/".join(deeper[: shared + 1])
 
 
 def _check_cells(
@@ -239,7 +269,8 @@ def _part(split: _Split, label_type: str, names: tuple[str, ...], evidence: Evid
     ]
     # A table that only repeats what the folders say may list images that have been removed.
     needs_tables = split.table or any(evidence.place(each).split != split.name for each in images)
-    labels_from = split.table.entry.name if split.table else "class folders"
+    labels_from = "the files' names" if split.is_by_name else "class folders"
+    labels_from = split.table.entry.name if split.table else labels_from
     return ImagePart(
         tuple(image.name for image in images),
         sidecars=tuple(used) if needs_tables else (),

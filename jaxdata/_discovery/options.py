@@ -30,7 +30,8 @@ class SourceOptions:
         split: The name for the source's one split; or, if it has several, the only one to read.
         image_column: The title of the images' column, or the key of their array.
         label_column: The title or position of the labels' column, where 0 is the first and -1 the
-            last; or the key of their array; or "none", to store no labels.
+            last; or the key of their array. "filename" takes the classes from names such as
+            `cat.0.jpg`, and "none" stores no labels.
         label_type: "class" for one class a row, in the field `label`; "multi" for any number of
             them, as 0 and 1 in `labels`; "float" for a quantity, in `target`.
         label_base: The first class's label in the files.

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from jaxdata._base.errors import DataError, some
 from jaxdata._discovery.survey import Reading, Survey
+from jaxdata._discovery.tables import may_be_table
 from jaxdata._files import naming
 from jaxdata._files.scan import Entry
 from jaxdata._formats import FORMATS
@@ -57,8 +58,34 @@ def read_files(reading: Reading, entries: Sequence[Entry], survey: Survey) -> No
             reading.splits[split] = [dataclasses.replace(each, split=inner_split) for each in parts]
 
 
+def read_csv(reading: Reading, entries: Sequence[Entry], survey: Survey) -> None:
+    """As `read_files`, and a table such as `X_train.csv` takes its labels from `y_train.csv`."""
+    read_files(reading, entries, survey)
+    if reading.edition.label_column is not None:
+        return
+    tables = [entry for entry in survey.unknown if may_be_table(entry) and entry not in entries]
+    by_key = {_pairing_key(each): each.name for each in tables if _named_role(each) == "label"}
+    label_files = {each.name: by_key.get(_pairing_key(each)) for each in entries}
+
+    def paired(part: Part) -> Part:
+        labels = None if part.split else label_files[part.files[0]]
+        if labels is None:
+            return part
+        return dataclasses.replace(part, files=(*part.files, labels), labels_from=labels)
+
+    for split, parts in reading.splits.items():
+        if isinstance(parts, list):
+            reading.splits[split] = list(map(paired, parts))
+
+
+def _pairing_key(entry: Entry) -> tuple[tuple[str, ...], frozenset[str]]:
+    """Returns what a file of images and its file of labels have in common."""
+    return _folder(entry), frozenset(naming.words(entry.base)) - {*_ROLES, *_WEAK_ROLES, "data"}
+
+
 def _are_pairs(format: Paired, entries: Sequence[Entry]) -> bool:
-    return not format.may_hold_both or any(_named_role(each) == "label" for each in entries)
+    has_label_file = any(_named_role(each) == "label" for each in entries)
+    return has_label_file or not all(map(format.may_hold_both, entries))
 
 
 def _part(*candidates: Sequence[Entry]) -> Part:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Mapping
+from pathlib import PurePath
 from typing import Any
 
 from jaxdata._base.errors import DataError, printable, some
@@ -28,6 +29,11 @@ class SplitPlan:
         return list(dict.fromkeys(name for part in self.parts for name in part.all_files))
 
     @property
+    def images(self) -> list[str]:
+        """Each row's file, if the rows are image files."""
+        return list(self.parts[0].files) if self.format == "images" else []
+
+    @property
     def rows(self) -> int | None:
         """If that is known before the files are opened."""
         counts = [part.rows for part in self.parts]
@@ -45,7 +51,9 @@ class SplitPlan:
     def title(self) -> str:
         if self.format != "images" or self.labels_from == "class folders":
             return self.edition.name
-        return "images and a table" if self.labels_from else "unlabelled images"
+        if self.parts[0].sidecars and self.labels_from:
+            return "images and a table"
+        return "images named by class" if self.labels_from else "unlabelled images"
 
     @property
     def label_base(self) -> int:
@@ -73,11 +81,12 @@ class Plan:
     def check(self) -> None:
         """Raises unless every file is accounted for."""
         if self.unexplained:
+            folder = PurePath(next(iter(self.unexplained))).parent.name
             raise DataError(
                 *_by_reason(self.unexplained)[:10],
-                "Every file that could be data must be stored. Move such files to where they "
-                "belong, or leave them out with ignore= (--ignore), which takes names and globs "
-                "such as 'docs' or '*.pdf'.",
+                "jaxdata skips no file that could be data unless you ask. Move such files to where "
+                "they belong, or leave them out with ignore= (--ignore), which takes the names of "
+                f"files and folders, and globs such as '*.pdf'. The first one is in {folder!r}.",
             )
 
     def to_json(self) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from jaxdata._formats.others import Foreign
 
 _READERS: dict[str, Callable[[Reading, Sequence[Entry], Survey], None]] = {
     "images": images.read_images,
+    "csv": parts.read_csv,
     "arrow": shards.read_arrow,
     "parquet": shards.read_parquet,
     "tfrecord": shards.read_tfrecords,

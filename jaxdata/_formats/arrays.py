@@ -77,7 +77,8 @@ class Array:
             raise damaged(name, f"has no valid .npy header ({error})") from error
         if dtype == "V2":  # That is how NumPy saves bfloat16.
             dtype = np.dtype("bfloat16")
-        if not is_numeric(dtype) or min(shape, default=0) < 0:
+        is_text = dtype.kind in "US" and dtype.itemsize > 0 and len(shape) == 1  # As labels may be.
+        if not (is_numeric(dtype) or is_text) or min(shape, default=0) < 0:
             raise DataError(
                 f"{name} holds {dtype} of shape {shape}. Save it as a plain numeric array."
             )

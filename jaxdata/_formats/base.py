@@ -58,7 +58,7 @@ class Report:
             if len(self.broken) > 1000:
                 listed.append(f"and {len(self.broken) - 1000:,} more")
             raise DataError(
-                f"{len(self.broken):,} of the images cannot be read:",
+                f"{len(self.broken):,} of the images cannot be found or read:",
                 *(f"  {each}" for each in listed),
                 "Replace or remove them, or leave them out with create's skip_broken=True "
                 "(--skip_broken).",
@@ -76,7 +76,7 @@ class Report:
         """Returns the lines that follow the summary of what was stored."""
         lines = [f"{text}: {some(dict.fromkeys(names))}" for text, names in self.notes.items()]
         if self.broken:
-            lines.append(f"Skipped {len(self.broken):,} broken images: {some(self.broken, 20)}")
+            lines.append(f"Skipped {len(self.broken):,} of the images: {some(self.broken, 20)}")
         return lines
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,12 @@ class Column(NamedTuple):
     class_names: tuple[str, ...] = ()
     label_type: str | None = None  # None leaves it to the values.
 
+    @property
+    def facts(self) -> dict[str, Any]:
+        """The fields of a `Table` whose label this is."""
+        names = {"label": self.class_names} if self.class_names else {}
+        return {"class_names": names, "label_type": self.label_type}
+
 
 def check_class_numbers(name: str, numbers: Collection[int], advice: str = "") -> None:
     """Raises if the highest of these distinct labels would leave nearly all classes empty."""
@@ -36,6 +42,12 @@ def check_class_numbers(name: str, numbers: Collection[int], advice: str = "") -
         f"{name} has the label {highest} among only {len(numbers):,} different ones, which would "
         f"make {highest + 1:,} classes. If there are so many, list them as class_names. {advice}"
     )
+
+
+def _is_whole(text: str) -> bool:
+    """`np.savetxt` writes 7 as 7.000000000000000000e+00."""
+    is_savetxt = re.fullmatch(r"-?\d\.\d+e\+\d\d", text) and float(text).is_integer()
+    return bool(WHOLE_NUMBER.fullmatch(text) or is_savetxt)
 
 
 def _classes_in(cell: Cell, marks: str) -> list[str]:
@@ -84,7 +96,7 @@ def label_type_of(name: str, cells: Sequence[Cell]) -> str:
     texts = {cell for cell in distinct if isinstance(cell, str)}
     if len(texts) < len(distinct):
         return "class" if all(len(cell) == 1 for cell in distinct) else "multi"
-    if all(WHOLE_NUMBER.fullmatch(text) for text in texts):
+    if all(map(_is_whole, texts)):
         return "class"
     others = {text for text in texts if not _NUMBER.fullmatch(text)}
     if not others:
@@ -114,7 +126,7 @@ def class_names_in(name: str, cells: Sequence[Cell], label_type: str) -> tuple[s
         return ()
     if label_type == "class":
         names = {cell if isinstance(cell, str) else cell[0] for cell in distinct}
-        return () if all(WHOLE_NUMBER.fullmatch(each) for each in names) else tuple(sorted(names))
+        return () if all(map(_is_whole, names)) else tuple(sorted(names))
     names = {each for own in as_lists(distinct).values() for each in own}
     if not all(each.isdecimal() for each in names):
         return tuple(sorted(names))
@@ -150,7 +162,9 @@ def read_column(name: str, cells: Sequence[Cell], label_type: str | None) -> Col
 
 
 def cell_of(value: object) -> Cell:
-    """Returns a value from JSON or Arrow as a cell."""
+    """Returns a value from JSON, Arrow or an array as a cell."""
+    if isinstance(value, bytes):
+        return value.decode("utf-8", "replace").strip()
     if isinstance(value, list):
         return tuple(str(each) for each in value)
     return str(int(value) if isinstance(value, bool) else value).strip()

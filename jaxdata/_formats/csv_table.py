@@ -15,8 +15,10 @@ from jaxdata._base.errors import DataError
 from jaxdata._files import limits, naming
 from jaxdata._files.file import File
 from jaxdata._files.scan import Entry
+from jaxdata._formats import csv_labels
 from jaxdata._formats.arrays import Table
 from jaxdata._formats.base import Format, Options, Part
+from jaxdata._formats.cells import read_column
 from jaxdata._formats.columns import split_of_cell
 from jaxdata._formats.delimiters import MARKS, delimiter_of
 from jaxdata._formats.flat import Columns, split_column
@@ -206,4 +208,13 @@ class Csv(Format):
                 lines = (line for line in lines if part.split in (body.split_of(line), None))
             blocks = iter(lambda: list(itertools.islice(lines, _BLOCK_LINES)), [])
             grid = _Grid(body.name, body.delimiter, width, columns.used)
-            yield columns.table(None, map(grid.parse, blocks))
+            table = columns.table(None, map(grid.parse, blocks))
+            yield _with_file_of_labels(table, files[0], files[1], options) if files[1:] else table
+
+
+def _with_file_of_labels(table: Table, pixels: File, labels: File, options: Options) -> Table:
+    with _open_body(pixels) as body:
+        first_cells = [line.split(body.delimiter, 1)[0].strip(' "') for _, line in body.lines]
+    texts = csv_labels.labels_in(labels, body.header, first_cells)
+    column = read_column(labels.name, texts, options.hints.label_type)
+    return csv_labels.with_labels(table, labels.name, column)

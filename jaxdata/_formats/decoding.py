@@ -193,7 +193,7 @@ def pixels_of(image: Image.Image, target: Target, notes: list[str]) -> bytes:
         raise Fault(
             MISFIT,
             f"is {image.height}×{image.width} pixels (height × width), not {target.height}×"
-            f"{target.width} as the dataset's or its first image's. All must have one size. "
+            f"{target.width}. All of a dataset's images must have one size. "
             + (target.advice or "Give create size=64, or --size 64, to resize them."),
         )
     if image.mode not in ("L", "RGB") or image.has_transparency_data:

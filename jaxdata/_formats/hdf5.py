@@ -34,7 +34,8 @@ def _array(name: str, dataset: Any) -> Array:
         chunk_rows = dataset.chunks[0] if dataset.chunks else 1
     if is_elsewhere:
         raise DataError(f"{name} keeps its values in other files. Copy them into one, with h5py.")
-    if dtype.kind not in "biuf" or not shape:
+    is_text = dtype.kind in "OS" and len(shape or ()) == 1  # As labels may be.
+    if not (dtype.kind in "biuf" or is_text) or not shape:
         raise DataError(f"{name} holds {dtype} of shape {shape}. Save it as a plain numeric array.")
     limits.check(name, "rows", shape[0], limits.ROWS)
     row_bytes = math.prod(shape[1:]) * dtype.itemsize
@@ -85,8 +86,10 @@ class Hdf5(Paired):
     name = "hdf5"
     magic = rb"\x89HDF\r\n"
     suffix = r" (h 5|hdf 5|hdf)$"
-    may_hold_both = True
     open_array = staticmethod(_open_single)
+
+    def may_hold_both(self, entry: Entry) -> bool:
+        return True
 
     def splits_in(self, entry: Entry) -> tuple[str, ...]:
         with open_hdf5(entry.file) as arrays:

@@ -7,10 +7,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from jaxdata._base.errors import DataError, some
 from jaxdata._files import naming
 from jaxdata._formats import columns
-from jaxdata._formats.arrays import Array, Table, table_of
+from jaxdata._formats.arrays import Array, Table
 from jaxdata._formats.base import Hints, Options
 from jaxdata._formats.channels import as_images
-from jaxdata._formats.label_arrays import fields_in
+from jaxdata._formats.label_arrays import labelled_table
 
 IMAGE_KEYS = ("data", "x", "image", "images", "imgs")
 SPLIT_IN_KEY = re.compile("|".join(sorted(naming.ALL_SPLITS, key=len, reverse=True)), re.IGNORECASE)
@@ -63,15 +63,15 @@ def keyed_table(name: str, arrays: Mapping[str, Callable[[], Array]], options: O
             "'label': labels}, 'test': ...})."
         )
     fields = {field: arrays[each]() for field, each in labels.items()}
-    if "label" in fields:
-        fields = fields_in(fields.pop("label"), hints) | fields
-    elif hints.label_column is None and (others := list(filter(columns.could_be_label, unread))):
+    others = list(filter(columns.could_be_label, unread))
+    if others and "label" not in fields and hints.label_column is None:
         raise columns.which_label(name, others)
     # CIFAR and ImageNet both publish flat, planar rows under this key.
     as_published = key == "data" and len(images.shape) == 2
-    return table_of(
+    return labelled_table(
         images,
         fields,
+        hints,
         unread=unread,
         is_usually_planar=as_published,
         base_in_doubt=as_published and images.shape[1] % 3 == 0 and bool(labels),

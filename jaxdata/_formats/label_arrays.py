@@ -1,16 +1,31 @@
-"""Arrays of labels that hold more than one class number a row, as an edition describes them."""
+"""Arrays of labels that hold text, or more than one class number a row."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from jaxdata._base.errors import DataError
-from jaxdata._formats.arrays import MULTILABEL_FIELD, Array
+from jaxdata._formats import cells
+from jaxdata._formats.arrays import MULTILABEL_FIELD, Array, Table, table_of
 from jaxdata._formats.base import Hints
 from jaxdata._formats.columns import chosen_column
 
 
-def fields_in(labels: Array, hints: Hints) -> dict[str, Array]:
+def labelled_table(images: Array, arrays: Mapping[str, Array], hints: Hints, **facts: Any) -> Table:
+    """As `table_of`, where the array `label` may hold text, or several fields."""
+    fields = dict(arrays)
+    labels = fields.pop("label", None)
+    if labels and labels.dtype.kind in "OSU":
+        texts = [cells.cell_of(value) for piece in labels.pieces for value in piece.tolist()]
+        column = cells.read_column(labels.name, texts, hints.label_type)
+        labels = Array.held(labels.name, column.values)
+        facts |= column.facts
+    return table_of(images, (_fields_in(labels, hints) if labels else {}) | fields, **facts)
+
+
+def _fields_in(labels: Array, hints: Hints) -> dict[str, Array]:
     """Returns the fields in an array of labels. Without a hint, all of it is `label`."""
     if isinstance(hints.label_column, int) and len(labels.shape) == 2 and labels.shape[1] > 1:
         column = chosen_column(labels.name, (), labels.shape[1], hints.label_column)

@@ -12,7 +12,7 @@ from jaxdata._files.scan import Entry
 from jaxdata._formats import pictures
 from jaxdata._formats.arrays import Array, Table
 from jaxdata._formats.base import ZIP, Format, Options, Part
-from jaxdata._formats.keyed import SPLIT_IN_KEY, splits_in_keys, table_of_split
+from jaxdata._formats.keyed import SPLIT_IN_KEY, keyed_table, splits_in_keys, table_of_split
 from jaxdata._formats.paired import Paired
 
 
@@ -36,21 +36,35 @@ def open_npz(file: File) -> Iterator[dict[str, Callable[[], Array]]]:
         yield {each.filename.removesuffix(".npy"): opener(each) for each in archive.infolist()}
 
 
+def _is_zipped(file: File) -> bool:
+    with file.open() as stream:
+        return stream.read(2) == b"PK"
+
+
+def _has_two_arrays(file: File) -> bool:
+    """Returns whether it was saved as `np.savez(file, images, labels)`."""
+    if not _is_zipped(file):
+        return False
+    with open_npz(file) as arrays:
+        return list(arrays) == ["arr_0", "arr_1"]
+
+
 @contextlib.contextmanager
 def _open_single(file: File) -> Iterator[Array]:
-    with file.open() as stream:
-        zipped = stream.read(2) == b"PK"
     with contextlib.ExitStack() as stack:
-        if not zipped:
+        if not _is_zipped(file):
             yield stack.enter_context(open_npy(file))
         elif len(arrays := stack.enter_context(open_npz(file))) == 1:
             yield arrays.popitem()[1]()
         else:
-            raise DataError(f"{file.name} holds {some(arrays)}. Name them `images` and `labels`.")
+            raise DataError(
+                f"{file.name} holds {some(arrays)}, which do not say what they are. Save them with "
+                "names, such as x_train, y_train, x_test and y_test."
+            )
 
 
 class Npy(Paired):
-    """One array in a file: a .npy, or a .npz saved without keys."""
+    """Arrays without names: a .npy, or a .npz saved without keys."""
 
     name = "npy"
     magic = rb"\x93NUMPY|" + ZIP + rb"arr_0\.npy"
@@ -60,6 +74,19 @@ class Npy(Paired):
     def match_score(self, text: str, head: bytes | None) -> int:
         is_one_image = re.match(pictures.ONE_IMAGE_NPY, head or b"", re.DOTALL)
         return 0 if is_one_image else super().match_score(text, head)
+
+    def may_hold_both(self, entry: Entry) -> bool:
+        return _has_two_arrays(entry.file)
+
+    @contextlib.contextmanager
+    def open(self, files: Sequence[File], part: Part, options: Options) -> Iterator[Table]:
+        if len(files) > 1 or not _has_two_arrays(files[0]):
+            with super().open(files, part, options) as table:
+                yield table
+            return
+        with open_npz(files[0]) as arrays:
+            named = {"images": arrays["arr_0"], "labels": arrays["arr_1"]}
+            yield keyed_table(files[0].name, named, options)
 
 
 class Npz(Format):

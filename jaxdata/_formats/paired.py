@@ -4,16 +4,20 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 
 from jaxdata._files.file import File
-from jaxdata._formats.arrays import Array, Table, table_of
+from jaxdata._files.scan import Entry
+from jaxdata._formats.arrays import Array, Table
 from jaxdata._formats.base import Format, Options, Part
 from jaxdata._formats.channels import as_images
-from jaxdata._formats.label_arrays import fields_in
+from jaxdata._formats.label_arrays import labelled_table
 
 
 class Paired(Format):
     files_in_part = 2
-    may_hold_both = False  # Then files are paired only if one of them is named for labels.
     open_array: Callable[[File], contextlib.AbstractContextManager[Array]]
+
+    def may_hold_both(self, entry: Entry) -> bool:
+        """If it may, files are paired only if one of them is named for labels."""
+        return False
 
     @contextlib.contextmanager
     def open_images(self, file: File, options: Options) -> Iterator[Array]:
@@ -24,5 +28,5 @@ class Paired(Format):
     def open(self, files: Sequence[File], part: Part, options: Options) -> Iterator[Table]:
         with contextlib.ExitStack() as stack:
             images = stack.enter_context(self.open_images(files[0], options))
-            labels = stack.enter_context(self.open_array(files[1])) if files[1:] else None
-            yield table_of(images, fields_in(labels, options.hints) if labels else {})
+            labels = {"label": stack.enter_context(self.open_array(files[1]))} if files[1:] else {}
+            yield labelled_table(images, labels, options.hints)

@@ -98,8 +98,8 @@ class Steps(Iterator[Batch]):
     def get_state(self) -> dict[str, Any]:
         """Returns a small dict of integers for `set_state`, which JSON, Orbax and Flax can save.
 
-        It holds `step`, the next batch that the caller has not had, and the data's fingerprint and
-        the arguments that affect values, as checksums. It holds nothing about devices or hosts.
+        It holds the number of the next `step`, and checksums of the data and the arguments. It
+        holds nothing about devices or hosts.
         """
         return self._identity.state_at(self._step) | self._epochs.state_at(self._step)
 

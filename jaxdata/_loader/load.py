@@ -72,9 +72,9 @@ def load(
             position −1 is a filler row.
         drop_remainder: Drops an epoch's last batch if it is short.
         pad_remainder: Fills that batch with rows from the start of the pass, whose `mask` is false.
-            Otherwise it is short. By default it is filled in a call that is plainly for training:
-            one that shuffles, and either takes whole splits or is given `shuffle`, `sampler`
-            or augmentations that may draw. With a tuple `batch_size` or "pmap" it is always filled.
+            Pass False if you sum over the rows of a training loader. By default it is filled for a
+            whole training split, for a part of one with random augmentations, and if you pass
+            `shuffle=True` or a `sampler`. With a tuple `batch_size` or "pmap" it is always filled.
         normalize: "channel", "pixel_mean", "unit", "symmetric", "nonzero", "dequantize",
             "dequantize_symmetric", a dataset's `stats`, (mean, std) in units of pixel / 255, or
             None for the stored pixels.
@@ -152,19 +152,16 @@ def _start(
     keep_freed_memory()
     recipe = plan.program.recipe
     residency = residency_of[jax.process_index()]
-    constants = plan.tables.normalize
     tables = plan.tables
     if recipe.is_cheap:  # Then the images' shape is known, and this compiles sooner.
-        spread = normalizing.spread(constants, data.image_shape)
+        spread = normalizing.spread(tables.normalize, data.image_shape)
         tables = dataclasses.replace(tables, normalize=spread)
     feed = feed_for(residency, recipe.order)(plan.program, tables, Inside(data).rows)
     # All hosts must run one program, so the slowest kind of feed sets the steps in a dispatch.
     max_steps = min(feed_for(each, recipe.order).max_steps for each in residency_of.values())
     buffers = Buffers(options.batch_sharding, options.reuse)
     dispatcher = Dispatcher(plan.program, feed, buffers, max_steps, plan.epochs)
-    return Loader(
-        data, plan.program, dispatcher, constants, plan.identity, residency, options.prefetch
-    )
+    return Loader(data, plan, dispatcher, residency, options.prefetch)
 
 
 def _constants(data: Dataset, options: LoadOptions) -> Arrays:

@@ -17,10 +17,9 @@ from jaxdata._loader.compiling import own_settings
 from jaxdata._loader.dispatch import Cursor, Dispatcher
 from jaxdata._loader.iterator import Steps, refuse_if_unsafe
 from jaxdata._loader.on_device import OnDevice, cached_batch, only_row
-from jaxdata._loader.program import Program
-from jaxdata._loader.state import Identity
+from jaxdata._loader.stream_plan import StreamPlan
 from jaxdata._sampling.epochs import MAX_STEP, SampledEpochs
-from jaxdata._sampling.orders import Arrays, Choice
+from jaxdata._sampling.orders import Choice
 from jaxdata._sampling.poisson import PoissonOrder
 from jaxdata._sampling.samplers import checked_positions
 from jaxdata._transforms.stages import Batch, map_views
@@ -41,16 +40,19 @@ class Loader:
     def __init__(
         self,
         dataset: Dataset,
-        program: Program,
+        plan: StreamPlan,
         dispatcher: Dispatcher,
-        constants: Arrays,
-        identity: Identity,
         residency: str,
         prefetch: int,
     ) -> None:
-        self.dataset, self.residency, self.next_epoch = dataset, residency, 0
-        self._program, self._dispatcher = program, dispatcher
-        self._constants, self._identity = constants, identity
+        self.dataset = dataset
+        self.residency = residency
+        self.next_epoch = 0
+        self._program = plan.program
+        self._constants = plan.tables.normalize
+        self._identity = plan.identity
+        self._is_order_in_doubt = plan.is_order_in_doubt
+        self._dispatcher = dispatcher
         self._epochs = dispatcher.epochs
         self._cursor = Cursor(dispatcher)
         self._cursor_over = functools.partial(Cursor, dispatcher, prefetch=prefetch)
@@ -162,8 +164,9 @@ class Loader:
     def as_keras(self, x: str = "image", y: str | None = None) -> Any:
         """Returns a `keras.utils.PyDataset` of (x, y), for `fit`, `evaluate` and `predict`.
 
-        Each epoch has a new order. Filler rows are left out, so metrics are exact. Under
-        `keras.distribution`, every batch must divide among the devices: see `drop_remainder`.
+        It gives the epoch `next_epoch`, and then the following ones. Filler rows are left out, so
+        metrics are exact. Under `keras.distribution`, every batch must divide among the devices:
+        see `drop_remainder`.
 
         Args:
             x: The field that the model takes.
@@ -175,6 +178,11 @@ class Loader:
             )
         if isinstance(self._program.recipe.order, PoissonOrder):
             raise ValueError("Keras cannot mask Poisson's batches. Write the training loop in JAX.")
+        if self._is_order_in_doubt:
+            raise ValueError(
+                "These rows are shuffled by default, so predict would not give them in order. Pass "
+                "load shuffle=False to evaluate or predict, or shuffle=True to fit."
+            )
         names = list(self.element_spec)
         usual = [name for name in ("label", MULTILABEL_FIELD, TARGET_FIELD) if name in names]
         targets = usual[:1] if y is None else [check_choice("y", y, names)]
@@ -201,7 +209,8 @@ class Loader:
     def denormalize(self, image: Any) -> Any:
         """Undoes `normalize` on an `image`, a batch of them or a dict of variants.
 
-        It returns NumPy values of the stored type, or float32 if that is a float.
+        It returns values of the stored type, or float32 if that is a float. Outside `jit` they are
+        a NumPy array.
 
         Of a batch that spans hosts, pass a local part, such as `image.addressable_data(0)`.
         """

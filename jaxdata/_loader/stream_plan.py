@@ -36,6 +36,7 @@ class StreamPlan:
     identity: Identity
     epochs: Epochs
     shared_by_hosts: dict[str, Any]  # What every host must have alike.
+    is_order_in_doubt: bool  # It shuffles, though nothing shows that it is for training.
 
 
 def plan_stream(data: Dataset, constants: Arrays, options: LoadOptions) -> StreamPlan:
@@ -44,7 +45,8 @@ def plan_stream(data: Dataset, constants: Arrays, options: LoadOptions) -> Strea
     sharding = options.batch_sharding
     augment = options.augment_stages
     transform = options.transform_stages
-    is_padded = _is_padded(data, options)
+    is_training = _is_for_training(data, options)
+    is_padded = is_training if options.pad_remainder is None else options.pad_remainder
     (order, order_tables, _), epochs = _schedule(data, options, is_padded)
     if transform:
         check_classes(transform[0].function, data.labels)
@@ -68,7 +70,8 @@ def plan_stream(data: Dataset, constants: Arrays, options: LoadOptions) -> Strea
         "what the augmentations compute": [*step_keys, program.users_code],
         "the sampler's first epoch": epochs.key,
     }
-    return StreamPlan(program, tables, identity, epochs, shared_by_hosts)
+    is_order_in_doubt = _shuffles(data, options) and not is_training
+    return StreamPlan(program, tables, identity, epochs, shared_by_hosts, is_order_in_doubt)
 
 
 def _schedule(data: Dataset, options: LoadOptions, is_padded: bool) -> tuple[Schedule, Epochs]:
@@ -139,10 +142,7 @@ def _shuffles(data: Dataset, options: LoadOptions) -> bool:
     return bool(options.shuffle)
 
 
-def _is_padded(data: Dataset, options: LoadOptions) -> bool:
-    """Returns whether the last batch is filled. By default it is if the call is for training."""
-    if options.pad_remainder is not None:
-        return options.pad_remainder
+def _is_for_training(data: Dataset, options: LoadOptions) -> bool:
     if options.sampler is not None or options.shuffle:
         return True
     if not _shuffles(data, options):

@@ -16,6 +16,7 @@ from jaxdata._base.hashing import Use, draw, key_of, namespace
 from jaxdata._base.image_types import IMAGE_DTYPES, is_float, white_of
 from jaxdata._base.stats import Stats
 from jaxdata._sampling.orders import Arrays, StreamPosition
+from jaxdata._transforms.amounts import is_traced
 from jaxdata._transforms.chain import view_number
 from jaxdata._transforms.stages import map_views
 
@@ -54,24 +55,32 @@ class Normalizer:
         offset, scale = (tables[name].reshape(-1, rows.shape[-1]) for name in ("offset", "scale"))
         return ((rows - offset) * scale).astype(self.dtype).reshape(pixels.shape)
 
-    def undo(self, tables: Arrays, image: Any) -> np.ndarray:
-        if not getattr(image, "is_fully_addressable", True) and not image.is_fully_replicated:
-            raise ValueError("The batch spans hosts. Pass a local part: image.addressable_data(0).")
-        values = np.asarray(image).astype(np.float32)
+    def undo(self, tables: Arrays, image: Any) -> Any:
+        if not is_traced(image):
+            if not getattr(image, "is_fully_addressable", True) and not image.is_fully_replicated:
+                raise ValueError(
+                    "The batch spans hosts. Pass a local part: image.addressable_data(0)."
+                )
+            image = np.asarray(image)
+        xp = namespace(image)
+        values = image.astype(np.float32)
         for table in tables.values():
             if any(
                 n not in (1, m) for n, m in zip(table.shape[::-1], values.shape[::-1], strict=False)
             ):
-                raise ValueError(f"denormalize takes images as [..., H, W, C]; got {values.shape}.")
+                raise ValueError(
+                    f"denormalize takes images as [..., H, W, C], like this loader's, whose "
+                    f"statistics have the shape {table.shape}; got {values.shape}."
+                )
         white = white_of(self.stored)
         if self.mode == "nonzero":
             values = values * white
         elif (low := _DEQUANTIZED.get(self.mode or "")) is not None:
-            values = np.floor((values - low) / (1 - low) * 256)
+            values = xp.floor((values - low) / (1 - low) * 256)
         elif self.mode is not None:
             values = values / tables["scale"] + tables["offset"]
         return (
-            values if is_float(self.stored) else np.rint(values).clip(0, white).astype(self.stored)
+            values if is_float(self.stored) else xp.rint(values).clip(0, white).astype(self.stored)
         )
 
 

@@ -16,7 +16,7 @@ from .checkpoints import Workdir
 from .cluster import from_each, on_sigterm, say
 from .config import TrainConfig
 from .model import ModelBuilder, build_model
-from .trainer import Batch, State, Trainer, check_images
+from .trainer import Batch, State, Trainer, check_loaders
 
 # Reading the loss waits for the devices, so it is done only after so many steps, as is stopping.
 # A loop's step is two dispatches. With over 32 queued, `next` blocks as if data were late, and
@@ -102,7 +102,7 @@ def train(
     with on_sigterm(stop if jax.process_count() == 1 else preempted.set):
         workdir = Workdir(str(config.workdir), config, flag_lines) if config.workdir else None
         loader, test = load_data()
-        check_images(loader, test)
+        check_loaders(loader, test)
         steps = config.steps or config.epochs * len(loader)
         trainer = Trainer(config, build_model, loader, steps)
     every = config.checkpoint_every or len(loader)

@@ -39,8 +39,13 @@ def rows_first(batch: Batch) -> Batch:
     return jax.tree.map(lambda array: array.reshape(-1, *array.shape[axes:]), batch)
 
 
-def check_images(*loaders: jaxdata.Loader) -> None:
-    images = [loader.element_spec["image"] for loader in loaders]
+def check_loaders(train: jaxdata.Loader, test: jaxdata.Loader) -> None:
+    if "label" in train.element_spec and "label" not in test.element_spec:
+        raise ValueError(
+            "The split for evaluation has no labels. Hold some training rows out instead, as with "
+            "--data_train_split='train[:90%]' --data_eval_split='train[90%:]'."
+        )
+    images = [loader.element_spec["image"] for loader in (train, test)]
     if any(isinstance(image, dict) for image in images):
         raise ValueError("This trainer takes one image for each row. Leave views out of its steps.")
     shapes = dict.fromkeys(image.shape[-3:] for image in images)

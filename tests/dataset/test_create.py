@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import files_in, joined, snapshot
+from helpers import files_in, joined, says, snapshot
 
 import jaxdata
 
@@ -176,3 +176,28 @@ def test_views_are_stored_as_splits_with_their_fields_and_class_names(monkeypatc
         jaxdata.create("swapped", splits, class_names=["dog", "cat"])
     with pytest.raises(ValueError, match="classes of label differ"):
         jaxdata.create("mixed", {"train": pets, "test": pets.select_classes([1, 0], relabel=True)})
+
+
+def test_pairs_as_keras_gives_them_need_their_splits_names():
+    train, test = (IMAGE[:3], [0, 1, 1]), (IMAGE[3:], np.array([[1]]))
+    with pytest.raises(TypeError, match="which is which split"):
+        jaxdata.create("mine", (train, test))
+    assert jaxdata.create("one", train).labels.tolist() == [0, 1, 1]
+    jaxdata.create("mine", {"train": train, "test": test})
+    assert jaxdata.info("mine").splits == {"train": 3, "test": 1}
+    with pytest.raises(TypeError, match="Call the images 'image'"):
+        jaxdata.create("plural", {"images": IMAGE, "labels": np.arange(4)})
+
+
+@pytest.mark.parametrize("scale", [1, 255])
+def test_floats_that_are_eight_bit_pixels_normalize_as_those_do(scale):
+    data = jaxdata.create("mine", {"image": IMAGE.astype("f4") * 11 / scale})
+    np.testing.assert_array_equal(data.read()["image"][..., 0], IMAGE * 11, strict=True)
+
+
+def test_labels_that_count_from_one_are_pointed_out():
+    rows = {"image": IMAGE, "label": [1, 2, 2, 1]}
+    with pytest.raises(ValueError, match="If the labels count from 1, subtract 1"):
+        jaxdata.create("mine", rows, class_names=["cat", "dog"])
+    with says("No row has the label 0"):
+        jaxdata.create("mine", rows)

@@ -56,6 +56,42 @@ def test_changed_labels_lose_their_names_and_wrong_results_are_refused(toy):
         toy.map(lambda batch: {"mean": batch["weight"].mean()}, "wrong")
 
 
+def test_a_changed_function_is_refused_at_its_first_batch(toy):
+    seen = []
+
+    def changed(batch):
+        jax.debug.callback(lambda index: seen.append(index.max()), batch["index"])
+        return _halved(batch) + 1
+
+    toy.map(_halved, "codes")
+    with pytest.raises(DataError, match="overwrite=True"):
+        toy.map(changed, "codes", batch_size=8)
+    jax.effects_barrier()
+    assert max(seen) < 16
+
+
+def test_channels_first_are_asked_about():
+    images = np.arange(3 * 4 * 4 * 2, dtype="f4").reshape(3, 4, 4, 2)
+    data = jaxdata.from_arrays(images)
+
+    def encode(batch):
+        return batch["image"].transpose(0, 3, 1, 2)
+
+    with pytest.raises(ValueError, match="channels='first'"):
+        data.map(encode, "codes", split="train")
+    stored = data.map(encode, "codes", split="train", channels="first")
+    assert np.array_equal(stored.read()["image"], images)
+
+
+def test_the_mapped_copies_of_a_row_are_held_out_together(toy):
+    twice = jaxdata.concatenate([toy, toy]).with_fields(flipped=np.repeat([0, 1], 101))
+    codes = twice.map(lambda batch: {"row": batch["index"]}, "codes")
+    shares = [jaxdata.dataset("codes", split) for split in ("train[:85%]", "train[85%:]")]
+    for first, second in (shares, codes.partition([0.85, 0.15])):
+        rows = [each.read()["row"].tolist() for each in (first, second)]
+        assert list(map(len, rows)) == [172, 30] and set(rows[0]).isdisjoint(rows[1])
+
+
 @pytest.mark.slow
 def test_a_kill_while_mapping_leaves_the_old_split(toy, toy_dir):
     before = toy.map(_halved, "codes").fingerprint

@@ -209,7 +209,7 @@ def test_every_broken_image_is_named_at_once_or_skipped(src, store):
     with pytest.raises(jaxdata.DataError, match=f"{named}.*skip_broken=True"):
         jaxdata.create("mine", source=src)
     assert not list(store.iterdir())
-    with says("Skipped 3 broken images.*" + ".*".join(broken)):
+    with says("Skipped 3 of the images.*" + ".*".join(broken)):
         stored = _stored(src, skip_broken=True)
     assert stored == {"train": [(0, "cat"), (1, "dog")], "test": [(2, "cat")]}
 

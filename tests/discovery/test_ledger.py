@@ -268,7 +268,10 @@ def test_layouts_with_one_sensible_reading(src, paths):
             "class_depth=1 if the class is 'bird', 2 if it is 'emu', or -1",
         ),
         ("cat/a dog/puppies/b", "nested folders, such as dog/puppies"),
-        ("train/images/a train/masks/a", "images, masks may be no class.*ignore=.*class_depth"),
+        (
+            "train/images/a train/masks/a",
+            "'images' does not look like a class.*ignore=.*class_depth",
+        ),
         ("train/a docs/logo", r"logo\.png is in no split"),
         ("cat/a dog/b test/c", "each is in no split"),
         ("data/cat/a data/dog/b data/preview", r"preview\.png has no class folder"),
@@ -517,3 +520,38 @@ def test_random_trees_give_the_truth_or_a_refusal(tmp_path, seeds):
             assert _stored(src, f"tree{seed}", ignore=strays) == truth, (seed, list(files))
         except DataError as refusal:
             assert not is_plain and "--" in str(refusal), (seed, list(files))
+
+
+def test_classes_in_the_images_names_are_asked_about_and_then_read(src):
+    _put(
+        src, "train/cat.0.png train/cat.1.png train/dog.0.png train/sea_lion_7.png train/dog_2.png"
+    )
+    _put(src / "test", "1 10 2")
+    _put(src / "train", "dog.9.png")
+    _refused(src, "start with cat, dog, sea_lion.*label_column='filename'.*'none'")
+    stored = _stored(src, label_column="filename")
+    assert stored["train"] == {0: "dog", 1: "cat", 2: "dog", 3: "sea_lion", 4: "dog"}
+    assert jaxdata.dataset("mine").labels.tolist() == [0, 0, 1, 1, 1, 2]
+    assert stored["test"] == dict.fromkeys(range(3), False)
+    assert not any(_stored(src, "bare", label_column="none")["train"].values())
+
+
+def test_a_cameras_names_are_no_classes(src):
+    _put(src, "IMG_1 IMG_2 DSC_1 DSC_2")
+    assert not any(_stored(src)["train"].values())
+    _refused(src, "needs names such as cat.0.jpg", label_column="filename")
+    _refused(src, "class_names was given, but no folder", class_names=["cat", "dog"])
+
+
+@pytest.mark.parametrize("paths", ["1 10 2 9", "dog/b cat/z dog/a cat/c"])
+def test_the_plan_gives_each_rows_file(src, paths):
+    shades = jaxdata.create("mine", source=_put(src, paths)).read()["image"][:, 0, 0, 0]
+    files = jaxdata.info("mine", source=src).plan.splits["train"].images
+    assert files == [str(src / f"{paths.split()[shade]}.png") for shade in shades]
+
+
+def test_the_advice_for_a_folder_inside_its_own_copy_works(src):
+    for folder in ("xray", "xray/xray"):
+        _put(src / folder, "train/cat/a train/cat/b train/dog/a train/dog/b")
+    _refused(src, "ignore='xray/xray'")
+    assert len(_stored(src, ignore="xray/xray")["train"]) == 4

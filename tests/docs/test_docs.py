@@ -67,6 +67,8 @@ def test_a_page_runs_in_a_fresh_process(page, tmp_path):
         "JAX_DISABLE_MOST_OPTIMIZATIONS": str(page.name != "training.md"),  # Compiles sooner.
         "JAX_COMPILATION_CACHE_DIR": str(tmp_path / "compiled"),  # A page may start several runs.
     }
+    if page.name == "recipes.md":
+        env["JAX_NUM_CPU_DEVICES"] = "2"  # Where a restored array lands matters only with several.
     printed, _ = finish(start("-m", "page", page, env=env, cwd=tmp_path))
     for _, output in blocks(page, "output"):
         assert re.search(".*".join(map(re.escape, output.split("…"))), printed), printed

@@ -157,7 +157,7 @@ def test_workers_keep_the_order_and_name_what_is_broken(src, store, workers):
     with pytest.raises(DataError, match=named):
         jaxdata.create("mine", source=src, size=8)
     assert not files_in(store)
-    with says(r"Skipped 2 broken images.*cut\.jpg.*page\.jpg"):
+    with says(r"Skipped 2 of the images.*cut\.jpg.*page\.jpg"):
         assert_rows(
             jaxdata.create("mine", source=src, size=8, skip_broken=True), _expected(), LABELS
         )

@@ -483,13 +483,92 @@ def test_short_names_of_splits_in_an_npz(src):
     assert_rows(jaxdata.dataset("mine", "test"), images[50:], labels[50:])
 
 
+def test_an_npz_saved_without_keys_holds_images_and_then_labels(src):
+    images, labels = _digits()
+    np.savez(src / "train.npz", images[:50], labels[:50])
+    np.savez_compressed(src / "test.npz", images[50:], labels[50:])
+    assert_rows(jaxdata.create("mine", source=src), images[:50], labels[:50])
+    assert_rows(jaxdata.dataset("mine", "test"), images[50:], labels[50:])
+
+
+@pytest.mark.parametrize("kind", ["npz", "bytes", "npy", "hdf5"])
+def test_an_array_of_names_is_labels(src, kind):
+    images, _ = _digits()
+    names = {"train": ["dög", "cat", "ant", "cat"], "test": ["dög", "cat"]}
+    for split, own in names.items():
+        pixels = images[: len(own)]
+        if kind == "npy":
+            np.save(src / f"X_{split}.npy", pixels), np.save(src / f"y_{split}.npy", own)
+        elif kind == "hdf5":
+            with pytest.importorskip("h5py").File(src / f"{split}.h5", "w") as file:
+                file["images"], file["labels"] = pixels, own
+        else:
+            texts = np.char.encode(own) if kind == "bytes" else own
+            np.savez(src / f"{split}.npz", images=pixels, labels=texts)
+    train = jaxdata.create("mine", source=src)
+    assert train.class_names == ("ant", "cat", "dög")
+    assert_rows(train, images[:4], [2, 1, 0, 1])
+    assert_rows(jaxdata.dataset("mine", "test"), images[:2], [2, 1])
+
+
+def _save_x_and_y(src, header, ids, y_lines):
+    images, labels = _digits()
+    rows = images.reshape(60, -1) if ids is None else np.c_[ids, images.reshape(60, -1)]
+    np.savetxt(src / "X_train.csv", rows, "%d", ",", header=header, comments="")
+    (src / "y_train.csv").write_text("\r\n".join(y_lines(labels.tolist())), "utf-8-sig")
+    return images, labels
+
+
+TITLES = ",".join(map(str, range(784)))
+IDS = list(range(159, 99, -1))
+
+
+def _with_ids(labels):
+    return [f"{key},{label}" for key, label in zip(IDS, labels, strict=True)]
+
+
+@pytest.mark.parametrize(
+    ("header", "ids", "y_lines"),
+    [
+        ("", None, lambda labels: map(str, labels)),
+        ("", None, lambda labels: ["Label", *(f"{each:.18e}" for each in labels)]),
+        (TITLES, None, lambda labels: ["0", *map(str, labels), "", ""]),
+        (f",{TITLES}", IDS, lambda labels: [",0", *_with_ids(labels)]),
+        (f"ID,{TITLES}", IDS, lambda labels: ["ID,y", *sorted(_with_ids(labels))]),
+    ],
+    ids=["bare", "savetxt", "pandas", "indexed", "joined"],
+)
+def test_a_csv_of_pixels_takes_its_labels_from_the_file_next_to_it(src, header, ids, y_lines):
+    images, labels = _save_x_and_y(src, header, ids, y_lines)
+    assert_rows(jaxdata.create("mine", source=src), images, labels)
+
+
+@pytest.mark.parametrize(
+    ("header", "ids", "y_lines", "message"),
+    [
+        ("", None, lambda labels: map(str, labels[1:]), "59 rows, which do not label the 60"),
+        (TITLES, None, lambda labels: ["0", *map(str, labels[1:])], "59 rows"),
+        (f"ID,{TITLES}", range(60), lambda labels: ["ID,y", *_with_ids(labels)], "the id"),
+        ("", IDS, lambda labels: map(str, labels), "a column that reads as labels"),
+    ],
+    ids=["short", "short under a title", "other ids", "untitled ids"],
+)
+def test_a_file_of_labels_that_does_not_fit_is_refused(src, header, ids, y_lines, message):
+    _save_x_and_y(src, header, ids, y_lines)
+    with pytest.raises(jaxdata.DataError, match=message):
+        jaxdata.create("mine", source=src)
+
+
 def test_labels_in_a_file_of_their_own_or_in_files_names_are_not_dropped(src):
     images, labels = _digits()
     (src / "csv").mkdir(), (src / "npy").mkdir()
     np.savetxt(src / "csv/X_train.csv", images.reshape(60, -1), "%d", ",")
-    np.savetxt(src / "csv/y_train.csv", labels, "%d")
+    np.savetxt(src / "csv/solution.csv", labels, "%d")
     np.save(src / "npy/cat.npy", images[:30]), np.save(src / "npy/dog.npy", images[30:])
-    for folder, message in {"csv": r"y_train\.csv is named for labels", "npy": "one class"}.items():
+    for folder, message in {
+        "csv": r"solution\.csv is named for labels",
+        "npy": "one class",
+    }.items():
         with pytest.raises(jaxdata.DataError, match=message):
             jaxdata.create(folder, source=src / folder)
         bare = jaxdata.create(folder, source=src / folder, label_column="none")

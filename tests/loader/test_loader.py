@@ -48,6 +48,12 @@ def test_normalize_uses_the_train_split_and_can_be_undone(toy_dir, arrays, mode)
     np.testing.assert_array_equal(loader.denormalize(image), undone, strict=True)
 
 
+def test_denormalize_works_inside_jit(toy):
+    loader = jaxdata.load(toy, shuffle=False)
+    pixels = jax.jit(loader.denormalize)(loader.batch(0)["image"])
+    np.testing.assert_array_equal(pixels, toy.read()["image"], strict=True)
+
+
 def test_denormalize_takes_a_crop(toy):
     loader = jaxdata.load(toy, shuffle=False)
     crop = np.asarray(loader.batch(0)["image"])[0, 1:3, 1:3]

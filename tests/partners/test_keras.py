@@ -60,3 +60,11 @@ def test_what_keras_would_cut_short_is_refused(keras):
         _model(keras).fit(growing.as_keras(), epochs=2, verbose=0)
     with pytest.raises(ValueError, match="cannot mask Poisson"):
         jaxdata.load("fashion_sample", sampler=jaxdata.Poisson(0.1)).as_keras()
+
+
+def test_a_held_out_part_must_say_whether_it_is_shuffled(keras):
+    with pytest.raises(ValueError, match="shuffle=False to evaluate or predict"):
+        jaxdata.load("fashion_sample", "train[90%:]").as_keras()
+    held_out = jaxdata.load("fashion_sample", "train[90%:]", shuffle=False)
+    labels = np.concatenate([labels for _, labels in held_out.as_keras()])
+    assert np.array_equal(labels, held_out.dataset.labels)

@@ -173,6 +173,14 @@ def test_it_trains_and_restores_without_flags(toy_dir, tmp_path):
         TrainConfig(model="vit")
 
 
+@pytest.mark.slow
+def test_an_evaluation_without_labels_is_refused_before_training(tmp_path):
+    images = np.zeros((8, 4, 4), "u1")
+    jaxdata.create("contest", {"train": (images, np.arange(8) % 2), "test": {"image": images}})
+    said = finish(_start(tmp_path / "run", "--data_name=contest"), code=1)[1]
+    assert "--data_eval_split='train[90%:]'" in said and "Traceback" not in said
+
+
 def test_a_workdir_that_cannot_be_written_is_refused(tmp_path):
     (tmp_path / "file").touch()
     for path, message in (
@@ -331,4 +339,4 @@ def test_the_progress_bar_shares_no_line_with_the_metrics(is_terminal):
     os.close(reader)
     lines = re.split(r"[\r\n]", printed.decode())
     assert [line[:5] for line in lines if "eval_accuracy" in line] == ["step "] * 2
-    assert any("%|" in line for line in lines) == is_terminal
+    assert any(" left" in line for line in lines) == is_terminal

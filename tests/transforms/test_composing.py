@@ -350,7 +350,7 @@ def test_advice_suits_what_was_returned(toy, function, advice):
 
 
 def test_advice_for_float_labels(toy):
-    with pytest.raises(TypeError, match=r"Soft labels .* a field of another name"):
+    with pytest.raises(ValueError, match=r"argmax.*Soft labels .* a field of another name"):
         toy.with_fields(label=np.zeros((len(toy), 5)))
 
 

@@ -1,0 +1,36 @@
+"""Classes that the images' own names give, as in `cat.0.jpg` and `Abyssinian_12.jpg`."""
+
+import re
+from collections.abc import Sequence
+
+from jaxdata._base.errors import DataError, some
+from jaxdata._files import naming
+from jaxdata._files.scan import Entry
+from jaxdata._formats.base import NO_LABELS
+
+FILE_NAME = "filename"  # The `label_column` that asks for them, where no table has that column.
+
+_NUMBERED = re.compile(r"([^\W\d_]{2}[^\d]*?)[ ._(-]*\d+\)?\.\w+")
+_OF_A_CAMERA = re.compile(r"(?i)img|dsc[fn]?|pxl|image|photo|pic(ture)?|frame|sample|screenshot")
+
+
+def _class_of(image: Entry) -> str | None:
+    match = _NUMBERED.fullmatch(image.base)
+    is_class = match and not (_OF_A_CAMERA.fullmatch(match[1]) or naming.split_in(match[1]))
+    return match[1] if match and is_class else None
+
+
+def classes_in_names(images: Sequence[Entry]) -> dict[Entry, str]:
+    """Returns the class of each image whose name has one."""
+    return {image: name for image in images if (name := _class_of(image))}
+
+
+def check_names_are_no_classes(images: Sequence[Entry]) -> None:
+    """Raises if unlabelled images' names may be classes. They may as well tell batches apart."""
+    names = set(map(_class_of, images))
+    if None not in names and 2 <= len(names) <= len(images) // 2:
+        raise DataError(
+            f"The images' names start with {some(sorted(map(str, names)))}, and nothing else "
+            f"labels them. Pass label_column={FILE_NAME!r} if those are their classes, or "
+            f"{NO_LABELS!r} if they are not (--label_column)."
+        )
