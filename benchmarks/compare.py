@@ -113,7 +113,7 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[128, 512, 4096])
+    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[128, 512])
     parser.add_argument("--launches", type=int, default=3, help="speed varies between processes")
     parser.add_argument("--rounds", type=int, default=3, help="for each launch")
     parser.add_argument("--seconds", type=float, default=0.4, help="for each round")

@@ -135,7 +135,7 @@ def report(edition, source, store):
     assert (rows, digest) == (sum(SIZES), expected)
     print(f"{edition}, ten files: {seconds:.1f} s, peak {peak} MiB", flush=True)
     if edition == "npz":
-        for residency in ("auto", "store"):
+        for residency in ("auto", "store", "device"):
             (memory, ready, speed), _ = _child(iterate, store, residency)
             share = memory / (sum(SIZES) * 3072 / 2**20)
             print(

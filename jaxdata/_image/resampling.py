@@ -95,22 +95,25 @@ def _by_products(image: jax.Array, columns: Taps | None, rows: Taps | None) -> j
 def _by_rows(image: jax.Array, columns: Taps | None, rows: Taps | None) -> jax.Array:
     """Sums a few whole rows, which a CPU does many times faster than it multiplies small matrices.
 
-    For the columns, it swaps the image's axes and swaps them back.
+    For the columns, it transposes the image as a matrix [H, W × C], and back. The CPU has vector
+    code for that, but moves pixels of three bytes one byte at a time.
     """
     if image.ndim > 3:
         return jax.vmap(lambda each: _by_rows(each, columns, rows))(image)
+    height, width, channels = image.shape
 
-    def swapped(image: jax.Array) -> jax.Array:
-        return image.swapaxes(0, 1)
+    def filtered(lines: jax.Array, taps: Taps) -> jax.Array:
+        return _rounded(weigh_rows(lines, taps))
 
-    def filtered(image: jax.Array, taps: Taps) -> jax.Array:
-        return _rounded(weigh_rows(image.reshape(len(image), -1), taps)).reshape(
-            -1, *image.shape[1:]
-        )
+    def along_rows(transposed: jax.Array, taps: Taps) -> jax.Array:
+        return filtered(transposed.reshape(width, -1), taps).reshape(-1, height)
 
+    lines = image.reshape(height, -1)
     if columns is not None:
-        image = no_fuse(swapped, no_fuse(filtered, no_fuse(swapped, image), columns))
-    return image if rows is None else no_fuse(filtered, image, rows)
+        lines = no_fuse(jnp.transpose, no_fuse(along_rows, no_fuse(jnp.transpose, lines), columns))
+    if rows is not None:
+        lines = no_fuse(filtered, lines, rows)
+    return lines.reshape(len(lines), -1, channels)
 
 
 @usual_promotion()
