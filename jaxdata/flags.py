@@ -18,7 +18,9 @@ __all__ = ["CONFIG_HELP", "DataFlags", "define", "parse", "serialize"]
 # Define --config with this text to list it in your --help, and still have `parse` read it.
 CONFIG_HELP = "A config's name or a flag file's path. The command line wins."
 
-_STRING, _INTEGER, _BOOLEAN = flags.DEFINE_string, flags.DEFINE_integer, flags.DEFINE_boolean
+_STRING = flags.DEFINE_string
+_INTEGER = flags.DEFINE_integer
+_BOOLEAN = flags.DEFINE_boolean
 _FLAGS: dict[str, tuple[Any, Any, str]] = {
     "name": (_STRING, "fashion_sample", "The dataset; `jaxdata list` shows the names."),
     "train_split": (_STRING, "train", "The split to train on, such as train[:90%]."),
@@ -160,7 +162,8 @@ def _nearest(name: str, flag_values: flags.FlagValues, others: list[str]) -> str
     """
     negated = [f"no{known}" for known in flag_values if flag_values[known].boolean]
     longer = [known for known in flag_values if known.endswith(f"_{name}")]
-    if negation := re.fullmatch(r"(?:[^_]+_)??no[-_]?(.+)", name):
+    negation = re.fullmatch(r"(?:[^_]+_)??no[-_]?(.+)", name)
+    if negation:
         longer += [known for known in negated if f"_{known[2:]}".endswith(f"_{negation[1]}")]
     return suggest(min(longer, key=len, default=name), [*flag_values, *negated, *others])
 

@@ -34,12 +34,14 @@ _BOUNDS = {"posterize": (0, 8), "hue": (-0.5, 0.5), "blur": (0, resampling.MAX_S
 
 @usual_promotion()
 def _apply(name: str, image: Any, amount: Any = 0, method: Any = "nearest", fill: Any = 0) -> Any:
-    traced, image = isinstance(amount, jax.Array), jnp.asarray(image)
+    traced = isinstance(amount, jax.Array)
+    image = jnp.asarray(image)
     amount = amount.astype(jnp.float32) if traced else np.asarray(amount, np.float64)
     low, high = _BOUNDS.get(name, (-1e9, 1e9))
     if not (traced or ((low <= amount) & (amount <= high)).all()):
         raise ValueError(f"{name} needs a finite amount, from {low:g} to {high:g}; got {amount}.")
-    leading, (height, width, _) = image.shape[:-3], (1, 1, 1, *image.shape)[-3:]
+    leading = image.shape[:-3]
+    height, width, _ = (1, 1, 1, *image.shape)[-3:]
     if amount.shape != leading[: amount.ndim]:
         raise ValueError(
             f"{name} takes one amount, or one for each image; got the shape {amount.shape} for "
@@ -62,7 +64,8 @@ def _run(name: str, image: jax.Array, integers: jax.Array, method: str, fill: Fi
 def _on_any_mesh(run: Any, image: jax.Array, *values: jax.Array) -> jax.Array:
     """Under explicit axes, each gather and select would have to name its output's sharding."""
     sharding = jax.typeof(image).sharding
-    if not (axes := sharding.mesh.explicit_axes):
+    axes = sharding.mesh.explicit_axes
+    if not axes:
         return run(image, *values)
     with jax.sharding.use_abstract_mesh(sharding.mesh):
         spec = jax.P(*sharding.spec[: image.ndim - 3])

@@ -34,9 +34,11 @@ _ON_THE_WAY = "jaxdata._", "jax.", "contextlib"  # A warning may arise while JAX
 
 def warn(message: str) -> None:
     """Warns at the user's own line, however deep in the package the cause was met."""
-    level, frame = 1, inspect.currentframe()
+    level = 1
+    frame = inspect.currentframe()
     while frame and frame.f_globals.get("__name__", "").startswith(_ON_THE_WAY):
-        level, frame = level + 1, frame.f_back
+        level = level + 1
+        frame = frame.f_back
     warnings.warn(printable(message), UserWarning, stacklevel=level)
 
 

@@ -58,7 +58,8 @@ def uint32(value: Any) -> Words:
 
 def divide(numerator: Any, denominator: Any) -> tuple[Words, Words]:
     """`divmod` of uint32, without the guards for signs and zero that `jax.numpy` compiles in."""
-    numerator, denominator = uint32(numerator), uint32(denominator)
+    numerator = uint32(numerator)
+    denominator = uint32(denominator)
     if namespace(numerator, denominator) is np:
         return divmod(numerator, denominator)
     numerator, denominator = jnp.broadcast_arrays(numerator, denominator)
@@ -128,7 +129,8 @@ def permute(key: Key, position: Any, size: Any) -> Any:
     [0, 1, 2, 3, 4]
     """
     xp = namespace(*key, position, size)
-    x, size = uint32(position), uint32(size)
+    x = uint32(position)
+    size = uint32(size)
     shape = np.broadcast_shapes(key[0].shape, x.shape, size.shape)
     rounds = draw(key, np.arange(2 * _ROUNDS, dtype=_U32).reshape(-1, 2, *[1] * len(shape)))
 

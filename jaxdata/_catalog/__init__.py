@@ -41,7 +41,8 @@ def lookup(name: str) -> DatasetSpec | None:
     (['cifar10', 'fashion_mnist', 'cifar10_1'], None)
     """
     names = {squashed(spec.name): spec for spec in CATALOG.values()}
-    if spec := names.get(squashed(name)):
+    spec = names.get(squashed(name))
+    if spec:
         return spec
     dotless = names.get(squashed(name).replace(".", ""))
     return dotless if dotless and not dotless.registered else None

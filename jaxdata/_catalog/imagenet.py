@@ -116,7 +116,8 @@ _HUB_IDS = {
 
 @functools.cache
 def _tiny_classes() -> Taxonomy:
-    full, wnids = _classes(), tuple(Path(packaged("tiny_imagenet.txt")).read_text("utf-8").split())
+    full = _classes()
+    wnids = tuple(Path(packaged("tiny_imagenet.txt")).read_text("utf-8").split())
     names = dict(zip(full.codes, full.names["label"], strict=True))
     aliases = {other: wnids.index(wnid) for wnid, other in _HUB_IDS.items()}
     return Taxonomy({"label": tuple(names[wnid] for wnid in wnids)}, codes=wnids, aliases=aliases)

@@ -191,12 +191,10 @@ class Taxonomy:
 
     names: Mapping[str, tuple[str, ...]]  # By label field.
     derived: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)  # From `label`.
-    codes: tuple[
-        str, ...
-    ] = ()  # An id for each `label`. Files that have ids number them otherwise.
-    aliases: Mapping[str, int] = dataclasses.field(
-        default_factory=dict
-    )  # More names for a `label`.
+    # An id for each `label`. Files that have ids number them otherwise.
+    codes: tuple[str, ...] = ()
+    # More names for a `label`.
+    aliases: Mapping[str, int] = dataclasses.field(default_factory=dict)
     numbers: tuple[str, ...] = ()  # Further fields, which are no classes and are kept as they are.
 
     def labels_of(self, names: Sequence[str]) -> list[int | None]:

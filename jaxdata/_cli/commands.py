@@ -49,7 +49,8 @@ def _stored(copies: Sequence[StoredSplit]) -> str:
 
 
 def _copies(store: Store, name: str) -> list[StoredSplit]:
-    if created := created_as(name, store):
+    created = created_as(name, store)
+    if created:
         return list(created.copies.values())
     splits = catalog.CATALOG[name].splits if name in catalog.CATALOG else ()
     others = [copy for copy in registered_copies(name, store) if copy.split not in splits]
@@ -57,8 +58,10 @@ def _copies(store: Store, name: str) -> list[StoredSplit]:
 
 
 def _stored_name(store: Store, name: str) -> str:
-    spec, stored = catalog.lookup(name), store.names()
-    if (found := spec.name if spec and name not in stored else name) not in stored:
+    spec = catalog.lookup(name)
+    stored = store.names()
+    found = spec.name if spec and name not in stored else name
+    if found not in stored:
         raise DataError(
             f"The store at {store.backend.url('')} holds no {name!r}.{suggest(name, stored)} See "
             "`jaxdata list`."
@@ -69,7 +72,8 @@ def _stored_name(store: Store, name: str) -> str:
 def list_datasets(data_dir: str | None) -> None:
     """Lists the datasets that exist, those that are stored, and their sizes."""
     store = Store(data_dir)
-    rows, names = [("NAME", "IMAGE", "CLASSES", "ROWS", "STORED")], store.names()
+    rows = [("NAME", "IMAGE", "CLASSES", "ROWS", "STORED")]
+    names = store.names()
     larger = {name: spec.larger_than for name, spec in catalog.CATALOG.items() if spec.larger_than}
     for name in dict.fromkeys([*catalog.CATALOG, *names]):
         try:
@@ -165,7 +169,8 @@ def verify(name: str | None, data_dir: str | None) -> None:
 
     Without NAME it checks all the datasets in the store.
     """
-    store, checked = Store(data_dir), 0
+    store = Store(data_dir)
+    checked = 0
     faults: list[str] = []
     for each in [_stored_name(store, name)] if name else store.names():
         try:

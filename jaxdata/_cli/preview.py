@@ -64,7 +64,8 @@ def preview(
 
 
 def _captions(loader: Loader, batch: dict[str, np.ndarray]) -> list[str]:
-    if (names := loader.dataset.class_names) is None:
+    names = loader.dataset.class_names
+    if names is None:
         return [f"row {index}" for index in batch["index"]]
     if batch["label"].ndim == 1:
         return [names[label] for label in batch["label"]]

@@ -131,8 +131,7 @@ class Dataset:
     @overload
     def __getitem__(self, at: slice | Sequence[int] | np.ndarray) -> "Dataset": ...
     def __getitem__(self, at: Any) -> Any:
-        """Returns a row for an integer; a view for a slice, or for an array of integers or
-        booleans.
+        """Returns a row for an integer, and a view for a slice, positions or a boolean mask.
 
         `at` counts positions in this view, and `index` maps those to stored rows. A row is a dict
         of NumPy values.
@@ -167,7 +166,8 @@ class Dataset:
             classes: Their numbers or names.
             relabel: Numbers them 0, 1, … in the order given.
         """
-        labels, names = self._need_labels("select_classes")[0], self._classes["label"].names
+        labels = self._need_labels("select_classes")[0]
+        names = self._classes["label"].names
         if isinstance(classes, str) or not isinstance(classes, Iterable):
             raise TypeError(f"classes must be a list, such as [{classes!r}].")
         chosen = subsets.labels_of(classes, names)
@@ -309,14 +309,14 @@ class Dataset:
         return found, absent
 
     def with_label(self, field: str) -> "Dataset":
-        """Returns a view whose `label`, `class_names` and `num_classes` are those of another
-        `field`.
+        """Returns a view that takes `label`, and its classes, from another `field`.
 
         Classes are counted over the whole dataset, so all its splits agree.
         """
         check_choice("field", field, (name for name in self._rows.fields if name != "image"))
         labels = as_labels(field, self._rows.read(field))
-        if (classes := self._classes.get(field)) is None:
+        classes = self._classes.get(field)
+        if classes is None:
             # Counted over the whole dataset, so that all its splits and views agree.
             copies = self._resolver.every_copy()
             columns = (copy.column(field) for copy in copies if field in copy.manifest.fields)
@@ -376,7 +376,8 @@ class Dataset:
         )
 
     def _repr_html_(self) -> str:
-        head, names = self[:10].read(), self.class_names
+        head = self[:10].read()
+        names = self.class_names
         facts = {
             "Dataset": f"{self.name} {self._split}",
             "Rows": f"{len(self):,}",

@@ -178,7 +178,8 @@ class RowReader:
 
     def _target_for(self, images: Sequence[Any]) -> decoding.Target | None:
         hints = self._hints
-        if size := self._options.size:
+        size = self._options.size
+        if size:
             shape = size, size, 3
         elif _is_eight_bit(images[0]):
             is_grey = all(getattr(each, "mode", None) in _GREY_MODES for each in images)
@@ -277,7 +278,8 @@ def _value(what: str, number: int, row: Mapping[str, Any], title: str) -> Any:
 
 
 def _stacked_images(what: str, images: Sequence[np.ndarray]) -> np.ndarray:
-    if len(shapes := dict.fromkeys(image.shape for image in images)) > 1:
+    shapes = dict.fromkeys(image.shape for image in images)
+    if len(shapes) > 1:
         raise ValueError(
             f"{what} has images of the shapes {some(shapes, 3)}. All must have one size. Give "
             "create size=64 to resize them."

@@ -85,7 +85,8 @@ class ImageType:
                 levels, is_exact = as_levels(images, scale)
                 if is_exact.all() and not np.isin(levels, (0, scale)).all():
                     return "uint8"
-        if dtype := own_dtype(images.dtype):
+        dtype = own_dtype(images.dtype)
+        if dtype:
             return dtype
         raise TypeError(
             f"image must be uint8, uint16 or floats; got {images.dtype}. Cast it, or pass "

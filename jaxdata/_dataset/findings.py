@@ -103,7 +103,8 @@ class Findings:
 
 def _scan(split: str, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     """Returns each image's digest, and the positions of the blank ones."""
-    digests, is_blank = [np.empty(0, _DIGEST)], [np.empty(0, bool)]
+    digests = [np.empty(0, _DIGEST)]
+    is_blank = [np.empty(0, bool)]
     for block in counted(rows.blocks(), f"Checking {split}", len(rows), delay=1):
         images = block["image"]
         flat = images.reshape(len(images), -1)

@@ -147,7 +147,8 @@ class _Reader:
                 "size= does not resize arrays. Resize them first, or store them as they are and "
                 "load them with augment=[jaxdata.Resize(size)]."
             )
-        if wrong := sorted(given - allowed):
+        wrong = sorted(given - allowed)
+        if wrong:
             raise ValueError(
                 f"{what} cannot take {some(wrong)}. The arguments about files go with source=."
             )

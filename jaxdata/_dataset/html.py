@@ -12,7 +12,8 @@ from jaxdata._dataset.sheet import picture
 
 
 def _thumbnail(image: np.ndarray) -> str:
-    png, small = io.BytesIO(), picture(image)
+    png = io.BytesIO()
+    small = picture(image)
     small.thumbnail((128, 128))
     small.save(png, "PNG")
     source = "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()

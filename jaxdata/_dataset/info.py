@@ -125,7 +125,8 @@ def _is_own(name: object, reading: SourceOptions, data_dir: Any) -> bool:
     """
     if not isinstance(name, str) or not NAME.fullmatch(name):
         return False
-    if spec := _catalog.lookup(name):
+    spec = _catalog.lookup(name)
+    if spec:
         return not spec.registered and (
             reading != SourceOptions() or bool(created_as(name, Store(data_dir)))
         )
@@ -172,7 +173,8 @@ def _in_store(resolver: CatalogResolver) -> dict[str, _Facts]:
     }
     for split in facts:
         try:
-            if copy := resolver.stored(split):
+            copy = resolver.stored(split)
+            if copy:
                 facts[split] = _facts(resolver, copy)
         except SeveralCopiesError:
             facts[split] = facts[split]._replace(status="several copies")
@@ -198,7 +200,8 @@ def _in_source(resolver: CatalogResolver) -> tuple[dict[str, _Facts], Plan | Non
                 continue
             refuse_lookalike(search, split, plan)
             plans[split] = plan
-            if copy := resolver.copy_of_files(search, split):
+            copy = resolver.copy_of_files(search, split)
+            if copy:
                 facts[split] = _facts(resolver, copy)
                 continue
             verdict = VERIFIED if has_published_files(resolver.spec, split, plan) else RIGHT_SIZE

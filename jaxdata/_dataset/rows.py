@@ -72,9 +72,7 @@ class Rows:
         return dataclasses.replace(self, held={**self.held, **added})
 
     def by_copy(self, index: np.ndarray) -> Iterator[tuple[Split, np.ndarray, np.ndarray]]:
-        """Yields each copy that holds some of `index`, their places in `index`, and their rows in
-        that copy.
-        """
+        """Yields each copy with some of `index`, their places there, and their rows in the copy."""
         start = 0
         for copy in self.copies:
             stop = start + copy.manifest.rows

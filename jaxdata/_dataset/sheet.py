@@ -31,14 +31,18 @@ def grid(cells: Sequence[tuple[np.ndarray, str]], columns: int = _COLUMNS) -> Im
     def scaled(shape: Sequence[int]) -> tuple[int, int]:
         return max(1, int(shape[1] * scale)), max(1, int(shape[0] * scale))
 
-    size, columns = scaled(largest), min(columns, len(cells))
-    width, height = size[0] + _GAP, size[1] + _CAPTION + _GAP
+    size = scaled(largest)
+    columns = min(columns, len(cells))
+    width = size[0] + _GAP
+    height = size[1] + _CAPTION + _GAP
     sheet = Image.new(
         "RGB", (columns * width + _GAP, -(-len(cells) // columns) * height + _GAP), "white"
     )
-    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
+    draw = ImageDraw.Draw(sheet)
+    font = ImageFont.load_default(13)
     for number, (image, caption) in enumerate(cells):
-        left, top = _GAP + number % columns * width, _GAP + number // columns * height
+        left = _GAP + number % columns * width
+        top = _GAP + number // columns * height
         sheet.paste(
             picture(image).resize(scaled(image.shape), Image.Resampling.NEAREST), (left, top)
         )

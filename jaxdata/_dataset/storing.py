@@ -62,7 +62,8 @@ def _sound_twin(store: Store, content: Content, fingerprints: Mapping[str, str])
     Keeping it spares those who are reading it.
     """
     with contextlib.suppress(DataError):
-        if (created := latest(store, content.name)) and content.matches(fingerprints, created):
+        created = latest(store, content.name)
+        if created and content.matches(fingerprints, created):
             for copy in created.copies.values():
                 copy.verify()
             return True
@@ -83,7 +84,8 @@ def summary(created: Created) -> str:
     classes = "no classes" + (
         f"; quantities in the field {TARGET_FIELD!r}" if label == TARGET_FIELD else ""
     )
-    if count := created.class_counts.get(label or ""):
+    count = created.class_counts.get(label or "")
+    if count:
         names = created.class_names.get(label or "")
         classes = f"{count:,} classes" + (f" ({some(names, 10)})" if names else "")
         classes += (

@@ -14,7 +14,8 @@ from jaxdata._base.hashing import Key, Use, draw, key_of, permute
 
 def labels_of(wanted: Iterable[Any], names: Sequence[str]) -> list[int]:
     """Classes, each given by name or by number. A name's own letter case wins."""
-    exact, folded = collections.defaultdict(list), collections.defaultdict(list)
+    exact = collections.defaultdict(list)
+    folded = collections.defaultdict(list)
     for label, name in enumerate(names):
         exact[name].append(label)
         folded[name.lower()].append(label)
@@ -22,7 +23,8 @@ def labels_of(wanted: Iterable[Any], names: Sequence[str]) -> list[int]:
     def label_of(each: Any) -> int:
         if not isinstance(each, str):
             return check_int("A class", each, 0, len(names) - 1)
-        if not (labels := exact.get(each) or folded.get(each.lower())):
+        labels = exact.get(each) or folded.get(each.lower())
+        if not labels:
             raise ValueError(f"No class is called {each!r}.{suggest(each, names)} See class_names.")
         if len(labels) > 1:
             raise ValueError(
@@ -41,7 +43,8 @@ def members(labels: np.ndarray, count: int) -> list[np.ndarray]:
 
 def _ranks(labels: np.ndarray, use: Use, seed: int) -> np.ndarray:
     """Returns each row's place in a random order of its class."""
-    sizes, order = np.bincount(labels), np.argsort(labels, kind="stable")
+    sizes = np.bincount(labels)
+    order = np.argsort(labels, kind="stable")
     ranks = np.empty(len(labels), np.int64)
     ranks[order] = np.arange(len(labels)) - (np.cumsum(sizes) - sizes)[labels[order]]
     for start in range(0, len(labels), 16384):  # `permute` takes 256 bytes for each distinct key.
@@ -105,7 +108,8 @@ def dirichlet(labels: np.ndarray, clients: int, alpha: float, seed: int) -> list
     for client in np.flatnonzero(sizes == 0):
         donor = sizes.argmax()
         sizes[donor] -= 1
-        parts[client], parts[donor] = parts[donor][-1:], parts[donor][:-1]
+        parts[client] = parts[donor][-1:]
+        parts[donor] = parts[donor][:-1]
     return parts
 
 

@@ -52,7 +52,8 @@ class Evidence:
             return
         index = ImageIndex([*images, *self.survey.ignored])
         for entry in index.tables_among(self.survey.unknown):
-            if table := tables.read_table(entry, index, self.edition):
+            table = tables.read_table(entry, index, self.edition)
+            if table:
                 self._add(table, index)
 
     def _add(self, table: LabelTable, index: ImageIndex) -> None:

@@ -78,7 +78,8 @@ class _Tree:
 
     def split_of(self, folder: Folder, outer: str | None) -> str | None:
         """Returns the split that a folder is. One with such a word in its name may be a class."""
-        parent, name = folder[:-1], folder[-1]
+        parent = folder[:-1]
+        name = folder[-1]
         named = self._named_children(parent)
         if name not in named:
             return None
@@ -116,8 +117,11 @@ class _Tree:
         for level, name in enumerate(folder, 1):
             here = folder[:level]
             is_wrapping = _ARCHIVE.search(name) and not self.holds_images(here)
-            if named := self.split_of(here, split):
-                split, above, below = named, above + below + self._rest(here), ()
+            named = self.split_of(here, split)
+            if named:
+                split = named
+                above = above + below + self._rest(here)
+                below = ()
             elif not (is_wrapping or self.is_filler(here) or below[-1:] == (name,)):
                 below += (_ARCHIVE.sub("", name),)
         return split, above, below
@@ -182,14 +186,16 @@ def class_of(paths: Collection[Folder], depth: int | None) -> Mapping[Folder, st
     if depth:
         return {path: path[:depth][-1] for path in paths}
     names = {name for path in paths for name in path}
-    if odd := sorted(name for name in names if _NOT_A_CLASS.fullmatch(naming.spaced(name))):
+    odd = sorted(name for name in names if _NOT_A_CLASS.fullmatch(naming.spaced(name)))
+    if odd:
         raise DataError(
             f"The images lie in the folders {some(sorted(names))}. A name such as {odd[0]!r} does "
             "not look like a class. Leave folders out with ignore= (--ignore). Or pass "
             "class_depth=1 if all are classes, or 0 if none is (--class_depth)."
         )
     tops = {path[0] for path in paths if len(path) == 1}
-    if nested := sorted(path for path in paths if path[0] not in tops):
+    nested = sorted(path for path in paths if path[0] not in tops)
+    if nested:
         top, second = nested[0][:2]
         raise DataError(
             f"The images lie in nested folders, such as {some('/'.join(p) for p in nested)}. Pass "

@@ -101,7 +101,8 @@ def _choose_labels(splits: Sequence[_Split], evidence: Evidence) -> None:
     try:
         classes = _folder_classes(paths, evidence)
     except DataError as error:  # It does not matter where a table has the labels.
-        classes, doubt = {}, error
+        classes = {}
+        doubt = error
     doubts = [table.doubt for table in evidence.tables if table.doubt]
     telling = _classes_with_siblings(classes, evidence)
     for split in splits:

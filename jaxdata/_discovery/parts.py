@@ -143,7 +143,8 @@ def _numbered(entries: Sequence[Entry]) -> list[Part]:
         if number:
             numbered.setdefault(number, []).append(entry)
     absent = (number for number in range(1, total + 1) if number not in numbered)
-    if missing := list(itertools.islice(absent, 10)):
+    missing = list(itertools.islice(absent, 10))
+    if missing:
         raise DataError(
             f"There is a gap in the numbered files next to {entries[0].name}: counting from 1, "
             f"number {some(missing)} of {total} is missing. Add it to the source."
@@ -204,7 +205,8 @@ def _named_role(entry: Entry) -> str | None:
 
 
 def _role(format: Paired, entry: Entry) -> str:
-    if role := _named_role(entry):
+    role = _named_role(entry)
+    if role:
         return role
     with format.open_array(entry.file) as array:
         return "label" if len(array.shape) == 1 else "image"

@@ -59,7 +59,8 @@ class PathClassifier:
         by_file = []
         for spec in self._specs.values():
             for alias in (spec.name, *spec.aliases):
-                if match := naming.phrase(alias).search(naming.spaced(part)):
+                match = naming.phrase(alias).search(naming.spaced(part))
+                if match:
                     by_name.append((len(match[0].replace(" ", "")), spec.name))
             for edition in spec.editions:
                 is_telling = edition.telling and edition.format == format
@@ -76,7 +77,8 @@ class PathClassifier:
         # The innermost name wins, and a word such as `dev` counts only where no other does.
         for rare_words in (False,) if self._spec.splits else (False, True):
             for part in reversed(parts):
-                if named := self._split_named_in(part, rare_words):
+                named = self._split_named_in(part, rare_words)
+                if named:
                     return named
         return None
 
@@ -87,7 +89,8 @@ class PathClassifier:
 
     def _published(self, part: str, loosely: bool) -> str | None:
         for edition in self._spec.editions:
-            if split := published_split(edition, part, loosely):
+            split = published_split(edition, part, loosely)
+            if split:
                 return split
         return None
 

@@ -187,7 +187,8 @@ class Search(contextlib.AbstractContextManager["Search"]):
         for archives in ((), pointed, self.archives):
             listing = self._listing(archives)
             self.widest = max(self.widest, listing, key=lambda each: len(each.entries))
-            if plan := listing.whole(split):
+            plan = listing.whole(split)
+            if plan:
                 return plan
         for archive, fault in self.source.faults.items():
             if self._points_here(archive) and listing.paths.split_of(archive.parts) in (
@@ -195,7 +196,8 @@ class Search(contextlib.AbstractContextManager["Search"]):
                 split,
             ):
                 raise fault
-        if plan := listing.find(split)[0]:
+        plan = listing.find(split)[0]
+        if plan:
             return plan
 
         def explain(entry: Entry) -> str | None:

@@ -30,7 +30,8 @@ def source_paths(source: SourceArgument) -> tuple[str, ...]:
     texts = [os.fspath(path) for path in paths]  # type: ignore[arg-type]
     if not texts or not all(texts):
         raise ValueError("source is empty. Name a file, folder or archive, or leave it out.")
-    if urls := [text for text in texts if re.match(r"\w\w+://", text)]:
+    urls = [text for text in texts if re.match(r"\w\w+://", text)]
+    if urls:
         raise ValueError(f"source must be on this machine; got {urls[0]}. Download it first.")
     return tuple(sorted({os.path.abspath(os.path.expanduser(text)) for text in texts}))
 

@@ -50,9 +50,7 @@ def read_rows(file: File) -> list[Row]:
 
 
 def _is_file_then_label(line: str, delimiter: str) -> bool:
-    """Returns whether a space ends the file's name, as in `a.png tench, Tinca tinca`, where the
-    comma is part of the label.
-    """
+    """Returns whether a space ends the file's name, as in `a.png tench, Tinca tinca`."""
     match = _FILE_FIRST.fullmatch(re.sub(r'"[^"]*"', "", line))
     return bool(match and delimiter not in match[1] and not match[2].startswith(delimiter))
 

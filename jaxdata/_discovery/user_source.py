@@ -50,7 +50,8 @@ def _stated_format(options: SourceOptions, entry: Entry) -> Format | None:
     if is_meant and options.format != "images" and not entry.depth:
         return format
     for spec in WELL_KNOWN.values():
-        if format := published_format(spec, entry):
+        format = published_format(spec, entry)
+        if format:
             return format
     return None
 
@@ -109,7 +110,8 @@ class _Ledger:
             *fitting.values(),
             *(e for e in CREATE_EDITIONS if e.bundled or e.format not in fitting),
         ]
-        if wanted := self._options.format:
+        wanted = self._options.format
+        if wanted:
             editions = [each for each in editions if each.format == wanted]
             editions = editions or [Edition(wanted, label_base=None)]
         return [self._options.applied_to(each) for each in editions]
@@ -132,9 +134,8 @@ class _Ledger:
             ):
                 is_open = table.base_in_doubt or bool(edition.transposed)
                 return not changes_values or (is_open and table.has_shape(spec.image_shape))
-        return all(
-            each.format != edition.format for each in CREATE_EDITIONS
-        )  # Then only it can name the fault.
+        # If `create` has no edition of this format, only this one can name the fault.
+        return all(each.format != edition.format for each in CREATE_EDITIONS)
 
     def _readings(self, survey: Survey) -> list[Reading]:
         files = [(edition, self._files_of(edition)) for edition in survey.spec.editions]

@@ -108,8 +108,10 @@ def fetch(remote: Download, folder: Path, dataset: str, terms: str | None = None
 
     Unless it is already there, `terms` are shown first.
     """
-    target, part = folder / remote.file, folder / f"{remote.file}.part"
-    if mirror := os.environ.get("JAXDATA_MIRROR", "").strip().rstrip("/"):
+    target = folder / remote.file
+    part = folder / f"{remote.file}.part"
+    mirror = os.environ.get("JAXDATA_MIRROR", "").strip().rstrip("/")
+    if mirror:
         # The MNIST family shares file names, so a mirror may keep a folder per dataset.
         urls = [f"{mirror}/{remote.file}", f"{mirror}/{dataset}/{remote.file}"]
     else:
@@ -152,22 +154,27 @@ def fetch(remote: Download, folder: Path, dataset: str, terms: str | None = None
 
 def _download(url: str, remote: Download, part: Path) -> None:
     """Leaves the whole, right file at `part`, or raises. Bytes that may be right are kept."""
-    pauses, name = list(RETRY_SECONDS), "MD5" if remote.algorithm == "md5" else "SHA-256"
+    pauses = list(RETRY_SECONDS)
+    name = "MD5" if remote.algorithm == "md5" else "SHA-256"
     furthest = inherited = _size(part)
     wanted = remote.checksum
     for tries_left in reversed(range(_MAX_TRIES)):
         try:
             if _size(part) < remote.size if remote.size else _checksum(part, remote) != wanted:
                 _request(url, remote, part)
-            if (found := _checksum(part, remote)) == wanted or cached(remote, part.parent):
+            found = _checksum(part, remote)
+            if found == wanted or cached(remote, part.parent):
                 return
             part.unlink(missing_ok=True)
             # The wrong bytes may be the ones that were there before this URL was tried.
-            transient, furthest, inherited = inherited > 0, 0, 0
+            transient = inherited > 0
+            furthest = 0
+            inherited = 0
             cause = f"the bytes do not match the published {name} checksum: {found} is not {wanted}"
             raise _Failure(cause, transient)
         except _Failure as failure:
-            gained, furthest = _size(part) > furthest, max(furthest, _size(part))
+            gained = _size(part) > furthest
+            furthest = max(furthest, _size(part))
             if not (failure.transient and tries_left and (gained or pauses)):
                 raise
             if not gained:

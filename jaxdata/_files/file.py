@@ -115,9 +115,7 @@ class File:
             return hashlib.file_digest(stream, "sha256").digest()  # type: ignore[call-overload]
 
     def is_plain(self) -> bool:
-        """Returns whether its content lies on disk as it is, so that parts of it can be read in
-        place.
-        """
+        """Returns whether it lies unpacked on disk, so that parts of it can be read in place."""
         with reading(self.name), self.open_raw() as raw:
             return bool(self.path) and not any(map(raw.read(32).startswith, _DECOMPRESSORS))
 
@@ -140,7 +138,10 @@ class _Window(io.RawIOBase):
     _file: io.FileIO | None = None
 
     def __init__(self, path: str, start: int, size: int) -> None:
-        self._file, self._start, self._size, self._at = io.FileIO(path), start, size, 0
+        self._file = io.FileIO(path)
+        self._start = start
+        self._size = size
+        self._at = 0
 
     def readable(self) -> bool:
         return True
@@ -148,7 +149,8 @@ class _Window(io.RawIOBase):
     seekable = readable
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        if (at := offset + (0, self._at, self._size)[whence]) < 0:
+        at = offset + (0, self._at, self._size)[whence]
+        if at < 0:
             raise OSError("a seek went back past its start")
         self._at = at
         return at
@@ -171,7 +173,9 @@ class _Checked(io.RawIOBase):
     """Names the file in every read error, and stops a decompression bomb."""
 
     def __init__(self, stream: Any, file: File) -> None:
-        self._stream, self._name, self._count = stream, file.name, 0
+        self._stream = stream
+        self._name = file.name
+        self._count = 0
         self._limit = max(file.size, limits.unpacked(file.size))
 
     def readable(self) -> bool:

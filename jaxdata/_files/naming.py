@@ -23,8 +23,7 @@ _WORD = re.compile(r"t10k|idx\d|[^\W\d_]+|\d+")
 
 
 def plain(name: str) -> str:
-    """Returns a name without letter case, a compression suffix, or the mark that a second download
-    gets.
+    """Returns a name without letter case, a compression suffix or a second download's mark.
 
     >>> plain("Train-Images.idx3-ubyte (1).GZ")
     'train-images.idx3-ubyte'

@@ -94,7 +94,8 @@ def walk(path: str, top_tells: bool) -> Iterator[Entry]:
     if folder != path:
         yield Entry.of(File.at(path), (*top, os.path.basename(path)), path, given=True)
         return
-    count, pending = 0, [(path, top, frozenset[str]())]
+    count = 0
+    pending = [(path, top, frozenset[str]())]
     while pending:
         folder, parts, above = pending.pop()
         real = os.path.realpath(folder)
@@ -131,7 +132,9 @@ def unpack(
     `packing` says whether a file is a "zip", a "tar" or no archive.
     """
     found: list[Entry] = []
-    pending, unpacked, most = [archive], 0, limits.unpacked(archive.file.size)
+    pending = [archive]
+    unpacked = 0
+    most = limits.unpacked(archive.file.size)
     most += limits.ARCHIVE_DEPTH * archive.file.size  # A plain tar of tars may be of any size.
     while pending:
         outer = pending.pop()
@@ -139,7 +142,8 @@ def unpack(
         for name, file in members(outer.file, packing(outer), stack):
             unpacked += file.size
             limits.check(archive.file.name, "unpacked bytes", unpacked, most)
-            if parts := member_parts(name):
+            parts = member_parts(name)
+            if parts:
                 entry = Entry.of(
                     file, (*outer.parts, *parts), archive.disk, outer.depth + 1, archive.given
                 )
@@ -156,7 +160,8 @@ def member_parts(name: str) -> tuple[str, ...]:
 
 def _linked(tar: tarfile.TarFile, link: tarfile.TarInfo) -> Stream:
     with contextlib.suppress(KeyError):
-        if stream := tar.extractfile(link):
+        stream = tar.extractfile(link)
+        if stream:
             return stream
     raise OSError(f"it is a link to {link.linkname}, which is no file in the archive")
 
@@ -168,7 +173,8 @@ def members(
 
     Members of an uncompressed tar are read in place, after the tar is closed.
     """
-    name, own = archive.name, stack.enter_context(contextlib.ExitStack())
+    name = archive.name
+    own = stack.enter_context(contextlib.ExitStack())
     stream = own.enter_context(archive.open(seekable=True))
     with reading(name):
         if packing == "zip":
@@ -185,8 +191,10 @@ def members(
                 yield member.name, File(f"{name}/{member.name}", member.size, opener)
             if not member.isfile():
                 continue
-            full, start = f"{name}/{member.name}", (archive.start or 0) + member.offset_data
-            if in_place := in_place and not member.issparse():
+            full = f"{name}/{member.name}"
+            start = (archive.start or 0) + member.offset_data
+            in_place = in_place and not member.issparse()
+            if in_place:
                 yield member.name, File(full, member.size, path=archive.path, start=start)
             else:
                 opener = functools.partial(tar.extractfile, member)

@@ -46,7 +46,8 @@ class Array:
     def streamed(cls, name: str, stream: Stream, shape: Shape, dtype: np.dtype) -> Self:
         """Returns the rest of `stream`, which must hold exactly this array in C order."""
         limits.check(name, "axes", len(shape), limits.RANK)
-        rows, row_bytes = (shape or (1,))[0], math.prod(shape[1:]) * dtype.itemsize
+        rows = (shape or (1,))[0]
+        row_bytes = math.prod(shape[1:]) * dtype.itemsize
         limits.check(name, "rows", rows, limits.ROWS)
         spanned = math.prod(size or 1 for size in shape[1:]) * dtype.itemsize
         limits.check(name, "bytes in a row", spanned, limits.WHOLE_BYTES)
@@ -90,7 +91,8 @@ class Array:
         """Returns the whole array, in native byte order."""
         size = math.prod(size or 1 for size in self.shape) * self.dtype.itemsize
         limits.check(self.name, "bytes loaded at once", size, limits.WHOLE_BYTES)
-        dtype, data = self.dtype.newbyteorder("="), bytearray()
+        dtype = self.dtype.newbyteorder("=")
+        data = bytearray()
         for piece in self.pieces:
             data += piece.astype(dtype, copy=False).tobytes()
         return np.frombuffer(data, dtype).reshape(self.shape)

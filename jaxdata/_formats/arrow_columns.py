@@ -77,7 +77,8 @@ def _row_splits(file: ArrowFile) -> tuple[str | None, list[str]]:
         if not (is_text or columns.is_split_column(field.name, ())):
             continue
         values = file.column(field.name).to_pylist()
-        if names := _listed_names(file, field.name):
+        names = _listed_names(file, field.name)
+        if names:
             values = [dict(enumerate(names)).get(value) for value in values]
         if columns.is_split_column(field.name, values):
             named = {
@@ -108,7 +109,8 @@ def _is_encoded(field: Any) -> bool:
 
 def _image_title(file: ArrowFile, titles: Sequence[str], options: Options) -> str | None:
     """Returns the column of image files or pixel arrays. A flat table has none."""
-    if chosen := options.hints.image_key:
+    chosen = options.hints.image_key
+    if chosen:
         return titles[columns.chosen_column(file.name, titles, len(titles), chosen)]
     for usual in _USUAL_IMAGE_TITLES:
         for title in titles:

@@ -148,9 +148,7 @@ class Format:
         return int(bool(re.match(self.hint, head or b"", re.DOTALL)))
 
     def might_be(self, entry: Entry) -> bool:
-        """Returns whether to try a file that was not recognized, when there is nothing else to
-        read.
-        """
+        """Returns whether to try an unrecognized file, when there is nothing else to read."""
         return False
 
     def splits_in(self, entry: Entry) -> tuple[str, ...]:

@@ -111,7 +111,8 @@ def label_type_of(name: str, cells: Sequence[Cell]) -> str:
         return "multi"
     if any(re.search(r"[|;]|^\[.*\]$", text) for text in texts):
         return "multi"
-    if example := _may_be_lists(texts):
+    example = _may_be_lists(texts)
+    if example:
         raise DataError(
             f"{name} has labels such as {example!r}, which may be one value or a list of classes. "
             "Pass label_type='class', 'multi' or 'float' (--label_type)."

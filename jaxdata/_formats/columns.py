@@ -118,7 +118,8 @@ def split_of_cell(name: str, title: str, cell: object) -> str:
     ['train', 'train']
     """
     text = "" if cell is None else str(cell).strip()
-    if flag := _SPLIT_FLAG.fullmatch(plain_title(title)) or _BARE_FLAG.fullmatch(title.lower()):
+    flag = _SPLIT_FLAG.fullmatch(plain_title(title)) or _BARE_FLAG.fullmatch(title.lower())
+    if flag:
         if text.lower() in ("1", "true"):
             return "validation" if flag[2] == "ation" else flag[1]
         if text.lower() in ("0", "false"):

@@ -131,7 +131,8 @@ def _unpack_pixels(above: list[Line], first: Line, rest: Iterator[Line]) -> Iter
     """Rewrites a table whose pixels share one cell, so that it has a column for each."""
     packed = _PACKED_CELL.search(first[1])
     assert packed
-    before, after = first[1][: packed.start()], first[1][packed.end() :]
+    before = first[1][: packed.start()]
+    after = first[1][packed.end() :]
     delimiter = before[-1:] or after[0]
     at = len(_cells(before + "pixels", delimiter)) - 1
     for number, line in above:

@@ -36,14 +36,16 @@ class Decoders(contextlib.AbstractContextManager["Decoders"]):
     def submit(self, files: Sequence[bytes | Span], target: Target) -> Future[list[Outcome]]:
         if self._spent >= SECONDS_WITHOUT_WORKERS:
             return self._threads.submit(self._in_worker, files, tuple(target))
-        done, start = Future[list[Outcome]](), time.thread_time()
+        done = Future[list[Outcome]]()
+        start = time.thread_time()
         done.set_result(decoding.decode(files, target))
         self._spent += time.thread_time() - start
         return done
 
     def _in_worker(self, *task: object) -> list[Outcome]:
         try:
-            if (thread := threading.get_ident()) not in self._workers:
+            thread = threading.get_ident()
+            if thread not in self._workers:
                 self._workers[thread] = subprocess.Popen(
                     [sys.executable, "-P", decoding.__file__],
                     stdin=subprocess.PIPE,

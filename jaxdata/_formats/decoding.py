@@ -51,7 +51,8 @@ def _check_size(width: int, height: int) -> None:
 
 
 def _central(image: Image.Image, side: int) -> Image.Image:
-    left, top = (image.width - side) // 2, (image.height - side) // 2
+    left = (image.width - side) // 2
+    top = (image.height - side) // 2
     return image.crop((left, top, left + side, top + side))
 
 
@@ -100,7 +101,8 @@ def turn_upright(image: Image.Image) -> bool:
     orientation = None
     with contextlib.suppress(Exception):  # The pixels of a file with damaged EXIF data are sound.
         orientation = image.getexif().get(ExifTags.Base.Orientation)
-    if turned := orientation in range(2, 9):
+    turned = orientation in range(2, 9)
+    if turned:
         ImageOps.exif_transpose(image, in_place=True)
     return turned
 
@@ -201,7 +203,8 @@ def pixels_of(image: Image.Image, target: Target, notes: list[str]) -> bytes:
     if target.fit:  # Channels are resized apart, so a grey image may become RGB afterwards.
         image = FITS[target.fit](image, target.width)
     if target.channels == 1 and image.mode == "RGB":
-        colour, image = image, image.getchannel(0)
+        colour = image
+        image = image.getchannel(0)
         if colour.tobytes() != image.convert("RGB").tobytes():
             raise Fault(
                 MISFIT, "is in colour, but this dataset's images are grey. Check the source."

@@ -16,7 +16,8 @@ Feature = list[bytes] | list[int] | list[float]
 Example = dict[str, Feature]
 
 _HEADER = struct.Struct("<8sI")  # A record's length, and the CRC of that.
-_VARINT, _BYTES = 0, 2
+_VARINT = 0
+_BYTES = 2
 _FIXED_BYTES = {1: 8, 5: 4}  # By protobuf's wire type.
 
 
@@ -46,7 +47,8 @@ class _Inflated(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         while not self._zlib.eof:
             packed = self._zlib.unconsumed_tail or self._stream.read(1 << 16)
-            if data := self._zlib.decompress(packed, len(buffer)):
+            data = self._zlib.decompress(packed, len(buffer))
+            if data:
                 buffer[: len(data)] = data
                 return len(data)
             if not packed:
@@ -94,7 +96,8 @@ def _fields(message: memoryview) -> Iterator[tuple[int, int, memoryview]]:
     at = 0
     while at < len(message):
         tag, start = _varint(message, at)
-        if (kind := tag & 7) == _VARINT:
+        kind = tag & 7
+        if kind == _VARINT:
             at = _varint(message, start)[1]
         elif kind == _BYTES:
             size, start = _varint(message, start)

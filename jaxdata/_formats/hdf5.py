@@ -29,7 +29,8 @@ def _decoding(name: str) -> Iterator[None]:
 
 def _array(name: str, dataset: Any) -> Array:
     with _decoding(name):
-        shape, dtype = dataset.shape, dataset.dtype
+        shape = dataset.shape
+        dtype = dataset.dtype
         is_elsewhere = dataset.external or dataset.is_virtual
         chunk_rows = dataset.chunks[0] if dataset.chunks else 1
     if is_elsewhere:

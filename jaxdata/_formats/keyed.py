@@ -56,7 +56,8 @@ def keyed_table(name: str, arrays: Mapping[str, Callable[[], Array]], options: O
     labels = label_keys(name, arrays, hints)
     images = as_images(arrays[key](), hints.channels)
     unread = tuple(each for each in arrays if each != key and each not in labels.values())
-    if dividing := [key for key in unread if _DIVIDES.search(naming.spaced(key))]:
+    dividing = [key for key in unread if _DIVIDES.search(naming.spaced(key))]
+    if dividing:
         raise DataError(
             f"{name} holds {some(dividing)}, which may divide its rows into splits. Select each "
             "split's rows, and pass them as jaxdata.create(name, {'train': {'image': images, "
@@ -84,7 +85,8 @@ def _parse_key(key: str) -> tuple[str | None, str]:
     >>> _parse_key("X_train"), _parse_key("val/images"), _parse_key("mean")
     (('train', 'X'), ('val', 'images'), (None, 'mean'))
     """
-    if short := re.fullmatch(r"(?i)([xy])_?(tr|va|te)", key):
+    short = re.fullmatch(r"(?i)([xy])_?(tr|va|te)", key)
+    if short:
         return {"tr": "train", "va": "val", "te": "test"}[short[2].lower()], short[1]
     match = SPLIT_IN_KEY.search(key)
     split = naming.ALL_SPLITS[match[0].lower()] if match else None

@@ -50,7 +50,8 @@ def _fields_in(labels: Array, hints: Hints) -> dict[str, Array]:
 
 
 def _flags(name: str, values: np.ndarray) -> np.ndarray:
-    if (wrong := values[(values != 0) & (values != 1)]).size:
+    wrong = values[(values != 0) & (values != 1)]
+    if wrong.size:
         raise DataError(f"{name} holds {wrong[0]}, and each label is 0 or 1. Replace the file.")
     return values
 

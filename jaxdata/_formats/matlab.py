@@ -34,7 +34,8 @@ def _parse(function: Callable[..., Any], stream: Stream, name: str, **options: A
 
 class Variables:
     def __init__(self, stream: Stream, name: str) -> None:
-        self._stream, self._name = stream, name
+        self._stream = stream
+        self._name = name
         listed = _parse(scipy.io.whosmat, stream, name)
         self.shapes: dict[str, Shape] = {key: shape for key, shape, _ in listed}
 
@@ -44,7 +45,8 @@ class Variables:
 
     def array(self, key: str, rows_last: bool = False) -> Array:
         """Returns a numeric variable, which is loaded only when its rows are asked for."""
-        name, shape = f"{self._name}[{key!r}]", self.shapes[key]
+        name = f"{self._name}[{key!r}]"
+        shape = self.shapes[key]
 
         def pieces() -> Iterator[np.ndarray]:
             value = self._load(key)
@@ -78,10 +80,8 @@ class Matlab(Format):
         name = files[0].name
         with open_mat(files[0]) as variables:
             shapes = variables.shapes
-            images, labels = (
-                image_key(name, shapes, options),
-                label_keys(name, shapes, options.hints),
-            )
+            images = image_key(name, shapes, options)
+            labels = label_keys(name, shapes, options.hints)
             rows_last = _has_rows_last(shapes[images], shapes.get(labels.get("label", "")))
             turned = {images} if rows_last else set()
             if (

@@ -31,7 +31,8 @@ class Pickle(Format):
 
     @contextlib.contextmanager
     def open(self, files: Sequence[File], part: Part, options: Options) -> Iterator[Table]:
-        name, content = files[0].name, unpickle.read_pickle(files[0])
+        name = files[0].name
+        content = unpickle.read_pickle(files[0])
         if isinstance(content, dict):
             keys = [key for key in content if columns.LABEL.fullmatch(key.lower())]
             keys.append(options.hints.label_column)
@@ -63,6 +64,7 @@ def _pair(name: str, content: Any, part: Part) -> list[Any]:
         )
     if part.split is None and len(pairs) > 1:
         raise damaged(name, f"holds {len(pairs)} splits, though its name is that of one")
-    if (split := part.split or "train") not in _SPLITS[len(pairs)]:
+    split = part.split or "train"
+    if split not in _SPLITS[len(pairs)]:
         raise MissingError(f"{name} holds no {split} split. Add its file.")
     return list(pairs[_SPLITS[len(pairs)].index(split)])

@@ -67,7 +67,8 @@ def _read(file: File) -> bytes:
 
 def _are_rasters(images: Iterable[Encoded], hints: Hints) -> tuple[bool, Iterator[Encoded]]:
     """Returns whether the images keep their own values, as the first does; and the images."""
-    images, seen = iter(images), []
+    images = iter(images)
+    seen = []
     is_scaled = hints.image_dtype == "uint8" or hints.fit or hints.max_value
     for each in () if is_scaled else itertools.islice(images, _TRIED_FIRST):
         seen.append(each)
@@ -120,7 +121,9 @@ def common_shape(images: Iterable[Encoded], hints: Hints) -> Shape:
     are_rasters, images = _are_rasters(images, hints)
     if are_rasters:
         return _raster_shape(images, hints)
-    first, size, channels = "", None, 1
+    first = ""
+    size = None
+    channels = 1
     for each in images:
         with (
             contextlib.suppress(DataError, decoding.Fault),
@@ -129,7 +132,8 @@ def common_shape(images: Iterable[Encoded], hints: Hints) -> Shape:
         ):
             if hints.upright and not size:
                 decoding.turn_upright(image)
-            first, size = first or each.name, size or image.size
+            first = first or each.name
+            size = size or image.size
             channels = 1 if image.mode in ("1", "L", "LA", "I") or ";16" in image.mode else 3
         if channels == 3:
             break
@@ -205,7 +209,9 @@ def _outcomes(
 def _tasks(
     images: Iterable[Encoded], most: int
 ) -> Iterator[tuple[list[Encoded], list[bytes | Span]]]:
-    task, files, size = [], list[bytes | Span](), 0
+    task = []
+    files = list[bytes | Span]()
+    size = 0
     for image in images:
         try:
             file = image.span or image.read()
@@ -216,6 +222,8 @@ def _tasks(
         size += len(file) if isinstance(file, bytes) else file[2]
         if size >= _TASK_BYTES or len(task) >= most:
             yield task, files
-            task, files, size = [], [], 0
+            task = []
+            files = []
+            size = 0
     if task:
         yield task, files

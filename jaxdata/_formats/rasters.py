@@ -25,7 +25,8 @@ def is_raster(name: str, data: bytes, channels: str | None) -> bool:
     if data.startswith(_NPY_MAGIC):
         values = _npy(name, data, channels)
         return values.shape[-1] not in (1, 3, 4) or PixelType(None)(name, values).dtype != np.uint8
-    if tags := _tiff_tags(name, data):
+    tags = _tiff_tags(name, data)
+    if tags:
         bits = np.max(tags.get(TiffImagePlugin.BITSPERSAMPLE, 1))
         extras = np.ravel(tags.get(TiffImagePlugin.EXTRASAMPLES, ()))
         return bits > 8 or _bands(tags) > 4 or _UNSPECIFIED in extras
@@ -101,7 +102,8 @@ def _bands_of_tiff(name: str, data: bytes, channels: str | None) -> np.ndarray:
         with tifffile.TiffFile(io.BytesIO(data)) as tiff:
             series = tiff.series[0]  # Without the smaller copies that a GeoTIFF may have.
             limits.check(name, "bytes in an image", series.nbytes, limits.ROW_BYTES)
-            values, axes = series.asarray(), series.axes
+            values = series.asarray()
+            axes = series.axes
     except DataError:
         raise
     except Exception as error:  # Nor has tifffile. It may also need imagecodecs, and say so.

@@ -19,9 +19,11 @@ class CifarRecords(Format):
 
     @contextlib.contextmanager
     def open(self, files: Sequence[File], part: Part, options: Options) -> Iterator[Table]:
-        name, (height, width, channels) = files[0].name, options.raw_shape or (32, 32, 3)
+        name = files[0].name
+        height, width, channels = options.raw_shape or (32, 32, 3)
         with files[0].open(seekable=True) as stream:
-            size, pixels = stream.seek(0, os.SEEK_END), math.prod((height, width, channels))
+            size = stream.seek(0, os.SEEK_END)
+            pixels = math.prod((height, width, channels))
             two = size % (pixels + 1) and not size % (pixels + 2)
             labels = options.hints.label_bytes or (("coarse_label", "label") if two else ("label",))
             record = len(labels) + pixels

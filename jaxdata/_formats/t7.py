@@ -62,10 +62,10 @@ class Tensor:
     def array(self, name: str) -> Array:
         # Only a stride of 0, or overlapping ones, can make a view larger than its storage.
         limits.check(name, "elements in a view", math.prod(self.shape), self.storage.count)
-        rows, row_bytes = self.shape[0], math.prod(self.shape[1:]) * self.storage.dtype.itemsize
-        step = 4 * block_rows(
-            row_bytes
-        )  # Large, since one image per column takes a read per pixel.
+        rows = self.shape[0]
+        row_bytes = math.prod(self.shape[1:]) * self.storage.dtype.itemsize
+        # Large, since one image per column takes a read per pixel.
+        step = 4 * block_rows(row_bytes)
         pieces = (
             self._rows(start, min(step, rows - start)).read() for start in range(0, rows, step)
         )
@@ -100,7 +100,9 @@ class Tensor:
 
 class _Parser:
     def __init__(self, stream: Stream, name: str, long: str) -> None:
-        self.stream, self.name, self.long = stream, name, long
+        self.stream = stream
+        self.name = name
+        self.long = long
         self.size = stream.seek(0, os.SEEK_END)
         stream.seek(0)
         self.ascii = stream.read(1).isdigit()
@@ -184,7 +186,8 @@ class _Parser:
     def instance(self, depth: int) -> Any:
         name = self.string()
         name = self.string() if name.startswith("V ") else name
-        if known := _TORCH_CLASS.fullmatch(name):
+        known = _TORCH_CLASS.fullmatch(name)
+        if known:
             dtype = np.dtype(f"<{self.long}" if known[1] == "Long" else _DTYPES[known[1]])
             return self.tensor(dtype, depth) if known[2] == "Tensor" else self.storage(dtype)
         if name.startswith("tds."):
@@ -204,7 +207,8 @@ class _Parser:
     def tensor(self, dtype: np.dtype, depth: int) -> Tensor:
         rank = self.count()
         limits.check(self.name, "axes", rank, limits.RANK)
-        shape, strides = self.numbers(self.long, rank), self.numbers(self.long, rank)
+        shape = self.numbers(self.long, rank)
+        strides = self.numbers(self.long, rank)
         (offset,) = self.numbers(self.long, 1)
         storage = self.object(depth)
         if rank == 0 or 0 in shape:

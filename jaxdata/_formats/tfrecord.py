@@ -93,7 +93,8 @@ def _label_keys(name: str, keys: Sequence[str], options: Options) -> dict[str, s
         return labels
     if _SLIM_LABEL in keys:
         return labels | {"label": _SLIM_LABEL}
-    if candidates := [key for key in keys if columns.could_be_label(key)]:
+    candidates = [key for key in keys if columns.could_be_label(key)]
+    if candidates:
         raise columns.which_label(name, candidates)
     return labels
 

@@ -69,7 +69,8 @@ _GLOBALS: dict[str, Callable[..., Any]] = {
 
 class _Machine:
     def __init__(self, stream: Stream, name: str) -> None:
-        self.stream, self.name = stream, name
+        self.stream = stream
+        self.name = name
         self.stack: list[Any] = []
         self.marks: list[int] = []
         self.memo: dict[int, Any] = {}
@@ -98,7 +99,8 @@ class _Machine:
         start = self.marks.pop() if count is None else len(self.stack) - count
         if start < 0:
             raise IndexError("the stack is empty")
-        items, self.stack[start:] = self.stack[start:], []
+        items = self.stack[start:]
+        self.stack[start:] = []
         return items
 
     def step(self, op: str, argument: Any) -> None:
@@ -145,7 +147,8 @@ class _Machine:
 
     def find(self, module: Any, name: Any) -> Callable[..., Any]:
         qualified = f"{_text(module)}.{_text(name)}"
-        if function := _GLOBALS.get(qualified.replace("numpy._core.", "numpy.core.")):
+        function = _GLOBALS.get(qualified.replace("numpy._core.", "numpy.core."))
+        if function:
             return function
         raise DataError(
             f"{self.name} names the global {qualified[:200]}, and a pickle may hold only NumPy "
@@ -180,7 +183,8 @@ def numeric(value: Any) -> np.ndarray | None:
 
 def as_array(name: str, value: Any) -> Array:
     """Returns a pickled array, list of numbers or list of equal arrays as an `Array`."""
-    if (array := numeric(value)) is not None:
+    array = numeric(value)
+    if array is not None:
         return Array.held(name, array)
     if isinstance(value, list) and all(type(each) in (int, float) for each in value):
         if all(abs(each) < 2**53 for each in value):

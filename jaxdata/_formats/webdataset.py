@@ -76,7 +76,8 @@ class WebDataset(Format):
             def images() -> Iterator[Encoded]:
                 fields = ({"label": label} for label in labels.values)
                 for row in rows:
-                    if file := _image(row, hints.image_key):
+                    file = _image(row, hints.image_key)
+                    if file:
                         yield Encoded.of(file, **next(fields, {}))
                     else:
                         yield Encoded.absent(row.name, "has no image")

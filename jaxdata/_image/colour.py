@@ -109,7 +109,8 @@ def contrast(planes: jax.Array, factor: jax.Array) -> jax.Array:
 def sharpness(planes: jax.Array, factor: jax.Array) -> jax.Array:
     """Blends with a 3×3 smoothing whose centre counts five times. The border stays as it is."""
     _, height, width = planes.shape
-    flat, size = planes.reshape(-1), planes.size
+    flat = planes.reshape(-1)
+    size = planes.size
     padded = no_fuse(lambda flat: jnp.pad(flat, width + 1), flat).astype(jnp.int32)
     around = sum(padded[y * width + x :][:size] for y, x in np.ndindex(3, 3))
     smooth = jax.lax.div(around + 4 * flat.astype(jnp.int32) + 6, np.int32(13))

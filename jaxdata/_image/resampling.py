@@ -139,7 +139,8 @@ def resize_window(image: jax.Array, window: jax.Array, size: Any, method: str) -
     check_is_image(image)
 
     def taps(window: jax.Array, axis: int) -> Taps:
-        old, new = image.shape[axis - 3], size[axis]
+        old = image.shape[axis - 3]
+        new = size[axis]
         table = jnp.asarray(_taps_of_each(range(1, old + 1), new, method))
         return _from_table(look_up(table, window[axis + 2] - 1).reshape(-1, new), window[axis])
 

@@ -23,7 +23,8 @@ def affine_map(a: Any, b: Any, c: Any, d: Any, e: Any, f: Any) -> Any:
 
 def about_centre(a: Any, b: Any, d: Any, e: Any, height: int, width: int) -> Any:
     """Returns the map with this linear part that leaves the image's centre in its place."""
-    x, y = width / 2, height / 2
+    x = width / 2
+    y = height / 2
     return affine_map(a, b, x - a * x - b * y, d, e, y - d * x - e * y)
 
 
@@ -36,7 +37,8 @@ def rotation(degrees: Any, height: int, width: int) -> Any:
 def _taps(position: jax.Array, size: int, method: str) -> Taps:
     if method == "nearest":
         return Taps(jnp.clip(position >> MAP_BITS, 0, size - 1)[None])
-    position, one = position - (1 << MAP_BITS - 1), 1 << _TAP_BITS
+    position = position - (1 << MAP_BITS - 1)
+    one = 1 << _TAP_BITS
     past = (position & (1 << MAP_BITS) - 1) >> MAP_BITS - _TAP_BITS
     weights = {0: one - past, 1: past}
     if method == "bicubic":  # Pillow's maps use Keys's kernel with a = −1.

@@ -33,7 +33,8 @@ def with_traced_steps(program: Program, tables: Tables) -> Program:
 
     The same function may read a global or an attribute that has changed since another `load`.
     """
-    if not (steps := program.recipe.users_steps):
+    steps = program.recipe.users_steps
+    if not steps:
         return program
 
     def traced() -> tuple[Program, str]:
@@ -43,7 +44,8 @@ def with_traced_steps(program: Program, tables: Tables) -> Program:
 
     states = generator_states()
     with own_settings(program.batch_sharding):
-        before, modules = states(), len(sys.modules)
+        before = states()
+        modules = len(sys.modules)
         first_text = traced()[1]
         if len(sys.modules) > modules:  # Importing may have drawn.
             before = states()
@@ -124,7 +126,8 @@ class Compiled:
 
 def compiled(program: Program, feed: type[Feed], tables: Tables, tuning: Tuning) -> Compiled:
     """Traces `program` for tables like these, which raises what is wrong with users' functions."""
-    (leaves, structure), replicated = jax.tree.flatten(tables), program.batch_sharding.replicated
+    leaves, structure = jax.tree.flatten(tables)
+    replicated = program.batch_sharding.replicated
     specs = tuple(
         jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=getattr(a, "sharding", None) or replicated)
         for a in leaves

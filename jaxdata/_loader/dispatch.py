@@ -36,7 +36,8 @@ class Dispatcher:
         ):
             max_steps = 1
         tuning = Tuning(max_steps, buffers.least_bytes)
-        self.feed, self.buffers = feed, buffers
+        self.feed = feed
+        self.buffers = buffers
         self._program = program
         self.epochs = epochs
         self._in_flight: collections.deque[jax.Array] = collections.deque()
@@ -106,7 +107,8 @@ class Dispatcher:
 
     def give(self, batch: Batch, step: int) -> Batch:
         batch_sharding = self._program.batch_sharding
-        if rows := self.epochs.rows_kept(step):
+        rows = self.epochs.rows_kept(step)
+        if rows:
             return shortened(batch, rows, batch_sharding)
         batch = self.buffers.give(batch) if self.compiled.new_donors else batch
         return batch_sharding.deliver(batch)
@@ -130,7 +132,8 @@ class Cursor:
             self._prefetcher = Prefetcher(dispatcher.input, firsts, prefetch, threads)
 
     def batch(self, step: int) -> Batch:
-        if (batch := self._made.pop(step, None)) is None:
+        batch = self._made.pop(step, None)
+        if batch is None:
             ready: Any = (
                 self._prefetcher.get() if self._prefetcher else self._dispatcher.input(step)
             )

@@ -96,7 +96,8 @@ class DeviceFeed(Feed):
         return dataclasses.replace(self._host_tables, columns=own, shared=shared)
 
     def fill(self) -> None:
-        rows, sharding = self._rows, self._program.batch_sharding
+        rows = self._rows
+        sharding = self._program.batch_sharding
         shared = columns.read_shared(rows, sharding)
         names = columns.own_names(rows, shared)
         own = columns.read(rows, names, columns.capacity(rows, names))
@@ -146,7 +147,8 @@ class _RecordFeed(Feed):
     def fill(self) -> None:
         program = self._program
         self.tables = program.batch_sharding.replicate(self.table_specs())
-        self._shards, self._record = LocalShards(program.batch_sharding), program.records.dtype
+        self._shards = LocalShards(program.batch_sharding)
+        self._record = program.records.dtype
         self._positions = _Positions(program.recipe.order, self._host_tables, self._shards.slots)
 
     def input(self, first: int, steps: int) -> jax.Array:
@@ -266,8 +268,10 @@ class _Positions:
             numbers = np.arange(start, start + steps)[:, None]
             return order.at(tables.order, order.locate(tables.seed, numbers, slots[:, None]))
 
-        self._window, self._slots = window, slots.size
-        self._lock, self._last = threading.Lock(), math.inf
+        self._window = window
+        self._slots = slots.size
+        self._lock = threading.Lock()
+        self._last = math.inf
 
     def at(self, first: int, steps: int) -> tuple[np.ndarray, np.ndarray]:
         """Returns the rows and the mask, each [shards, steps, slots]."""

@@ -63,19 +63,22 @@ class Hosts:
     def _exchange(self, note: Mapping[str, Any], wait: bool = True) -> dict[int, dict[str, Any]]:
         if len(self._processes) == 1:
             return {self._me: dict(note)}
-        if (client := coordination_client()) is None:
+        client = coordination_client()
+        if client is None:
             raise RuntimeError(
                 "The sharding spans processes. Call jax.distributed.initialize() in each, first."
             )
         _rounds[self._group] += 1
         folder, last = (f"jaxdata/{self._group}/{_rounds[self._group] - back}/" for back in (0, 1))
         client.key_value_set(f"{folder}{self._me}", json.dumps(note))
-        pause, say_at = 0.001, time.monotonic() + _SAY_AFTER_SECONDS
+        pause = 0.001
+        say_at = time.monotonic() + _SAY_AFTER_SECONDS
         while wait:
             notes = {
                 int(key.rsplit("/", 1)[1]): value for key, value in client.key_value_dir_get(folder)
             }
-            if not (late := set(self._processes) - set(notes)):
+            late = set(self._processes) - set(notes)
+            if not late:
                 client.key_value_delete(f"{last}{self._me}")  # Everyone has moved on from it.
                 return {process: json.loads(notes[process]) for process in self._processes}
             if time.monotonic() > say_at:

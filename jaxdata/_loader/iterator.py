@@ -48,9 +48,12 @@ class Steps(Iterator[Batch]):
         self._identity = identity
         self._epochs = epochs
         self._cursor_over = cursor_over
-        self._step, self._stop, self._one_epoch = steps.start, steps.stop, one_epoch
+        self._step = steps.start
+        self._stop = steps.stop
+        self._one_epoch = one_epoch
         self._cursor: Cursor | None = None
-        self._closed, self._turn = False, threading.RLock()
+        self._closed = False
+        self._turn = threading.RLock()
 
     def __next__(self) -> Batch:
         refuse_if_unsafe("A loader's iterator was advanced")
@@ -77,7 +80,8 @@ class Steps(Iterator[Batch]):
         return self._stop - self._step if self._stop <= MAX_STEP else NotImplemented
 
     def _stop_prefetching(self) -> None:
-        cursor, self._cursor = self._cursor, None
+        cursor = self._cursor
+        self._cursor = None
         if cursor:
             cursor.close()
 
@@ -114,7 +118,8 @@ class Steps(Iterator[Batch]):
             self._stop_prefetching()
             self._epochs.resume(state)
             epoch, within = self._epochs.locate(step)
-            self._step, self._closed = step, False
+            self._step = step
+            self._closed = False
             if self._one_epoch:
                 self._stop = self._epochs.steps_of(epoch).stop if step <= MAX_STEP else step
             self._loader.next_epoch = epoch + (self._one_epoch or within > 0)

@@ -219,7 +219,8 @@ class Loader:
         return self._program.recipe.normalizer.undo(self._constants, image)
 
     def __repr__(self) -> str:
-        data, mesh = self.dataset, self.sharding.mesh
+        data = self.dataset
+        mesh = self.sharding.mesh
         specs = jax.tree.map(lambda spec: f"{spec.dtype}{list(spec.shape)}", self.element_spec)
         settings = {**self._identity.in_short, "normalize": self._program.recipe.normalizer.mode}
         for name in ("augment", "transform"):

@@ -21,7 +21,9 @@ class Prefetcher:
     """
 
     def __init__(self, fetch: Callable[[int], Any], steps: range, depth: int, threads: int) -> None:
-        self._fetch, self._steps, self._depth = fetch, iter(steps), depth
+        self._fetch = fetch
+        self._steps = iter(steps)
+        self._depth = depth
         self._executor = ThreadPoolExecutor(threads, "jaxdata-prefetch")
         self._ahead: collections.deque[Future[Any]] = collections.deque()
         self._listing = threading.RLock()  # `close` must see every task that has been submitted.

@@ -68,7 +68,8 @@ class Recipe:
         }
 
     def _augmented(self, key_data: jax.Array, fields: Batch, row: Row) -> Batch:
-        key, moved = jax_key(tuple(key_data)), dict(fields)
+        key = jax_key(tuple(key_data))
+        moved = dict(fields)
         for number, stage in enumerate(self.augment):
             for name in stage.function.fields if isinstance(stage.function, Jointly) else ():
                 check_choice("Each field of Jointly", name, set(fields) - {"image"})
@@ -83,7 +84,8 @@ class Recipe:
                     )
                 moved[name] = stage.function.follow(subkey(key, number), moved[name], row)
         image, given = split_result(run_chain(self.augment, key, fields["image"], row))
-        if taken := given.keys() & fields.keys() - {"label"}:
+        taken = given.keys() & fields.keys() - {"label"}
+        if taken:
             raise ValueError(
                 f"An augmentation gives the field {min(taken)!r}, which the batch has already. "
                 "Rename it."

@@ -84,7 +84,8 @@ class LocalShards:
     """The slots of a batch that this process's devices hold, each once: [shards, slots]."""
 
     def __init__(self, batch_sharding: BatchSharding) -> None:
-        self._batch_sharding, self._sharding = batch_sharding, batch_sharding.stacked
+        self._batch_sharding = batch_sharding
+        self._sharding = batch_sharding.stacked
         self._shape = batch_sharding.sharding.shard_shape(batch_sharding.shape)
         indexes = batch_sharding.sharding.addressable_devices_indices_map(
             batch_sharding.shape

@@ -37,7 +37,8 @@ class Identity:
                 f"{STATE_VERSION}. Pass a dict from get_state(); if a newer jaxdata wrote it, "
                 "upgrade."
             )
-        if differences := self._differences(state):
+        differences = self._differences(state)
+        if differences:
             error = ValueError(
                 f"The state belongs to a different stream: {'; '.join(differences)}. Load the same "
                 "data with the same arguments."

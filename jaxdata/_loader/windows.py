@@ -15,7 +15,9 @@ _Reads = dict[str, Callable[[], np.ndarray]]  # For each field, what waits for o
 
 class Windows:
     def __init__(self, rows: Rows, order: BlockOrder, seed: Any) -> None:
-        self._rows, self._order, self._seed = rows, order, seed
+        self._rows = rows
+        self._order = order
+        self._seed = seed
         self._lock = threading.Lock()
         self._held: dict[int, list[int]] = {}  # The runs of each window, counted through epochs.
         self._reads: dict[int, _Reads] = {}  # By run.
@@ -32,23 +34,28 @@ class Windows:
                     records[name][places] = read()[within[places]]
         except Exception:
             with self._lock:  # So that asking again reads again.
-                self._held, self._reads = {}, {}
+                self._held = {}
+                self._reads = {}
             raise
 
     def _move_to(self, step: int) -> dict[int, _Reads]:
         """Keeps the step's windows, starts on the next, and drops the rest."""
-        order, count = self._order, int(self._order.windows[0])
+        order = self._order
+        count = int(self._order.windows[0])
         place = order.locate(self._seed, step, np.arange(order.batch))
         numbers = int(place.epoch[0]) * count + order.window_of(place).astype(int)
-        first, last = numbers.min(), numbers.max()
+        first = numbers.min()
+        last = numbers.max()
         wanted = range(first, first + max(2, 2 * (last - first)))
         if list(wanted) != list(self._held):
             held = {n: self._held.get(n) or self._runs_of(*divmod(n, count)) for n in wanted}
             runs = dict.fromkeys(run for each in held.values() for run in each)
             # The rest are dropped first, and nothing counts as held unless every read has started.
-            self._held, self._reads = {}, {n: self._reads[n] for n in runs if n in self._reads}
+            self._held = {}
+            self._reads = {n: self._reads[n] for n in runs if n in self._reads}
             started = {run: self._start(run) for run in runs if run not in self._reads}
-            self._held, self._reads = held, self._reads | started
+            self._held = held
+            self._reads = self._reads | started
         return self._reads
 
     def _runs_of(self, epoch: int, window: int) -> list[int]:

@@ -18,7 +18,15 @@ from jaxdata._files.download import Download, cached, fetch, offline
 from jaxdata._files.stamps import Stamps, are_unchanged, stamps_of
 from jaxdata._formats import FORMATS
 from jaxdata._formats.arrays import Block
-from jaxdata._prepare.choice import Action, Call, Candidate, choose
+from jaxdata._prepare.choice import (
+    Action,
+    Call,
+    Candidate,
+    Choice,
+    SourceCandidate,
+    choose,
+    choose_for_source,
+)
 from jaxdata._prepare.convert import Conversion, counted
 from jaxdata._prepare.numbering import Classes
 from jaxdata._prepare.official import Verdict, has_published_files, judge, refuse_lookalike
@@ -82,10 +90,9 @@ class CatalogResolver:
         return list(map(self.copy, self.splits))
 
     def all_splits(self) -> list[str]:
-        """Returns the catalog's splits, less an optional one that cannot be had without being asked
-        for.
-        """
-        splits, labelled = [], {s: each for s, each in self.spec.splits.items() if each.labelled}
+        """Returns the splits that `all` means. An optional one counts only if it can be had."""
+        splits = []
+        labelled = {s: each for s, each in self.spec.splits.items() if each.labelled}
         for split, known in (labelled or self.spec.splits).items():  # Their fields must agree.
             with contextlib.suppress(MissingError):
                 if known.optional and (self.paths or not self._can_fetch(split)):
@@ -104,9 +111,7 @@ class CatalogResolver:
         return held or self.splits  # If it holds none, opening the first says why.
 
     def train_stats(self, copy: StoredSplit, prepare: bool) -> Stats:
-        """Returns the statistics of the training split that goes with `copy`: that of its own
-        source, if there is one.
-        """
+        """Returns the training split's statistics, from the source of `copy` if it has one."""
         if copy.split == "train":
             return copy.stats
         if not prepare:
@@ -120,7 +125,8 @@ class CatalogResolver:
         if "train" not in self.splits:
             raise MissingError(f"{self.name} has only the splits {some(self.splits)}.")
         origin = copy.manifest.origin.paths
-        if paths := self.paths or (origin if self.verdict(copy).difference else ()):
+        paths = self.paths or (origin if self.verdict(copy).difference else ())
+        if paths:
             with contextlib.suppress(MissingError):
                 return self._from_source("train", paths).stats
         try:
@@ -133,20 +139,23 @@ class CatalogResolver:
     def _from_source(self, split: str, paths: Sequence[str]) -> StoredSplit:
         present = tuple(path for path in paths if os.path.exists(path))
         if len(present) < len(paths):
-            if copy := self.copy_of_deleted_files(split, paths):
+            copy = self.copy_of_deleted_files(split, paths)
+            if copy:
                 return copy
             if not present or not any(
                 self.copy_of_deleted_files(other, paths) for other in self.splits
             ):
                 present = tuple(paths)  # Nothing came from there, so `Source` reports the path.
         with Search(present, self.spec) as search:
-            if copy := self.copy_of_files(search, split):
+            copy = self.copy_of_files(search, split)
+            if copy:
                 return copy
             try:
                 with self._locked():
                     return self.copy_of_files(search, split) or self._convert(search, split)
             except MissingError:
-                if copy := self.copy_of_deleted_files(split, paths):
+                copy = self.copy_of_deleted_files(split, paths)
+                if copy:
                     return copy
                 raise
 
@@ -158,22 +167,34 @@ class CatalogResolver:
         plan = search.loose.whole(split)
         if plan and (copy := self.store.copy(self.name, split, self._key(plan))):
             return copy
-        if not (copies := self._copies(split)):
+        copies = self._copies(split)
+        if not copies:
             return None
         there = stamps_of(entry.disk for entry in search.source.loose)
         copies = [copy for copy in copies if _is_made_of(copy, there)]
-        if copies and not plan:
-            candidates = [*search.loose.claimed, *search.archives]
-            own = [e for e in candidates if search.loose.paths.split_of(e.parts) in (None, split)]
-            may_add = _paths(stamps_of(entry.disk for entry in own))
-            for copy in reversed(copies):
-                is_current = copy.manifest.origin.rules == READING_RULES
-                has_all = may_add <= _paths(copy.manifest.origin.files)
-                if (is_current and has_all) or not self.verdict(copy).difference:
-                    return copy
-            with contextlib.suppress(MissingError):  # A new archive may hold the rest of it.
-                plan = search.find(split)
-        return next((copy for copy in copies if plan and _is_made_by(copy, plan)), None)
+        choice = self._choose_for_source(search, split, plan, copies)
+        if choice.action is Action.OPEN_ARCHIVES:  # A new one may hold the rest of the split.
+            with contextlib.suppress(MissingError):
+                choice = self._choose_for_source(search, split, search.find(split), copies)
+        return copies[choice.positions[0]] if choice.action is Action.USE else None
+
+    def _choose_for_source(
+        self, search: Search, split: str, plan: SplitPlan | None, copies: Sequence[StoredSplit]
+    ) -> Choice:
+        files = [*search.loose.claimed, *search.archives]
+        own = [each for each in files if search.loose.paths.split_of(each.parts) in (None, split)]
+        may_add = _paths(stamps_of(entry.disk for entry in own))
+        candidates = []
+        for copy in copies:
+            origin = copy.manifest.origin
+            candidates.append(
+                SourceCandidate(
+                    is_as_planned=plan is not None and _is_made_by(copy, plan),
+                    is_complete=origin.rules == READING_RULES and may_add <= _paths(origin.files),
+                    seems_official=not self.verdict(copy).difference,
+                )
+            )
+        return choose_for_source(candidates, has_plan=plan is not None)
 
     def _key(self, plan: SplitPlan) -> str:
         return store_key((self._marks[0], list(plan.on_disk)))
@@ -219,7 +240,8 @@ class CatalogResolver:
         origin = Origin(plan.title, paths, plan.on_disk, self._marks[0], is_published=is_published)
         count = plan.rows if paths else self.spec.splits[split].rows
         copy = self.store.add(self.name, split, key, rows, origin, self.spec.taxonomy.names, count)
-        if how := self.verdict(copy).difference:
+        how = self.verdict(copy).difference
+        if how:
             say(f"Stored {self.name} {split}, which differs from the official split: {how}.")
         return copy
 
@@ -230,7 +252,8 @@ class CatalogResolver:
         return published_key(self.spec, split, self._marks[0])
 
     def _can_fetch(self, split: str) -> bool:
-        files, folder = self.spec.splits[split].downloads, self.store.downloads(self.name)
+        files = self.spec.splits[split].downloads
+        folder = self.store.downloads(self.name)
         online = self.download and not offline()
         return bool(
             self.spec.part_of or (files and (online or all(cached(f, folder) for f in files)))
@@ -238,7 +261,8 @@ class CatalogResolver:
 
     def _choose(self, split: str) -> tuple[Action, list[StoredSplit]]:
         """Returns what a call without `source=` does, and the copies that this concerns."""
-        if published := self.store.copy(self.name, split, self._published_key(split)):
+        published = self.store.copy(self.name, split, self._published_key(split))
+        if published:
             return Action.USE, [published]
         copies = self._copies(split)
         rows = self.spec.splits[split].rows
@@ -282,7 +306,8 @@ class CatalogResolver:
     def _missing(self, split: str) -> MissingError:
         give = f"run `jaxdata prepare {self.name} --source …`" if self.as_parent else "pass source="
         advice = self.spec.by_hand
-        if files := self.spec.splits[split].downloads:
+        files = self.spec.splits[split].downloads
+        if files:
             advice = (
                 f"Downloading is off (download=False or JAXDATA_OFFLINE). Turn it on, or {give} "
                 f"with the path of {some(each.file for each in files)} or of any other edition. "

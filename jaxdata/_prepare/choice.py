@@ -1,4 +1,4 @@
-"""Which stored copy of a catalog split a call without `source=` gets.
+"""Which stored copy of a catalog split a call gets.
 
 This only decides. `CatalogResolver` gathers the facts, and carries the decision out.
 """
@@ -27,6 +27,8 @@ class Call(NamedTuple):
 class Action(enum.Enum):
     USE = enum.auto()
     DOWNLOAD = enum.auto()
+    CONVERT = enum.auto()
+    OPEN_ARCHIVES = enum.auto()  # And then choose again, with the plan that this gives.
     REFUSE_AS_AMBIGUOUS = enum.auto()
     REFUSE_AS_MISSING = enum.auto()
 
@@ -37,7 +39,7 @@ class Choice(NamedTuple):
 
 
 def choose(candidates: Sequence[Candidate], call: Call) -> Choice:
-    """Returns what to do, given the copies that the store holds."""
+    """Returns what a call without `source=` does, given the copies that the store holds."""
     ranks = [_rank(candidate, call) for candidate in candidates]
     if not any(ranks):
         return Choice(Action.DOWNLOAD if call.can_fetch else Action.REFUSE_AS_MISSING)
@@ -58,3 +60,23 @@ def _rank(candidate: Candidate, call: Call) -> int:
     if call.can_fetch and not call.is_last_resort:
         return 0
     return 1 if candidate.verdict.is_reordered or not call.download else 0
+
+
+class SourceCandidate(NamedTuple):
+    """What the choice needs to know of a copy whose files lie unchanged in `source=`."""
+
+    is_as_planned: bool  # The source's plan reads these very files, and in the same way.
+    is_complete: bool  # Today's rules read it, and no other file in the source can add rows.
+    seems_official: bool  # Nothing shows that it differs from the official split.
+
+
+def choose_for_source(candidates: Sequence[SourceCandidate], has_plan: bool) -> Choice:
+    """Returns what a call with `source=` does. The candidates come oldest first.
+
+    There is no plan at first if the split lies in archives, which are slow to open.
+    """
+    if has_plan or not candidates:
+        planned = [at for at, each in enumerate(candidates) if each.is_as_planned]
+        return Choice(Action.USE, (planned[0],)) if planned else Choice(Action.CONVERT)
+    sure = [at for at, each in enumerate(candidates) if each.is_complete or each.seems_official]
+    return Choice(Action.USE, (sure[-1],)) if sure else Choice(Action.OPEN_ARCHIVES)

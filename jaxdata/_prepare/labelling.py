@@ -98,13 +98,15 @@ class Labelling:
         holds = f"{table.name} holds the {field}"
         first = edition.label_base or 0
         if field == "label" and values.ndim == 2:
-            values, first = values.argmax(1), 0
+            values = values.argmax(1)
+            first = 0
         elif labels is not None and field in table.class_names:
             first = 0
         elif labels is None and field == "label" and self.numbering.renames:
             numbers, values = np.unique(values, return_inverse=True)
             texts = [str(number).removesuffix(".0") for number in numbers.tolist()]
-            labels, first = self.numbering.labels_of_numbers(table.name, split, texts), 0
+            labels = self.numbering.labels_of_numbers(table.name, split, texts)
+            first = 0
         elif table.base_in_doubt and edition.label_base is None:
             raise DataError(
                 f"{table.name} does not show whether its labels count from 0, as CIFAR's do, or "
@@ -136,7 +138,8 @@ def _evident_type(values: np.ndarray, name: str) -> str:
 def _quantities(values: np.ndarray, holds: str) -> np.ndarray:
     with np.errstate(over="ignore"):
         floats = values.astype(np.float32)
-    if (wrong := values[~np.isfinite(floats)]).size:
+    wrong = values[~np.isfinite(floats)]
+    if wrong.size:
         raise DataError(f"{holds} {wrong[0]}, which is no finite float32. Mend or remove that row.")
     return floats
 

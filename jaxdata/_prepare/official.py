@@ -32,7 +32,9 @@ RIGHT_SIZE = Verdict("has the right size")
 
 def judge(spec: DatasetSpec, copy: StoredSplit, downloaded: bool) -> Verdict:
     """`downloaded` says that its files had the published checksums."""
-    known, rows, fields = spec.splits[copy.split], copy.manifest.rows, copy.manifest.fields
+    known = spec.splits[copy.split]
+    rows = copy.manifest.rows
+    fields = copy.manifest.fields
     digests = {"image": known.image_sha256, "label": known.label_sha256}
     wrong = [
         f"{f}s" for f, sha in digests.items() if sha and f in fields and fields[f].sha256 != sha
@@ -64,9 +66,7 @@ def has_published_files(spec: DatasetSpec, split: str, plan: SplitPlan) -> bool:
 
 
 def _lookalike(spec: DatasetSpec, labels: np.ndarray) -> str | None:
-    """Returns the catalog dataset, perhaps `spec` itself, with a split that starts with these
-    labels.
-    """
+    """Returns the catalog dataset, perhaps `spec`, whose split starts with these labels."""
     alike = [
         other
         for other in BUILT_IN.values()

@@ -30,7 +30,8 @@ def register(spec: DatasetSpec) -> None:
     if check_split_names(list(spec.splits)) != list(spec.splits):
         raise ValueError(f"{spec.name} must spell `train` and `test` in small letters.")
     files = {split: name for edition in spec.editions for split, name in edition.files.items()}
-    if unknown := set(files) - set(spec.splits):
+    unknown = set(files) - set(spec.splits)
+    if unknown:
         raise ValueError(f"An edition has files for {unknown.pop()!r}, which is not in splits.")
     if any(each.fit for each in spec.editions) and len(set(spec.image_shape[:2])) > 1:
         raise ValueError(f"An edition's fit makes square images, and {spec.name}'s are not.")

@@ -143,7 +143,8 @@ def _meant(name: str, stored: Sequence[str]) -> list[str]:
     """Returns the datasets that have this alias, or else the one whose name is nearest."""
     typed = squashed(name)
     specs = (spec for spec in _catalog.BUILT_IN.values() if not spec.larger_than)
-    if called := [spec.name for spec in specs if typed in map(squashed, spec.aliases)]:
+    called = [spec.name for spec in specs if typed in map(squashed, spec.aliases)]
+    if called:
         return called
     spelt = {squashed(each): each for each in (*_catalog.CATALOG, *stored)}
     near = difflib.get_close_matches(typed, spelt)
@@ -190,7 +191,8 @@ def created_as(name: str, store: Store) -> Created | None:
 
 def resolver_for(name: str, store: Store, paths: tuple[str, ...], download: bool) -> NamedResolver:
     spec = _catalog.lookup(name_as_text(name))
-    if (created := created_as(name, store)) is None:
+    created = created_as(name, store)
+    if created is None:
         if spec is None:
             raise unknown_name(name, store, paths)
         return CatalogResolver(spec, store, paths, download)

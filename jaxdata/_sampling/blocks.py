@@ -48,7 +48,8 @@ class BlockOrder(Order):
 
     def _short(self, place: StreamPosition) -> tuple[Words, Words, Words]:
         """Returns the window that has the short run, the rows that it lacks, and where it ends."""
-        rows, run = uint32(self.rows), np.uint32(self.run)
+        rows = uint32(self.rows)
+        run = np.uint32(self.run)
         window = uint32(below(self._key(place), self.windows, 1 << 20))
         gap = (run - rows % run) % run
         end = (window + np.uint32(1)) * self._width - gap
@@ -62,7 +63,8 @@ class BlockOrder(Order):
         return start, namespace(start).minimum(count, uint32(self.rows) - start)
 
     def _window(self, place: StreamPosition) -> tuple[Words, Words, Words, Words]:
-        rows, (_, gap, end) = uint32(self.rows), self._short(place)
+        rows = uint32(self.rows)
+        _, gap, end = self._short(place)
         # Filler goes back from the end, so that it needs no other window.
         back = rows - np.uint32(1) - place.position % rows
         position = namespace(back).where(place.position < rows, place.position, back)
@@ -71,8 +73,11 @@ class BlockOrder(Order):
 
     def _rows(self, place: StreamPosition, along: Words) -> Any:
         """Returns the positions in the dataset of these places along the shuffled runs."""
-        xp, rows, run = namespace(along), uint32(self.rows), np.uint32(self.run)
-        end, (whole, rest) = self._short(place)[2], divmod(rows, run)
+        xp = namespace(along)
+        rows = uint32(self.rows)
+        run = np.uint32(self.run)
+        end = self._short(place)[2]
+        whole, rest = divmod(rows, run)
         number, within = divmod(along - rest * (along >= end), run)
         most = xp.maximum(whole, np.uint32(1))
         shuffled = uint32(permute(self._key(place), number % most, most)) * run + within

@@ -125,7 +125,8 @@ class RepeatOrder(Order):
             passes = passes + passes + whole * bit
             for more in (rest, part * bit):
                 carry = (rest + more >= count).astype(np.uint32)
-                passes, rest = passes + carry, rest + more - count * carry
+                passes = passes + carry
+                rest = rest + more - count * carry
         return passes, rest
 
 

@@ -48,7 +48,8 @@ class Poisson(BuiltInSampler):
         return least + -least % _MULTIPLE
 
     def schedule(self, request: Request) -> Schedule:
-        rows, batch = request.rows, request.batch
+        rows = request.rows
+        batch = request.batch
         if batch < self._least_batch(rows):
             raise ValueError(
                 f"{self} draws {rows * self.rate:g} of {rows:,} rows on average, and a step could "
@@ -76,8 +77,10 @@ class PoissonOrder(Order):
     def at(self, tables: Arrays, place: StreamPosition) -> tuple[Any, Any]:
         key = key_of(Use.POISSON_COUNT, place.seed, place.number)
         slot = place.slot.astype(np.int32)
-        high, low = draw(key, 0), draw(key, 1)
-        high_limit, low_limit = look_up(tables["high"], slot), look_up(tables["low"], slot)
+        high = draw(key, 0)
+        low = draw(key, 1)
+        high_limit = look_up(tables["high"], slot)
+        low_limit = look_up(tables["low"], slot)
         is_filled = (high < high_limit) | ((high == high_limit) & (low < low_limit))
         key = key_of(Use.POISSON_ROWS, place.seed, place.number)
         return permute(key, place.slot % uint32(self.rows), self.rows), is_filled

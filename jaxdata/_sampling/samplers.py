@@ -213,7 +213,8 @@ class Explicit(BuiltInSampler):
         return self.positions.astype(np.int32)
 
     def schedule(self, request: Request) -> Schedule:
-        positions, batch = self.positions, request.batch
+        positions = self.positions
+        batch = request.batch
         if positions.ndim != 2 or positions.shape[1] != batch or not 0 < positions.size < 2**31:
             raise ValueError(
                 f"A sampler array must have the shape [steps, {batch}], for batch_size={batch}, "

@@ -83,9 +83,7 @@ def _bisect(levels: Sequence[jax.Array], values: jax.Array) -> jax.Array:
 
 
 def _descend(levels: Sequence[jax.Array], values: jax.Array) -> jax.Array:
-    """Finds bins with one gather of whole rows for each level of a tree, where bisecting would be a
-    loop of twenty turns.
-    """
+    """Finds bins with one gather for each level of a tree, since bisecting would be a loop."""
     node = jnp.zeros_like(values, jnp.int32)
     for level in levels:
         node = jnp.minimum(node, len(level) - 1)

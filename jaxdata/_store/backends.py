@@ -192,7 +192,8 @@ class Bucket:
         self._call("write", path, data)
 
     def publish(self, draft: str, path: str, data: bytes) -> None:
-        if (current := self._call("read", path)).state != "value":
+        current = self._call("read", path)
+        if current.state != "value":
             self._call("write", path, data, if_equal=current.stamp.generation)
 
     def delete(self, path: str) -> None:
@@ -249,7 +250,8 @@ def backend_at(data_dir: str | os.PathLike[str] | None) -> Backend:
         raise TypeError(f"data_dir must be a path or a gs:// or s3:// URL; got {data_dir!r}.")
     text = os.fspath(data_dir)
     # pathlib turns "gs://" into "gs:/".
-    if url := re.fullmatch(r"(gs|s3)://?([^/]+)/*(.*?)/*", text, re.IGNORECASE):
+    url = re.fullmatch(r"(gs|s3)://?([^/]+)/*(.*?)/*", text, re.IGNORECASE)
+    if url:
         return Bucket(url[1].lower(), url[2], url[3] and url[3] + "/")
     if not text or re.match(r"\w\w+://", text):
         raise ValueError(f"data_dir must be a path, gs://bucket/… or s3://bucket/…; got {text!r}.")

@@ -53,12 +53,15 @@ def latest(store: Store, name: str) -> Created | None:
 
 
 def _read(store: Store, name: str, generation: int) -> Created:
-    path, copies = _record_path(name, generation), {}
-    data, repair = store.backend.read(path) or b"", repair_advice(store.backend, name)
+    path = _record_path(name, generation)
+    copies = {}
+    data = store.backend.read(path) or b""
+    repair = repair_advice(store.backend, name)
     with documents.unseal(data, store.backend.url(path), repair) as body:
         for split, key in body["splits"].items():
             documents.require(FIELD.fullmatch(split) and KEY.fullmatch(key), "list of splits")
-            if (copy := store.copy(name, split, key)) is None:
+            copy = store.copy(name, split, key)
+            if copy is None:
                 raise ValueError(f"the manifest of its split {split} is missing")
             copies[split] = copy
         documents.require(copies, "list of splits")
@@ -94,7 +97,8 @@ class Attempt(contextlib.AbstractContextManager["Attempt"]):
 
     def write(self, split: str, blocks: Iterable[Block], origin: Origin, rows: int | None) -> str:
         """Returns the split's fingerprint."""
-        folder, backend = self._store.new_folder(self._name, split, self._key), None
+        folder = self._store.new_folder(self._name, split, self._key)
+        backend = None
         if not self.outrun():
             with self._unless_outrun():
                 self._store.begin(folder)
@@ -135,11 +139,13 @@ class Attempt(contextlib.AbstractContextManager["Attempt"]):
             # As in `Store.sweep`, drafts go before the winner is read.
             elif FOLDER.fullmatch(base) and int(base[:8], 16) <= generation:
                 store.backend.delete(f"{path}/{DRAFT}")
-        if (winner := latest(store, self._name)) is None:
+        winner = latest(store, self._name)
+        if winner is None:
             return
         live = tuple(f"{self._name}/{split}/{copy.key}" for split, copy in winner.copies.items())
         for path, base in paths.items():
-            if record := RECORD.fullmatch(base):
+            record = RECORD.fullmatch(base)
+            if record:
                 dead = int(record[1], 16) < winner.generation
             else:
                 dead = int(base[:8], 16) <= winner.generation and not path.startswith(live)

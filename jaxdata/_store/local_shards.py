@@ -87,7 +87,8 @@ class LocalShards:
 
     def _read_index(self, files: np.ndarray, shard: int) -> None:
         """Finds a shard's chunks, and checks that it is the one that was written."""
-        layout, count = self._layout, self._chunks_in_shard
+        layout = self._layout
+        count = self._chunks_in_shard
         length = 16 * count + _CRC_BYTES
         start = max(0, os.fstat(files[shard]).st_size - length)
         index = self._checked(files[[shard]], np.array([start]), length)
@@ -116,7 +117,8 @@ class LocalShards:
         if (offsets < 0).any():
             raise ValueError("a chunk is missing")
         values = np.empty((len(offsets), length), np.uint8)
-        descriptors, starts = files.tolist(), offsets.tolist()
+        descriptors = files.tolist()
+        starts = offsets.tolist()
         began = time.perf_counter()
         if self._is_cold:
             _ask_ahead(descriptors, starts, length)

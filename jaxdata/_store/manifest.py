@@ -234,14 +234,13 @@ class Manifest:
         require(body["fingerprint"] == fingerprint_of(fields), "fingerprint")
         source = body["source"]
         files = tuple(file | {"path": str(file["path"])} for file in source["files"])
-        paths, reading = tuple(map(str, source["paths"])), str(source.get("reading", ""))
+        paths = tuple(map(str, source["paths"]))
+        reading = str(source.get("reading", ""))
         rules = int(source.get("rules", 0))
         is_published = bool(source.get("is_published"))
         origin = Origin(str(source["edition"]), paths, files, reading, rules, is_published)
-        stats, names = (
-            stats_from_json(body["statistics"], image.shape, image.dtype),
-            class_names_from_json(body),
-        )
+        stats = stats_from_json(body["statistics"], image.shape, image.dtype)
+        names = class_names_from_json(body)
         return cls(
             body["folder"],
             fields,

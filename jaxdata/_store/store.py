@@ -68,7 +68,8 @@ class Store:
 
     def copy(self, name: str, split: str, key: str) -> StoredSplit | None:
         path = f"{name}/{split}/{key}.json"
-        if (data := self.backend.read(path)) is None:
+        data = self.backend.read(path)
+        if data is None:
             return None
         with documents.unseal(
             data, self.backend.url(path), repair_advice(self.backend, name)
@@ -145,7 +146,8 @@ class Store:
                 self.delete(folder)
             if winner is None or not isinstance(error, DataError):
                 raise
-        if (winner := self.sweep(name, split, key)) is None:
+        winner = self.sweep(name, split, key)
+        if winner is None:
             raise DataError(
                 f"{self.backend.url(folder)} was removed as it was committed. Try again."
             )
@@ -190,7 +192,8 @@ class Store:
                 local.delete(file)
                 local.delete(f"{file}.part")
             Disk(str(self.downloads(name).parent)).prune(name, "")
-            if left := self.owned(name):
+            left = self.owned(name)
+            if left:
                 raise DataError(
                     f"Could not delete {self.backend.url(left[0])}. Check its permissions."
                 )

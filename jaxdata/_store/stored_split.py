@@ -113,12 +113,13 @@ class StoredSplit:
         return values.view(described.layout.dtype).reshape(len(rows), *described.layout.shape[1:])
 
     def _array(self, field: str, rows: np.ndarray, cache_bytes: int = 0) -> Any:
-        """Returns the field's array, once the shards that hold `rows` are known to be the right
-        files.
-        """
-        described, path = self.manifest.fields[field], f"{self.folder}/{field}"
-        layout, checked = described.layout, self._checked[field]
-        if (array := self._arrays.get((field, cache_bytes))) is None:
+        """Returns the field's array, after checking the shards that hold `rows`."""
+        described = self.manifest.fields[field]
+        path = f"{self.folder}/{field}"
+        layout = described.layout
+        checked = self._checked[field]
+        array = self._arrays.get((field, cache_bytes))
+        if array is None:
             self._check_metadata(field)
             array = open_array(self.backend, path, layout, cache_bytes=cache_bytes)
             self._arrays[field, cache_bytes] = array

@@ -57,12 +57,16 @@ class _FieldWriter:
         sums: Sums | None,
         outrun: Callable[[], bool],
     ) -> None:
-        self._backend, self._path, self._sums, self._outrun = backend, path, sums, outrun
+        self._backend = backend
+        self._path = path
+        self._sums = sums
+        self._outrun = outrun
         row_bytes = first[:1].nbytes
         chunk = 1 << max(0, (CHUNK_BYTES // row_bytes).bit_length() - 1)
         shard = max(1, SHARD_BYTES // (chunk * row_bytes)) * chunk
         self._layout = Layout(first.dtype.name, (0, *first.shape[1:]), shard, chunk)
-        self._buffer, self._filled = self._new_buffer(), 0
+        self._buffer = self._new_buffer()
+        self._filled = 0
         self._sha256 = hashlib.sha256()
         self._digests: list[str] = []
         self._hasher = ThreadPoolExecutor(1, "jaxdata-hash")
@@ -79,10 +83,12 @@ class _FieldWriter:
                 self._buffer = self._wait() if full else self._new_buffer()
             part = self._buffer[self._filled : self._filled + len(rows)]
             part[...] = rows[: len(part)]
-            self._filled, rows = self._filled + len(part), rows[len(part) :]
+            self._filled = self._filled + len(part)
+            rows = rows[len(part) :]
 
     def _flush(self) -> None:
-        rows, start = self._buffer[: self._filled], self._layout.shape[0]
+        rows = self._buffer[: self._filled]
+        start = self._layout.shape[0]
         limits.check("The split", "rows", start + len(rows), limits.ROWS)
         layout = dataclasses.replace(self._layout, shape=(start + len(rows), *rows.shape[1:]))
         if start == 0 and len(rows) < layout.shard_rows:  # A small field needs no large index.
@@ -99,7 +105,8 @@ class _FieldWriter:
         self._in_flight.append((self._buffer, futures))
         if self._sums:
             self._sums.add(rows)
-        self._layout, self._filled = layout, 0
+        self._layout = layout
+        self._filled = 0
 
     def _wait(self) -> np.ndarray:
         """Waits for the oldest shard in flight, and returns its buffer."""
@@ -142,7 +149,8 @@ def write_arrays(
     With no backend, or once a write has failed and `outrun()`, it only works out the digests.
     """
     blocks = (block for block in blocks if len(block["image"]))
-    if (block := next(blocks, None)) is None:
+    block = next(blocks, None)
+    if block is None:
         raise DataError(f"There are no rows in {what}. Give it at least one.")
     _check_finite(block["image"][:1], 0, what)
     first = _kinds(block)
@@ -164,7 +172,8 @@ def write_arrays(
             stack.callback(writer.close)
         try:
             while block is not None:
-                if (kinds := _kinds(block)) != first:
+                kinds = _kinds(block)
+                if kinds != first:
                     raise DataError(
                         f"The rows of {what} start with the fields {first} and go on with {kinds}. "
                         "Give every part the same fields, types and shapes."
@@ -199,7 +208,8 @@ def _kinds(block: Block) -> dict[str, tuple[str, tuple[int, ...]]]:
 
 def _check_letter_case(backend: Backend, folder: str, fields: Collection[str]) -> None:
     counts = collections.Counter(name.casefold() for name in fields)
-    if twins := some(name for name in fields if counts[name.casefold()] > 1):
+    twins = some(name for name in fields if counts[name.casefold()] > 1)
+    if twins:
         fault = f"The fields {twins} differ only in letter case"
         if backend.ignores_case(f"{folder}/{DRAFT}"):
             raise DataError(f"{fault}, which the disk of {backend.url('')} ignores. Rename one.")

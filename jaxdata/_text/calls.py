@@ -54,7 +54,8 @@ def _item(token: str, tokens: list[str], depth: int, named: bool = False) -> Any
         raise ValueError("The brackets do not match, or a value is missing.")
     if token in _CLOSING:
         return _items(tokens, _CLOSING[token], depth + 1)
-    word, last = token.rstrip(" \t:=("), token.strip()[-1]
+    word = token.rstrip(" \t:=(")
+    last = token.strip()[-1]
     if last == "(":
         return _Call(word, _items(tokens, ")", depth + 1))
     if last == "=" and depth and not named:

@@ -36,7 +36,8 @@ def _read(path: Path) -> list[str]:
     for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
         # absl would take a comment after a value, or quotes around it, for part of the value.
         line = re.sub(r"""(".*"|'.*')|(?:^|\s)(?:#|//).*""", r"\1", line).strip()
-        if match := re.fullmatch(r"""(--?\w[\w.-]*)(?:(?:\s*=\s*|\s+)(["']?)(.*)\2)?""", line):
+        match = re.fullmatch(r"""(--?\w[\w.-]*)(?:(?:\s*=\s*|\s+)(["']?)(.*)\2)?""", line)
+        if match:
             arguments.append(match[1] if match[3] is None else f"{match[1]}={match[3]}")
         elif line:
             raise ValueError(
@@ -61,7 +62,8 @@ def expand(
         names: Of the flags that name a config.
         within: The configs that led here, since one may name another to build on.
     """
-    layers, rest = [], list[str]()
+    layers = []
+    rest = list[str]()
     remaining = iter(values.read_flags_from_files(list(arguments)))
     for argument in remaining:
         flag, equals, value = argument.partition("=")

@@ -23,7 +23,8 @@ def shape_of(value: Any) -> tuple[int, ...]:
 def check_amount(name: str, value: Any, low: float, high: float) -> Any:
     if not is_traced(value):
         return check_number(name, value, low, high)
-    if shape := shape_of(value):
+    shape = shape_of(value)
+    if shape:
         raise TypeError(f"{name} must be one number; got the shape {shape}. For several, use vmap.")
     return jnp.clip(value.astype(jnp.float32), low, high)
 

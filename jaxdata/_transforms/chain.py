@@ -51,7 +51,8 @@ def run_chain(stages: Sequence[Stage], key: jax.Array, image: Any, row: Row) -> 
         else:
             result = run(keys, image, row)
         image, new = split_result(result)
-        if repeated := fields.keys() & new.keys():
+        repeated = fields.keys() & new.keys()
+        if repeated:
             raise ValueError(
                 f"Two augmentations give the field {min(repeated)!r}. Rename one of them."
             )

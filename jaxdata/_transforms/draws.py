@@ -62,9 +62,7 @@ def scattered(ranges: Any, count: int) -> list[Any]:
 
 
 def evenly(bounds: tuple[Any, Any], count: int = 1024) -> Any:
-    """Returns the values that stand for a uniform draw: the middles of `count` equal parts of a
-    range.
-    """
+    """Returns the middles of `count` equal parts of a range, which stand for a uniform draw."""
     return bounds[0] + (bounds[1] - bounds[0]) * (np.arange(count) + 0.5) / count
 
 

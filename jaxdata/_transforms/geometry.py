@@ -60,7 +60,8 @@ class Resize(_Geometry):
 
     @jitted
     def __call__(self, key: jax.Array, image: jax.Array) -> jax.Array:
-        size, sides = self.size, image.shape[-3:-1]
+        size = self.size
+        sides = image.shape[-3:-1]
         if isinstance(size, int):
             size = size * sides[0] // min(sides), size * sides[1] // min(sides)
         return resampling.resize(image, size, self.interpolation)
@@ -182,7 +183,8 @@ class RandomResizedCrop(_Geometry):
 
     def window(self, key: jax.Array, height: int, width: int) -> jax.Array:
         """Returns the crop that this key gives, as int32 top, left, height and width."""
-        xp, (least, most) = namespace(*self.ratio), self.ratio
+        xp = namespace(*self.ratio)
+        least, most = self.ratio
         fallback = xp.clip(
             xp.rint(xp.array([width / least, height * most])), 1, np.array([height, width])
         )
@@ -190,7 +192,8 @@ class RandomResizedCrop(_Geometry):
 
     @jitted
     def __call__(self, key: jax.Array, image: jax.Array) -> jax.Array:
-        window, size = self.window(key, *image.shape[-3:-1]), height_and_width(self.size)
+        window = self.window(key, *image.shape[-3:-1])
+        size = height_and_width(self.size)
         return resampling.resize_window(image, window, size, self.interpolation)
 
 
@@ -231,16 +234,16 @@ class Affine(_Geometry):
         )
 
     def _tables(self: Any, height: int, width: int) -> list[Any]:
-        """Returns the tables of maps that keep the centre, of shifts to the right, and of shifts
-        down.
-        """
+        """Returns three tables of maps: those that keep the centre, shift right, and shift down."""
         xp = jnp if is_traced(vars(self)) else np
         *angles, scale = scattered(
             [self.degrees, self.shear[:2], self.shear[2:], self.scale], _MAPS
         )
         turn, along_x, along_y = map(xp.radians, angles)
-        d, e = -xp.sin(turn - along_y) / xp.cos(along_y), xp.cos(turn - along_y) / xp.cos(along_y)
-        a, b = xp.cos(turn) + d * xp.tan(along_x), xp.sin(turn) + e * xp.tan(along_x)
+        d = -xp.sin(turn - along_y) / xp.cos(along_y)
+        e = xp.cos(turn - along_y) / xp.cos(along_y)
+        a = xp.cos(turn) + d * xp.tan(along_x)
+        b = xp.sin(turn) + e * xp.tan(along_x)
         maps = warping.about_centre(a / scale, b / scale, d / scale, e / scale, height, width)
         reach = self.translate[0] * width, self.translate[1] * height
         return [maps, *(fixed(evenly((-most, most)), 0) for most in reach)]

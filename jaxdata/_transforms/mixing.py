@@ -46,7 +46,9 @@ def known(loaded: Loaded) -> Iterator[None]:
 
 
 def check_channels_last(step: object, images: jax.Array) -> None:
-    loaded, shape, name = _LOADED.get(), images.shape[-3:], type(step).__name__
+    loaded = _LOADED.get()
+    shape = images.shape[-3:]
+    name = type(step).__name__
     for before in loaded.image_shapes if loaded and shape not in loaded.image_shapes else ():
         if shape[1:] == before[:2]:
             raise ValueError(
@@ -110,7 +112,8 @@ class Mixing(BuiltIn):
             quantiles = jnp.asarray(
                 scipy.special.betaincinv(self.alpha, self.alpha, levels), jnp.float32
             )
-            low, high = quantiles[cell], quantiles[cell + 1]
+            low = quantiles[cell]
+            high = quantiles[cell + 1]
         return low + (high - low) * (within.astype(jnp.float32) + 0.5) / _QUANTILES
 
     def _targets(self, batch: Batch, pasted: tuple[int, ...] | None = None) -> dict[str, jax.Array]:
@@ -181,7 +184,8 @@ def as_if_mixed(batches: Sequence[Batch], mixings: Sequence[Mixing]) -> list[Bat
     """Returns batches of which only some are mixed, all with the fields and types of those."""
     shared = [name for name in batches[0] if all(name in batch for batch in batches)]
     for mixing in mixings:
-        if lost := [name for name in (*dict(mixing.fields), *mixing.keep) if name not in shared]:
+        lost = [name for name in (*dict(mixing.fields), *mixing.keep) if name not in shared]
+        if lost:
             raise ValueError(
                 f"{mixing} names the field {lost[0]!r}, and another of the augmentations drops it. "
                 "Name it in each one's fields= or keep=."

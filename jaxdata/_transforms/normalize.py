@@ -45,7 +45,8 @@ class Normalizer:
             return pixels
         if self.mode == "nonzero":
             return (pixels != 0).astype(self.dtype)
-        if (low := _DEQUANTIZED.get(self.mode)) is not None:
+        low = _DEQUANTIZED.get(self.mode)
+        if low is not None:
             return _dequantize(place, pixels, *view) * (1 - low) + low
         shape = pixels.shape[-3:]
         if any(table.shape not in (shape, (1, *shape[1:])) for table in tables.values()):
@@ -175,7 +176,8 @@ def constants(
     elif normalize == "channel":
         mean, std = _mean_and_std(read_stats())
     elif normalize == "pixel_mean":
-        mean, std = read_stats().mean_image, 1
+        mean = read_stats().mean_image
+        std = 1
     elif normalize in ("unit", "symmetric"):
         mean, std = (0, 1) if normalize == "unit" else (0.5, 0.5)
     else:

@@ -26,7 +26,8 @@ from jaxdata._transforms.draws import COIN, draw_below, evenly, odds
 from jaxdata._transforms.stages import BuiltIn, Stage, jitted, operation_name
 
 _SHARES = {"translate_x_share": ("translate_x", 1), "translate_y_share": ("translate_y", 0)}
-_MAX_BINS, _QUANTILES = 256, 32
+_MAX_BINS = 256
+_QUANTILES = 32
 
 
 class _Choice(NamedTuple):
@@ -91,9 +92,11 @@ class _Policy(BuiltIn):
     def _rows(self, height: int, width: int) -> tuple[list[Operation], Any]:
         """int32 [choices × 2 directions, 8]: a chance, an operation's number, and its integers."""
         operations: dict[Any, Operation] = {"identity": OPERATIONS["identity"]}
-        amounts, rows = self._amounts, []
+        amounts = self._amounts
+        rows = []
         for name, chance, strengths in self._choices():
-            xp, (weakest, *strongest) = namespace(chance, strengths), amounts[name] or (0,)
+            xp = namespace(chance, strengths)
+            weakest, *strongest = amounts[name] or (0,)
             amount = weakest + strengths[:, None] * (np.resize(strongest or weakest, 2) - weakest)
             operation, integers = _resolved(name, amount.ravel(), height, width)
             kernel = name if isinstance(name, Stage) else operation.kernel
@@ -278,7 +281,8 @@ class AutoAugment(_Policy):
                 "policy must be a name, or a list of equally long lists of (operation, "
                 f"probability, magnitude); got {policy!r:.80}."
             )
-        if missing := {each.operation for each in self._choices()} - set(self._amounts):
+        missing = {each.operation for each in self._choices()} - set(self._amounts)
+        if missing:
             raise ValueError(f"The table lacks {', '.join(sorted(map(str, missing)))}.")
 
     @staticmethod

@@ -20,7 +20,8 @@ def _table(shear: float, degrees: float, change: float, bits: int, **more: tuple
     })  # fmt: skip
 
 
-_SHARE, _PIXELS = (0, 150 / 331, -150 / 331), (0, 32, -32)
+_SHARE = (0, 150 / 331, -150 / 331)
+_PIXELS = (0, 32, -32)
 RAND_AUGMENT = _table(0.3, 30, 0.9, 4, translate_x_share=_SHARE, translate_y_share=_SHARE)
 TRIVIAL_AUGMENT = _table(0.99, 135, 0.99, 2, translate_x=_PIXELS, translate_y=_PIXELS)
 AUTO_AUGMENT = MappingProxyType({**RAND_AUGMENT, "invert": ()})

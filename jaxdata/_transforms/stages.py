@@ -144,7 +144,8 @@ class Stage:
         return ()
 
     def __call__(self, key: jax.Array, value: Any, row: Row) -> Any:
-        if missing := [name for name in self.asks if name not in row]:
+        missing = [name for name in self.asks if name not in row]
+        if missing:
             raise ValueError(
                 f"The augmentation {self} asks for {missing[0]!r}, and there is none: the dataset "
                 "has no labels, or the augmentation was called outside a loader without it."
@@ -186,7 +187,8 @@ def stages_of(argument: str | None, functions: Any) -> tuple[Stage, ...]:
                 f"{argument or 'The arguments'} must list functions, or instances such as "
                 f"jaxdata.{example}; got {function!r}."
             )
-        if name := operation_name(function):
+        name = operation_name(function)
+        if name:
             raise TypeError(
                 f"ops.{name} is no augmentation, as it takes no key. Write lambda key, image: "
                 f"ops.{name}(image, …)."

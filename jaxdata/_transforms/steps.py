@@ -121,7 +121,8 @@ class Translate(BuiltIn):
     def __call__(self, key: jax.Array, image: jax.Array) -> jax.Array:
         move = self.move(key)
         if is_traced(self.pixels):  # No shift needs more padding than the image's own size.
-            sides, offset = np.array(image.shape[-3:-1], np.int32), move.corner - self.pixels
+            sides = np.array(image.shape[-3:-1], np.int32)
+            offset = move.corner - self.pixels
             if move.reflect:
                 offset = (offset + sides - 1) % np.maximum(2 * sides - 2, 1) - sides + 1
             reach = int(sides.max())

@@ -11,7 +11,8 @@ from jaxdata._sampling.tables import look_up
 from jaxdata._transforms.amounts import check_range
 from jaxdata._transforms.draws import COIN, draw_below, odds, scattered, subkey
 
-_TRIES, _SIZES = 10, 16384
+_TRIES = 10
+_SIZES = 16384
 
 
 def check_shapes(scale: Any, ratio: Any) -> dict[str, tuple[Any, Any]]:
@@ -29,7 +30,8 @@ def draw_window(
     torchvision tries ten times for a size that is `margin` short of the image's `sides`, and then
     takes the `fallback` size in the middle. Here one draw picks among the sizes that fit.
     """
-    xp, sides = namespace(*scale, *ratio), np.array(sides, np.int32)
+    xp = namespace(*scale, *ratio)
+    sides = np.array(sides, np.int32)
     share, log_ratio = scattered([scale, map(xp.log, ratio)], _SIZES)
     squares = (share * sides.prod())[:, None] * xp.exp(log_ratio[:, None] * np.array([-1, 1]))
     sizes = xp.rint(xp.sqrt(squares)).astype(np.int32)

@@ -183,10 +183,12 @@ class Workdir:
 
     def resume(self, state: State, batches: Any, loader: jaxdata.Loader, steps: int) -> State:
         self.classes = list(loader.dataset.class_names or ())
-        if (step := self.checkpoints.latest_step()) is not None:
+        step = self.checkpoints.latest_step()
+        if step is not None:
             run = _read_run(self.checkpoints, step)
             try:
-                if changed := self._changes_that_refuse(run, step, steps):
+                changed = self._changes_that_refuse(run, step, steps)
+                if changed:
                     raise ValueError(f"{changed}.")
                 batches.set_state(run["data"])
             except ValueError as error:
@@ -194,9 +196,11 @@ class Workdir:
                     f"{self.path} holds another run. Use its flags.cfg, or another --workdir. "
                     f"{error}"
                 ) from error
-            state, self.history = _read_state(self.checkpoints, step, state), run["history"]
+            state = _read_state(self.checkpoints, step, state)
+            self.history = run["history"]
             say(f"Resumed from step {step} in {self.path}")
-            if changed := _changes(run["schedule"], self.schedule):
+            changed = _changes(run["schedule"], self.schedule)
+            if changed:
                 say(changed)
         else:  # Those of a resumed run wait until they have trained something.
             self._write_flags()

@@ -44,7 +44,9 @@ def flatten(x: jax.Array) -> jax.Array:
 
 def halve(x: jax.Array) -> jax.Array:
     """2 × 2 max pooling; an odd last row or column is dropped."""
-    rows, height, width = len(x), x.shape[1] // 2, x.shape[2] // 2
+    rows = len(x)
+    height = x.shape[1] // 2
+    width = x.shape[2] // 2
     x = x[:, : 2 * height, : 2 * width].reshape(rows, height, 2, width, 2, -1)
     # `nnx.max_pool` is slow on the CPU, and the gradient of `max` is NaN if XLA computes its input
     # twice and rounds differently.

@@ -2,7 +2,14 @@
 
 import pytest
 
-from jaxdata._prepare.choice import Action, Call, Candidate, choose
+from jaxdata._prepare.choice import (
+    Action,
+    Call,
+    Candidate,
+    SourceCandidate,
+    choose,
+    choose_for_source,
+)
 from jaxdata._prepare.official import RIGHT_SIZE, VERIFIED, Verdict
 
 OFFICIAL = Candidate("official", True, VERIFIED)
@@ -37,3 +44,24 @@ HUGE_DOWNLOAD = ONLINE._replace(is_last_resort=True)
 )
 def test_the_choice(candidates, call, action, positions):
     assert choose(candidates, call) == (action, positions)
+
+
+PLANNED = SourceCandidate(is_as_planned=True, is_complete=False, seems_official=False)
+COMPLETE = SourceCandidate(is_as_planned=False, is_complete=True, seems_official=False)
+SOUND = SourceCandidate(is_as_planned=False, is_complete=False, seems_official=True)
+PARTIAL = SourceCandidate(is_as_planned=False, is_complete=False, seems_official=False)
+
+
+@pytest.mark.parametrize(
+    ("candidates", "has_plan", "action", "positions"),
+    [
+        ([], False, Action.CONVERT, ()),
+        ([PARTIAL, PLANNED, PLANNED], True, Action.USE, (1,)),
+        ([COMPLETE, SOUND], True, Action.CONVERT, ()),
+        ([COMPLETE, PARTIAL], False, Action.USE, (0,)),
+        ([COMPLETE, SOUND], False, Action.USE, (1,)),
+        ([PARTIAL], False, Action.OPEN_ARCHIVES, ()),
+    ],
+)
+def test_the_choice_with_a_source(candidates, has_plan, action, positions):
+    assert choose_for_source(candidates, has_plan) == (action, positions)

@@ -62,9 +62,7 @@ def _product(formula: str, matrix: jax.Array, planes: jax.Array, axis: int) -> j
         return multiplied(matrix, planes, jnp.float32, "highest")
 
     def by_bytes(matrix: jax.Array, planes: jax.Array) -> jax.Array:
-        """Multiplies by each byte of the weights in turn, since a TPU's bfloat16 holds only one
-        exactly.
-        """
+        """Takes the weights a byte at a time, since a TPU's bfloat16 holds no more exactly."""
         if matrix.dtype != bool:
             matrix = jnp.concatenate([matrix & ~255, matrix & 255], -1)
             planes = jnp.concatenate([planes, planes], axis)
@@ -99,9 +97,7 @@ def _by_gathers(planes: jax.Array, rows: Taps, columns: Taps) -> jax.Array:
 
 
 def _by_products(planes: jax.Array, rows: Taps, columns: Taps) -> jax.Array:
-    """Filters by picking whole rows and summing each, since a TPU is very slow to gather single
-    pixels.
-    """
+    """Picks whole rows and sums each, since a TPU is very slow to gather single pixels."""
     _, height, width = planes.shape
     lines = _product("ph,chw->cpw", rows.matrix(height), planes, 1)
     return (lines * columns.matrix(width)).sum(-1, dtype=lines.dtype)

@@ -64,7 +64,8 @@ def level_range(planes: jax.Array) -> tuple[jax.Array, jax.Array]:
 
     def from_counts(planes: jax.Array) -> tuple[jax.Array, jax.Array]:
         """A policy on a GPU counts the levels of every image anyway."""
-        is_used, levels = count_levels(planes) > 0, np.arange(256, dtype=np.int32)
+        is_used = count_levels(planes) > 0
+        levels = np.arange(256, dtype=np.int32)
         lowest = jnp.where(is_used, levels, 255).min(1, keepdims=True)
         return lowest, jnp.where(is_used, levels, 0).max(1, keepdims=True)
 

@@ -53,8 +53,10 @@ class Shift:
         """Crops with zero padding as one window of the image's bytes, which vectorizes."""
         if self.reflect or image.ndim > 3:
             return self.plain(image)
-        (height, width, channels), pixels = image.shape, self.pixels
-        margin, (top, left) = pixels * (width + 1) * channels, self.corner
+        height, width, channels = image.shape
+        pixels = self.pixels
+        margin = pixels * (width + 1) * channels
+        top, left = self.corner
 
         def inside(left: jax.Array) -> jax.Array:
             """Returns a bit mask that clears the columns that come from a neighbouring row."""
@@ -139,7 +141,8 @@ def _by_products(image: jax.Array, moves: Sequence[Move]) -> jax.Array:
     def picking(axis: int, size: int, values: int) -> jax.Array:
         """[to, from], along an axis with this many values for each pixel."""
         each = lax.iota(jnp.int32, size * values)
-        position, inside = lax.div(each, np.int32(values)), np.True_
+        position = lax.div(each, np.int32(values))
+        inside = np.True_
         for move in reversed(moves):
             position = move.source(axis, size, position)
             inside &= (position >= 0) & (position < size)
@@ -177,9 +180,7 @@ class Box:
 
 
 def select_pixels(box: Box, inside: Any, outside: jax.Array) -> jax.Array:
-    """Returns the image `outside`, with the box taken from `inside`: a value, a pixel or another
-    image.
-    """
+    """Returns the image `outside` with the box taken from `inside`: a value, pixel or image."""
     inside = _flat(jnp.broadcast_to(inside, outside.shape)) if jnp.ndim(inside) else inside
     mask = jnp.broadcast_to(box.mask(*outside.shape[-3:]), _flat(outside).shape)
     return jnp.where(mask, inside, _flat(outside)).reshape(outside.shape)
