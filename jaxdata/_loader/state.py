@@ -60,7 +60,7 @@ class Identity:
                 continue
             shown = self.in_short[name]
             if isinstance(own, int) and own != self.arguments[name]:  # The state has a checksum.
-                differences.append(f"{name} has changed, and is now {shown!r}")
+                differences.append(f"{name} is {shown!r} here, which differs from the state's")
             else:
                 differences.append(f"{name} is {state.get(name)} in the state and {own} here")
         return differences

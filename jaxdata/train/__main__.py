@@ -7,6 +7,7 @@ import dataclasses
 import sys
 import typing
 from collections.abc import Callable
+from logging import getLogger
 from typing import Any
 
 import jax
@@ -105,6 +106,7 @@ def main(argv: list[str]) -> None:
         )
         loop.train(config, _load_data, _model_builder(), _flag_lines())
     except (jaxdata.DataError, ValueError, OSError) as error:
+        getLogger("asyncio").disabled = True  # Or it repeats a damaged checkpoint's other reads.
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -58,7 +58,7 @@ def test_a_state_lies_in_one_tree_with_the_parameters(toy, tmp_path, way, sample
     assert restored["data"] == tree["data"] and restored["params"].tolist() == [0, 1, 2]
     second.set_state(restored["data"])
     assert_same(next(second), next(first))
-    with pytest.raises(ValueError, match="augment has changed, and is now"):
+    with pytest.raises(ValueError, match="augment is .* here, which differs"):
         stream(3).set_state(restored["data"])
 
 

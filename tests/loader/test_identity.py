@@ -157,7 +157,7 @@ def test_a_state_is_refused_by_a_step_with_other_parameters(toy, make):
     same = load(toy, make(1)).stream()
     same.set_state(state)
     assert same.get_state()["step"] == 5
-    with pytest.raises(ValueError, match=r"augment is .* in the state and .* here"):
+    with pytest.raises(ValueError, match=r"augment is .* here, which differs"):
         load(toy, make(4)).stream().set_state(state)
 
 
