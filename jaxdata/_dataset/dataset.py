@@ -211,7 +211,7 @@ class Dataset:
         return self._divided(lambda rows: subsets.partition(labels[rows], fractions, seed))
 
     def dirichlet(self, clients: int, alpha: float, seed: int = 0) -> tuple["Dataset", ...]:
-        """Disjoint views that cover this one, with unlike shares of the classes: a non-IID split.
+        """Disjoint views that cover this one, with uneven shares of the classes: a non-IID split.
 
         Each class is divided in shares drawn from Dirichlet(alpha, …, alpha). A view that gets no
         row is given one from the largest.
@@ -487,7 +487,8 @@ def open_split(known: NamedResolver, expression: str) -> Dataset:
     ]
     if len({str(Rows((copy,), np.empty(0)).fields) for copy in copies}) > 1:
         raise ValueError(
-            f"split {expression!r} joins splits with different fields. Load them one by one."
+            f"split {expression!r} joins splits with different fields: "
+            f"{some(list(copy.manifest.fields) for copy in copies)}. Load them one by one."
         )
     ends = np.cumsum([copy.manifest.rows for copy in copies])
     starts = {copy.split: end - copy.manifest.rows for copy, end in zip(copies, ends, strict=True)}

@@ -35,7 +35,10 @@ def as_fields(what: str, item: Any) -> Mapping[str, Any]:
     if not isinstance(item, tuple | list):
         return {"image": item}
     if len(item) not in (1, 2):
-        raise TypeError(f"{what} has items of {len(item)} values. Give (image, label), or dicts.")
+        raise TypeError(
+            f"{what} has items of {len(item)} values. Give dicts, or pairs as "
+            "zip(images, labels) does."
+        )
     return dict(zip(("image", "label"), item, strict=False))
 
 

@@ -71,7 +71,7 @@ def _by_split(given: Any, split: str | None) -> dict[str, Any]:
 
 def _named_pair(given: Any) -> Any:
     """Returns `(images, labels)`, as Keras gives a split, as a dict. Anything else stays."""
-    if isinstance(given, tuple) and len(given) == 2 and hasattr(given[0], "dtype"):
+    if isinstance(given, tuple | list) and len(given) == 2 and hasattr(given[0], "dtype"):
         images, labels = given
         if not isinstance(labels, Mapping | tuple) and np.ndim(labels) in (1, 2):
             return {"image": images, "label": labels}

@@ -1,6 +1,6 @@
 """`Dataset.map`: stores what a function makes of a view's rows, as one split of a dataset."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -31,13 +31,19 @@ class Mapped:
         batch: int,
         channels: str | None,
     ) -> None:
-        # The copies of a row will differ, so only this can keep them on one side of a partition.
-        has_repeats = len(np.unique(rows.index)) < len(rows) and COPY_OF not in rows.fields
-        self.rows = rows.holding({COPY_OF: rows.index}) if has_repeats else rows
+        self.rows = rows
         self._channels = channels
         self.classes = {name: each for name, each in classes.items() if name in rows.fields}
         self._function = function
         self._batch = min(batch, len(rows))
+
+    def note_originals(self, other_splits: Iterable[StoredSplit]) -> None:
+        """Adds `copy_of` if rows repeat, since their results will differ, or if a split has it."""
+        rows = self.rows
+        has_repeats = len(np.unique(rows.index)) < len(rows)
+        is_needed = has_repeats or any(COPY_OF in each.manifest.fields for each in other_splits)
+        if is_needed and COPY_OF not in rows.fields:
+            self.rows = rows.holding({COPY_OF: rows.index})
 
     def _inputs(self) -> Iterator[Block]:
         for number, block in enumerate(self.rows.blocks(self._batch)):
@@ -85,6 +91,7 @@ def store_split(store: Store, name: str, split: str, mapped: Mapped, overwrite: 
         kept = {other: copy for other, copy in copies.items() if other != split}
         if any(other.lower() == split.lower() for other in kept):
             raise ValueError(f"{name} has a split that differs from {split!r} only in letter case.")
+        mapped.note_originals(kept.values())
 
         def blocks() -> Iterator[Block]:
             for number, block in enumerate(mapped.blocks()):

@@ -77,6 +77,8 @@ class Evidence:
     def _image_named(self, cell: str, row: Statement, index: ImageIndex) -> Entry | None:
         key = tables.path_key(cell)
         table_folder = row.table.entry.parts[:-1]
+        if table_folder and "annotation" in table_folder[-1].lower():  # Its images are masks.
+            table_folder = ()
 
         def is_in_split(image: Entry) -> bool:
             return naming.is_same_split(self.place(image).split, row.split)
@@ -100,7 +102,8 @@ class Evidence:
         if len(found) > 1 and (row.split or row.label is not None):
             raise DataError(
                 f"{row.table.entry.name} lists {cell!r}, which could be "
-                f"{some(each.name for each in found)}. Put the folder in each row, {_OR_IGNORE}"
+                f"{some(each.name for each in found)}. Put the folder in each row, or leave the "
+                "wrong folder or the table out with ignore= (--ignore)."
             )
         return found[0] if found else None
 

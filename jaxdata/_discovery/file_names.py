@@ -11,7 +11,9 @@ from jaxdata._formats.base import NO_LABELS
 FILE_NAME = "filename"  # The `label_column` that asks for them, where no table has that column.
 
 _NUMBERED = re.compile(r"([^\W\d_]{2}[^\d]*?)[ ._(-]*\d+\)?\.\w+")
-_OF_A_CAMERA = re.compile(r"(?i)img|dsc[fn]?|pxl|image|photo|pic(ture)?|frame|sample|screenshot")
+_OF_A_CAMERA = re.compile(
+    r"(?i)img|dsc[fn]?|pxl|dji|gopr|images?|photo|pic(ture)?|frame|sample|screenshot|download"
+)
 
 
 def _class_of(image: Entry) -> str | None:

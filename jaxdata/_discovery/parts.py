@@ -60,18 +60,19 @@ def read_files(reading: Reading, entries: Sequence[Entry], survey: Survey) -> No
 
 def read_csv(reading: Reading, entries: Sequence[Entry], survey: Survey) -> None:
     """As `read_files`, and a table such as `X_train.csv` takes its labels from `y_train.csv`."""
-    read_files(reading, entries, survey)
+    tables = [each for each in (*entries, *survey.unknown) if may_be_table(each)]
+    by_key = {_pairing_key(each): each for each in tables if _named_role(each) == "label"}
+    pixels = [each for each in entries if each not in by_key.values()]
+    pairs = {each.name: by_key.get(_pairing_key(each)) for each in pixels}
     if reading.edition.label_column is not None:
-        return
-    tables = [entry for entry in survey.unknown if may_be_table(entry) and entry not in entries]
-    by_key = {_pairing_key(each): each.name for each in tables if _named_role(each) == "label"}
-    label_files = {each.name: by_key.get(_pairing_key(each)) for each in entries}
+        pairs = {}
+    read_files(reading, [each for each in entries if each not in pairs.values()], survey)
 
     def paired(part: Part) -> Part:
-        labels = None if part.split else label_files[part.files[0]]
+        labels = None if part.split else pairs.get(part.files[0])
         if labels is None:
             return part
-        return dataclasses.replace(part, files=(*part.files, labels), labels_from=labels)
+        return dataclasses.replace(part, files=(*part.files, labels.name), labels_from=labels.name)
 
     for split, parts in reading.splits.items():
         if isinstance(parts, list):

@@ -81,7 +81,8 @@ class Array:
         is_text = dtype.kind in "US" and dtype.itemsize > 0 and len(shape) == 1  # As labels may be.
         if not (is_numeric(dtype) or is_text) or min(shape, default=0) < 0:
             raise DataError(
-                f"{name} holds {dtype} of shape {shape}. Save it as a plain numeric array."
+                f"{name} holds {dtype} of shape {shape}. Save it as a plain numeric array or, if "
+                "it is a label for each image, as text with astype(str)."
             )
         if fortran:
             return cls.held(name, cls.streamed(name, stream, shape[::-1], dtype).read().T)
@@ -141,7 +142,7 @@ def table_of(images: Array, labels: Mapping[str, Array], **facts: Any) -> Table:
     if len(images.shape) not in (2, 3, 4):
         raise DataError(
             f"{images.name} has shape {images.shape}, but images are [N, H, W] or [N, H, W, C]. "
-            "Check that it is the image file."
+            "Check that it is the images, which come first among arrays without names."
         )
     rows = images.shape[0]
     shape = images.shape[1:] if len(images.shape) == 2 else (*images.shape[1:], 1)[:3]

@@ -71,15 +71,16 @@ class _Grid:
     used: list[int]  # The other columns may hold anything, or nothing.
 
     def parse(self, lines: list[Line]) -> np.ndarray:
-        with contextlib.suppress(ValueError):  # Plain integers are the usual case, and are fast.
-            texts = [text for _, text in lines]
-            # Zeroing the unused columns, unlike skipping them, has every row's width checked.
-            unused: Any = dict.fromkeys(set(range(self.width)) - set(self.used), lambda cell: 0)
-            values = np.loadtxt(
-                texts, np.int32, None, self.delimiter, unused or None, ndmin=2, quotechar='"'
-            )
-            if values.shape == (len(lines), self.width):
-                return values[:, self.used]
+        texts = [text for _, text in lines]
+        # Zeroing the unused columns, unlike skipping them, has every row's width checked.
+        unused: Any = dict.fromkeys(set(range(self.width)) - set(self.used), lambda cell: 0)
+        for dtype in (np.int32, np.float64):  # Plain numbers are the usual case, and are fast.
+            with contextlib.suppress(ValueError):
+                values = np.loadtxt(
+                    texts, dtype, None, self.delimiter, unused or None, ndmin=2, quotechar='"'
+                )
+                if values.shape == (len(lines), self.width) and np.isfinite(values).all():
+                    return values[:, self.used]
         return np.array(list(map(self._parse_line, lines)))
 
     def _parse_line(self, line: Line) -> list[float]:
@@ -185,7 +186,8 @@ class Csv(Format):
 
     def match_score(self, text: str, head: bytes | None) -> int:
         # Without a run of numbers, or of pixels' titles, it is a list of files or a log.
-        run = rb"(?:[,;\t| ]\"?\d[\d.]{0,30}\"? ?){8}|(?:[,;\t|]\"?[\w. ]{1,20}\d\"?){700}"
+        numbers = rb"(?:[,;\t| ]\"?\d[\d.]{0,30}(?:[eE][-+]\d\d)?\"? ?){8}"
+        run = numbers + rb"|(?:[,;\t|]\"?[\w. ]{1,20}\d\"?){700}"
         return super().match_score(text, head) if head is None or re.search(run, head) else 0
 
     def might_be(self, entry: Entry) -> bool:

@@ -72,9 +72,10 @@ def load(
             position −1 is a filler row.
         drop_remainder: Drops an epoch's last batch if it is short.
         pad_remainder: Fills that batch with rows from the start of the pass, whose `mask` is false.
-            Pass False if you sum over the rows of a training loader. By default it is filled for a
-            whole training split, for a part of one with random augmentations, and if you pass
-            `shuffle=True` or a `sampler`. With a tuple `batch_size` or "pmap" it is always filled.
+            Pass False if you sum over the rows of a training loader. By default it is filled if you
+            pass `shuffle=True` or a `sampler`. Unless you pass `shuffle=False`, it is also filled
+            for a whole training split, and for an augmented part of one. With a tuple `batch_size`
+            or "pmap" it is always filled.
         normalize: "channel", "pixel_mean", "unit", "symmetric", "nonzero", "dequantize",
             "dequantize_symmetric", a dataset's `stats`, (mean, std) in units of pixel / 255, or
             None for the stored pixels.

@@ -90,6 +90,8 @@ def test_the_mapped_copies_of_a_row_are_held_out_together(toy):
     for first, second in (shares, codes.partition([0.85, 0.15])):
         rows = [each.read()["row"].tolist() for each in (first, second)]
         assert list(map(len, rows)) == [172, 30] and set(rows[0]).isdisjoint(rows[1])
+    twice[:9].map(lambda batch: {"row": batch["index"]}, "codes", split="test")
+    assert len(jaxdata.dataset("codes", "all")) == 211
 
 
 @pytest.mark.slow

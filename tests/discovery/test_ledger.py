@@ -555,3 +555,12 @@ def test_the_advice_for_a_folder_inside_its_own_copy_works(src):
         _put(src / folder, "train/cat/a train/cat/b train/dog/a train/dog/b")
     _refused(src, "ignore='xray/xray'")
     assert len(_stored(src, ignore="xray/xray")["train"]) == 4
+
+
+def test_lists_among_annotations_are_not_taken_to_name_the_masks(src):
+    _put(src, "images/cat_1 images/dog_1 images/dog_2 annotations/trimaps/cat_1")
+    w.save(src / "annotations/trainval.txt", b"cat_1 1\ndog_1 2\n")
+    w.save(src / "annotations/test.txt", b"dog_2 2\n")
+    _refused(src, "lists 'cat_1', which could be .*images/cat_1.*trimaps/cat_1")
+    stored = _stored(src, ignore="trimaps", label_column="filename")
+    assert stored == {"train": {0: "cat", 1: "dog"}, "test": {2: "dog"}}

@@ -546,8 +546,8 @@ def test_a_csv_of_pixels_takes_its_labels_from_the_file_next_to_it(src, header, 
 @pytest.mark.parametrize(
     ("header", "ids", "y_lines", "message"),
     [
-        ("", None, lambda labels: map(str, labels[1:]), "59 rows, which do not label the 60"),
-        (TITLES, None, lambda labels: ["0", *map(str, labels[1:])], "59 rows"),
+        ("", None, lambda labels: map(str, labels[1:]), "59 labels for the 60"),
+        (TITLES, None, lambda labels: ["0", *map(str, labels[1:])], "59 labels"),
         (f"ID,{TITLES}", range(60), lambda labels: ["ID,y", *_with_ids(labels)], "the id"),
         ("", IDS, lambda labels: map(str, labels), "a column that reads as labels"),
     ],
@@ -581,4 +581,12 @@ def test_a_data_frame_with_a_label_after_its_numbered_columns(src, has_index):
     rows = np.c_[np.arange(60), images.reshape(60, -1), labels][:, not has_index :]
     header = "," * has_index + ",".join(map(str, range(784))) + ",label"
     np.savetxt(src / "frame.csv", rows, "%d", ",", header=header, comments="")
+    assert_rows(jaxdata.create("mine", source=src), images, labels)
+
+
+@pytest.mark.parametrize("is_one_hot", [False, True])
+def test_pixels_and_labels_as_savetxt_writes_them(src, is_one_hot):
+    images, labels = _digits()
+    np.savetxt(src / "X_train.csv", images.reshape(60, -1), delimiter=",")
+    np.savetxt(src / "y_train.csv", np.eye(10)[labels] if is_one_hot else labels, delimiter=",")
     assert_rows(jaxdata.create("mine", source=src), images, labels)
