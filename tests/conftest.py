@@ -1,6 +1,7 @@
 """Eight CPU devices, a store of its own for each test, and no way out to the network."""
 
 import dataclasses
+import importlib
 import os
 from pathlib import Path
 
@@ -37,6 +38,13 @@ def _optimizing(request):
     """XLA compiles sooner without its optimizations."""
     is_optimized = request.node.get_closest_marker("optimized") is not None
     jax.config.update("jax_disable_most_optimizations", not is_optimized)
+
+
+@pytest.fixture(autouse=True)
+def _torchvision_first(request):
+    """Importing it after TensorFlow crashes Python, with or without jaxdata."""
+    if request.node.get_closest_marker("partners"):
+        importlib.import_module("torchvision")
 
 
 @pytest.fixture(autouse=True)

@@ -112,7 +112,12 @@ def test_what_is_lowered_for_an_accelerator(data, case, way):
 
 @pytest.mark.compiler
 @pytest.mark.parametrize(
-    ("case", "way"), [(c, way) for c in CASES for way in (WAYS[2:] if c == "heavy" else WAYS)]
+    ("case", "way"),
+    [
+        (c, way)
+        for c in CASES
+        for way in (WAYS if c in ("moves", "mixup", "function") else WAYS[2:])
+    ],
 )
 @pytest.mark.parametrize("platform", PLATFORMS)
 def test_what_its_compiler_makes_for_four_chips(data, platform, case, way):

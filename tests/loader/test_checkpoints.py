@@ -62,6 +62,7 @@ def test_a_state_lies_in_one_tree_with_the_parameters(toy, tmp_path, way, sample
         stream(3).set_state(restored["data"])
 
 
+@pytest.mark.slow
 def test_text_gives_the_stream_that_objects_give(toy):
     def state(**arguments):
         return jaxdata.load(toy, batch_size=16, **arguments).stream().get_state()

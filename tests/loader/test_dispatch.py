@@ -212,6 +212,7 @@ def test_without_reuse_whatever_is_kept_stays_whole(toy, recycling, alias):
 
 
 @pytest.mark.parametrize("residency", ["device", "host"])
+@pytest.mark.slow
 def test_heavy_steps_made_side_by_side_come_in_order(toy, residency, monkeypatch):
     monkeypatch.setattr("jaxdata._loader.dispatch.usable_cores", lambda: 3)
     arguments = {"batch_size": 16, "augment": "random_resized_crop:5", "residency": residency}

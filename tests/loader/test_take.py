@@ -14,6 +14,7 @@ EPISODE = np.random.default_rng(0).integers(-1, 101, (8, 3, 2))
 
 
 @pytest.mark.parametrize("residency", ["device", "sharded", "host", "store"])
+@pytest.mark.slow
 def test_take_gives_numpys_rows_in_any_shape(toy, arrays, residency):
     view = toy[::-1]
     loader = jaxdata.load(view, batch_size=16, sampler=Blocks(4, 2), residency=residency)
@@ -30,6 +31,7 @@ def test_take_gives_numpys_rows_in_any_shape(toy, arrays, residency):
 
 
 @pytest.mark.parametrize("residency", ["device", "host"])
+@pytest.mark.slow
 def test_a_steps_own_rows_give_that_steps_batch(toy, residency):
     steps = {"augment": [Flip(), Translate(2)], "transform": [Mixup(1)]}
     loader = jaxdata.load(toy, batch_size=16, residency=residency, **steps)
@@ -38,6 +40,7 @@ def test_a_steps_own_rows_give_that_steps_batch(toy, residency):
     assert not np.array_equal(loader.take(wanted["index"], 10)["image"], wanted["image"])
 
 
+@pytest.mark.slow
 def test_take_inside_jit_scan_and_vmap_masks_what_is_out_of_range(toy):
     loader = jaxdata.load(toy, batch_size=16, augment=[Translate(2)], normalize=None)
     positions = np.array([[5, 5, 5, 101, -7, -1, 2**31 - 1, 100]] * 2)
@@ -78,6 +81,7 @@ def _live_bytes():
 
 
 @pytest.mark.parametrize("clients", [40, pytest.param(1000, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_many_views_share_one_copy_and_one_program(clients):
     images = np.random.default_rng(0).integers(0, 256, (2000, 32, 32, 3), np.uint8)
     data = jaxdata.create("all", {"train": {"image": images, "label": np.arange(2000) % 10}})

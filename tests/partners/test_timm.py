@@ -35,6 +35,10 @@ def _plain(name):
     return name.removesuffix("increasing").removesuffix("rel").removesuffix("share")
 
 
+def _distinct(images):
+    return np.array(list({each.tobytes(): each for each in np.asarray(images)}.values()), int)
+
+
 def test_it_has_timms_operations_and_chances(manual):
     theirs, ours = _timms(9), manual["policy"]
     assert sorted(map(_plain, manual["table"])) == sorted(_plain(op.name) for op in theirs.ops)
@@ -54,8 +58,8 @@ def test_each_operation_gives_timms_pixels(manual, magnitude):
             name: each for name, each in manual["table"].items() if _plain(name) == _plain(op.name)
         }
         policy = jaxdata.RandAugment(1, magnitude, 11, "bicubic", 128, table=table)
-        ours = np.unique(jax.vmap(policy, (0, None))(keys, np.asarray(picture)), axis=0).astype(int)
-        theirs = np.unique([op(picture) for _ in range(12)], axis=0)
+        ours = _distinct(jax.vmap(policy, (0, None))(keys, np.asarray(picture)))
+        theirs = _distinct([op(picture) for _ in range(12)])
         assert len(ours) == len(theirs), op.name  # One direction, or two.
         for each in theirs:
             assert (np.abs(ours - each) <= 2).mean((1, 2, 3)).max() > 0.99, op.name

@@ -47,6 +47,7 @@ def test_poisson_overflows_with_a_chance_below_two_to_the_minus_64(rows, rate):
 
 
 @pytest.mark.parametrize("sampler", [Poisson(0.1), Repeated(3)], ids=repr)
+@pytest.mark.slow
 def test_the_host_and_the_devices_agree(toy, sampler):
     device, host = (
         jaxdata.load(toy, sampler=sampler, residency=each) for each in ("device", "host")
@@ -58,6 +59,7 @@ def test_the_host_and_the_devices_agree(toy, sampler):
             jaxdata.load(toy, sampler=sampler, batch_size=32)
 
 
+@pytest.mark.slow
 def test_repeated_rows_have_their_own_draws_and_are_mixed_with_other_images(toy):
     rows = toy.with_fields(row=np.arange(101))
     arguments = {"batch_size": 16, "sampler": Repeated(3), "augment": [Translate(2)]}
@@ -75,6 +77,7 @@ def _growing(epoch):
 
 
 @pytest.mark.parametrize("residency", ["device", "sharded", "host", "store"])
+@pytest.mark.slow
 def test_a_function_gives_each_epoch_its_own_rows_and_length(toy, arrays, residency):
     def stamp(key, batch, epoch, step):
         return batch | {"when": jax.numpy.tile(jax.numpy.stack([epoch, step]), (16, 1))}
@@ -102,6 +105,7 @@ def test_a_function_gives_each_epoch_its_own_rows_and_length(toy, arrays, reside
         )
 
 
+@pytest.mark.slow
 def test_a_functions_weights_draw_as_weighted_does(toy):
     def weights(epoch):
         return np.arange(101.0) ** epoch

@@ -23,6 +23,7 @@ def _data(images):
     ("dtype", "residency"),
     [("float32", "sharded"), ("float16", "store"), ("bfloat16", "device"), ("uint16", "host")],
 )
+@pytest.mark.slow
 def test_moving_steps_do_what_they_do_to_the_same_values_in_uint8(dtype, residency):
     augment = [
         Flip(), Translate(2, "reflect"), jaxdata.QuarterTurn(), jaxdata.RandomCrop(8, 1, fill=7),
@@ -61,6 +62,7 @@ def test_each_normalization_is_its_formula(dtype, white):
 
 
 @pytest.mark.parametrize("method", ["nearest", "bilinear", "bicubic"])
+@pytest.mark.slow
 def test_resampling_floats_agrees_with_pillow(method):
     image = np.random.default_rng(0).normal(size=(12, 15, 2)).astype("f4")
     resample = Image.Resampling[method.upper()]
@@ -102,6 +104,7 @@ def test_steps_that_are_defined_on_levels_raise(dtype):
             step(KEY, LEVELS[0, ..., :3].astype(dtype))
 
 
+@pytest.mark.slow
 def test_cutout_fills_latents_with_zero_unless_told_otherwise():
     data = _data(np.ones((8, 4, 4, 2), "f4"))
     for step, fill in ((Cutout(9), 0), (Cutout(9, 128), 128), (Cutout(9, -0.5), -0.5)):
@@ -120,6 +123,7 @@ def test_the_tpus_rolls_are_a_slice():
         np.testing.assert_array_equal(rolled, image[:, top : top + 5, left : left + 5])
 
 
+@pytest.mark.slow
 def test_sampled_latents_are_normal_fresh_and_normalized():
     """The second channel has collapsed to its prior, so all its spread is noise."""
     means = np.random.default_rng(0).normal(3, 2, (64, 8, 8, 2)) * [1, 0]

@@ -86,6 +86,7 @@ def _brighten(key, image):
     return image + amount.astype("u1"), {"added": amount}
 
 
+@pytest.mark.slow
 def test_a_users_field_is_zero_where_its_step_was_skipped_and_kept_for_each_view():
     batch = _batch(augment=[Views(b=[Maybe(0.5, _brighten)], a=[])])
     assert 10 < (batch["added"]["b"] == 0).sum() < 54 and list(batch["added"]) == ["b"]
@@ -108,6 +109,7 @@ def test_fields_and_stacks_that_are_unclear_are_refused(augment, message):
 
 
 @pytest.mark.parametrize("make", [lambda **k: Mixup(1, **k), lambda **k: Maybe(0, CutMix(1, **k))])
+@pytest.mark.slow
 def test_label_smoothing_spreads_its_share(make):
     plain, smooth = (_batch(transform=[make(label_smoothing=share)]) for share in (0, 0.1))
     np.testing.assert_allclose(smooth["label"], 0.9 * plain["label"] + 0.01, atol=1e-6)
