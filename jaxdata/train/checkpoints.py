@@ -227,5 +227,8 @@ class Workdir:
             self._write("flags.cfg", self.flag_lines)
 
     def _write(self, name: str, lines: Sequence[str]) -> None:
+        """Replaces a file in one move, so that a killed run leaves the old one or the new one."""
         if jax.process_index() == 0:
-            (self.path / name).write_text("".join(f"{line}\n" for line in lines))
+            draft = self.path / f".{name}.draft"
+            draft.write_text("".join(f"{line}\n" for line in lines))
+            draft.replace(self.path / name)

@@ -191,6 +191,28 @@ def test_a_workdir_that_cannot_be_written_is_refused(tmp_path):
             checkpoints.usable(path)
 
 
+@pytest.mark.parametrize("name", ["flags.cfg", "metrics.jsonl"])
+def test_a_run_that_dies_while_writing_a_file_leaves_the_old_one(tmp_path, monkeypatch, name):
+    workdir = checkpoints.Workdir(str(tmp_path), TrainConfig(), ["--width=4"])
+    batches = jaxdata.load("fashion_sample").stream()
+    state = {"weights": np.zeros(3)}
+    workdir.save(state, batches, {"step": 0})
+    before = (tmp_path / name).read_text()
+    write_text = type(workdir.path).write_text
+
+    def die_after_opening(path, text):
+        if name in path.name:
+            write_text(path, "")
+            raise KeyboardInterrupt
+        write_text(path, text)
+
+    monkeypatch.setattr(type(workdir.path), "write_text", die_after_opening)
+    next(batches)
+    with pytest.raises(KeyboardInterrupt):
+        workdir.save(state, batches, {"step": 1})
+    assert (tmp_path / name).read_text() == before != ""
+
+
 @pytest.mark.slow
 def test_images_that_the_model_cannot_take_are_refused_before_training(tmp_path):
     process = _start(tmp_path / "run", "--data_augment=pad:2")
