@@ -1,6 +1,7 @@
 """Eight CPU devices, a store of its own for each test, and no way out to the network."""
 
 import dataclasses
+import gc
 import importlib
 import os
 from pathlib import Path
@@ -26,6 +27,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+gc.set_threshold(50_000)  # Tracing makes many objects, and JAX's caches make each collection long.
 
 
 @pytest.fixture(scope="session", autouse=True)

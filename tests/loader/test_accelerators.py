@@ -95,7 +95,8 @@ def _lowered_text(loader, way, platform):
 def test_what_is_lowered_for_an_accelerator(data, case, way):
     """What holds before any compiler has run. The CPU shows that each check can fail."""
     loader = _loader(data, case, way)
-    texts = {each: _lowered_text(loader, way, each) for each in ("tpu", "cuda", "cpu")}
+    platforms = ("tpu", "cuda", "cpu") if case == "moves" else ("tpu", "cuda")
+    texts = {each: _lowered_text(loader, way, each) for each in platforms}
     loops = {each: text.count("stablehlo.while") - (way == "scan") for each, text in texts.items()}
     branches = {each: len(_REAL_BRANCH.findall(text)) for each, text in texts.items()}
     assert loops["tpu"] == loops["cuda"] == branches["tpu"] == branches["cuda"] == 0

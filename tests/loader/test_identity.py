@@ -153,12 +153,15 @@ class Learned:
     ],
 )
 def test_a_state_is_refused_by_a_step_with_other_parameters(toy, make):
-    state = json.loads(json.dumps(load(toy, make(1)).stream(5).get_state()))
-    same = load(toy, make(1)).stream()
+    def stream(amount, start=0):
+        return load(toy, make(amount), sharding=jax.devices()[0]).stream(start)
+
+    state = json.loads(json.dumps(stream(1, start=5).get_state()))
+    same = stream(1)
     same.set_state(state)
     assert same.get_state()["step"] == 5
     with pytest.raises(ValueError, match=r"augment is .* here, which differs"):
-        load(toy, make(4)).stream().set_state(state)
+        stream(4).set_state(state)
 
 
 def test_loaders_with_one_seed_and_length_share_an_order(toy):

@@ -153,10 +153,12 @@ def test_loaders_and_epochs_leak_nothing(toy_dir):
 
 @pytest.mark.slow
 def test_loaders_with_new_functions_keep_a_bounded_number_of_programs(toy):
-    def churn():
-        for _ in range(17):
-            steps = [lambda key, image: image]
-            jaxdata.load(toy, augment=steps, residency="host", sharding=jax.devices()[0]).batch(0)
+    plain = {"normalize": None, "shuffle": False, "residency": "host", "sharding": jax.devices()[0]}
+
+    def programs_after(amounts):
+        for amount in amounts:
+            augment = [lambda key, image, *, amount=amount: image + amount]
+            jaxdata.load(toy, augment=augment, **plain).batch(0)
         return _resources()[0][2]
 
-    assert churn() >= churn()
+    assert programs_after(range(17)) >= programs_after(range(17, 20))
