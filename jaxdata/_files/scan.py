@@ -23,8 +23,8 @@ class Entry:
 
     __slots__ = "_content", "folders", "name"
 
-    def __init__(self, name: str, folders: tuple[str, ...], content: "int | _Content") -> None:
-        """`content` is only the size, for a file that has been found in a folder."""
+    def __init__(self, name: str, folders: tuple[str, ...], content: "_Content | None") -> None:
+        """`content` is None for a file that has been found in a folder."""
         self.name = name
         self.folders = folders
         self._content = content
@@ -37,15 +37,11 @@ class Entry:
 
     @property
     def file(self) -> File:
-        content = self._content
-        return (
-            File(self.name, content, path=self.name) if isinstance(content, int) else content.file
-        )
+        return self._content.file if self._content else File.at(self.name)
 
     @property
     def base(self) -> str:
-        content = self._content
-        return self.name.rpartition(os.sep)[2] if isinstance(content, int) else content.base
+        return self._content.base if self._content else self.name.rpartition(os.sep)[2]
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -114,7 +110,7 @@ def walk(path: str, top_tells: bool) -> Iterator[Entry]:
             if os.path.isdir(child):
                 pending.append((child.path, (*parts, child.name), above | {real}))
             elif os.path.isfile(child):
-                yield Entry(child.path, parts, File.at(child.path).size)
+                yield Entry(child.path, parts, None)
             elif not os.path.exists(child):
                 yield _unreadable(child.path, (*parts, child.name))
 
