@@ -98,9 +98,8 @@ def _chart(results, title, path):
     for axes, case in zip(figure.subplots(1, 2, sharey=True, sharex=True), cases, strict=True):
         names = list(results[case])[::-1]
         colours = ["#1a73e8" if name in contenders.OURS else "#9aa0a6" for name in names]
-        bars = axes.barh(
-            names, [np.median(results[case][name]) / 1000 for name in names], color=colours
-        )
+        launches = np.median([results[case][name] for name in names], 2)  # As in the table.
+        bars = axes.barh(names, np.median(launches, 1) / 1000, color=colours)
         axes.bar_label(bars, fmt="{:,.0f}", padding=3)
         axes.set(title=f"Batch {case}", xlabel="thousand images per second")
         axes.margins(x=0.12)
