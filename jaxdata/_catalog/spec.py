@@ -228,7 +228,7 @@ class DatasetSpec:
         split_paths: For a split whose name its files' paths do not say, a pattern for them, in
             small letters.
         parent: The dataset whose training statistics normalize it, as it tests models of that one.
-        last_resort: It is downloaded only if no copy of the split is stored, official or not.
+        last_resort: A stored copy that TFDS has merely reordered is preferred to its download.
         larger_than: The dataset that it is another size of, under which `jaxdata list` shows it.
         registered: Set by `register`.
     """
