@@ -60,13 +60,16 @@ def read_files(reading: Reading, entries: Sequence[Entry], survey: Survey) -> No
 
 def read_csv(reading: Reading, entries: Sequence[Entry], survey: Survey) -> None:
     """As `read_files`, and a table such as `X_train.csv` takes its labels from `y_train.csv`."""
+    if reading.edition.label_column is not None:
+        read_files(reading, entries, survey)
+        return
     tables = [each for each in (*entries, *survey.unknown) if may_be_table(each)]
     by_key = {_pairing_key(each): each for each in tables if _named_role(each) == "label"}
-    pixels = [each for each in entries if each not in by_key.values()]
+    label_files = set(by_key.values())
+    pixels = [each for each in entries if each not in label_files]
     pairs = {each.name: by_key.get(_pairing_key(each)) for each in pixels}
-    if reading.edition.label_column is not None:
-        pairs = {}
-    read_files(reading, [each for each in entries if each not in pairs.values()], survey)
+    taken = set(pairs.values())
+    read_files(reading, [each for each in entries if each not in taken], survey)
 
     def paired(part: Part) -> Part:
         labels = None if part.split else pairs.get(part.files[0])

@@ -284,8 +284,9 @@ def _is_unpacked(members: Sequence[Entry], loose: Sequence[Entry]) -> bool:
     wanted = {(member.base, member.file.size) for member in members}
     twins: dict[tuple[str, int], list[Entry]] = {}
     for entry in loose:
-        if (entry.base, entry.file.size) in wanted:
-            twins.setdefault((entry.base, entry.file.size), []).append(entry)
+        key = entry.base, entry.file.size
+        if key in wanted:
+            twins.setdefault(key, []).append(entry)
     if not members or len(twins) < len(wanted) or sum(map(len, twins.values())) < len(members):
         return False
     for member in members[:: max(1, len(members) // _COMPARED_MEMBERS)]:

@@ -130,21 +130,22 @@ def unpack(
     found: list[Entry] = []
     pending = [archive]
     unpacked = 0
-    most = limits.unpacked(archive.file.size)
-    most += limits.ARCHIVE_DEPTH * archive.file.size  # A plain tar of tars may be of any size.
+    size = archive.file.size
+    most = limits.unpacked(size)
+    most += limits.ARCHIVE_DEPTH * size  # A plain tar of tars may be of any size.
     while pending:
         outer = pending.pop()
-        limits.check(outer.file.name, "nested archives", outer.depth + 1, limits.ARCHIVE_DEPTH)
+        limits.check(outer.name, "nested archives", outer.depth + 1, limits.ARCHIVE_DEPTH)
         for name, file in members(outer.file, packing(outer), stack):
             unpacked += file.size
-            limits.check(archive.file.name, "unpacked bytes", unpacked, most)
+            limits.check(archive.name, "unpacked bytes", unpacked, most)
             parts = member_parts(name)
             if parts:
                 entry = Entry.of(
                     file, (*outer.parts, *parts), archive.disk, outer.depth + 1, archive.given
                 )
                 (pending if packing(entry) else found).append(entry)
-            limits.check(archive.file.name, "files", len(found), limits.FILES)
+            limits.check(archive.name, "files", len(found), limits.FILES)
     return found
 
 

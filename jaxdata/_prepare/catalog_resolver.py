@@ -181,9 +181,8 @@ class CatalogResolver:
     def _choose_for_source(
         self, search: Search, split: str, plan: SplitPlan | None, copies: Sequence[StoredSplit]
     ) -> Choice:
-        files = [*search.loose.claimed, *search.archives]
-        own = [each for each in files if search.loose.paths.split_of(each.parts) in (None, split)]
-        may_add = _paths(stamps_of(entry.disk for entry in own))
+        # This looks at every file, and only a choice without a plan needs it.
+        may_add = _may_hold_rows(search, split) if copies and not plan else set()
         candidates = []
         for copy in copies:
             origin = copy.manifest.origin
@@ -341,6 +340,13 @@ class CatalogResolver:
         also = _catalog.WELL_KNOWN if self.spec.registered else {}
         with Search(paths or [packaged(self.name)], self.spec, also) as search:
             return self._convert(search, split, published=True)
+
+
+def _may_hold_rows(search: Search, split: str) -> set[str]:
+    """Returns the paths of the source's files that may hold rows of a split."""
+    files = [*search.loose.claimed, *search.archives]
+    own = [each for each in files if search.loose.paths.split_of(each.parts) in (None, split)]
+    return _paths(stamps_of(entry.disk for entry in own))
 
 
 def _paths(stamps: Stamps) -> set[str]:
