@@ -221,7 +221,8 @@ def test_a_state_that_differs_is_refused_by_name(toy, name, value):
         if value is None
         else jaxdata.load(toy, **arguments | {name: value})
     )
-    with pytest.raises(ValueError, match=f"{name} is .* (in the state|differs from the state)"):
+    difference = f"{name} is .* (in the state and .* here|here, which differs from the state)"
+    with pytest.raises(ValueError, match=difference):
         iter(other).set_state(state)
 
 

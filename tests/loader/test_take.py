@@ -80,7 +80,7 @@ def _live_bytes():
     return sum(each.nbytes for each in jax.live_arrays())
 
 
-@pytest.mark.parametrize("clients", [40, pytest.param(1000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("clients", [40, 1000])
 @pytest.mark.slow
 def test_many_views_share_one_copy_and_one_program(clients):
     images = np.random.default_rng(0).integers(0, 256, (2000, 32, 32, 3), np.uint8)

@@ -13,6 +13,7 @@ def keras():
     import keras
 
     assert keras.backend.backend() == "jax"
+    keras.utils.set_random_seed(0)  # For the initial weights, and the order of the batches.
     return keras
 
 
