@@ -11,7 +11,17 @@ import jaxdata
 PACKAGE = Path(jaxdata.__file__).parent
 # Each part imports only from those before it. The two sides do not import from each other.
 BASE = ["jax_compat", "_base"]
-DATA_SIDE = ["_files", "_formats", "_catalog", "_store", "_discovery", "_prepare", "_dataset"]
+DATA_SIDE = [
+    "_files",
+    "_pictures",
+    "_formats",
+    "_roles",
+    "_catalog",
+    "_store",
+    "_discovery",
+    "_prepare",
+    "_dataset",
+]
 DEVICE_SIDE = ["_sampling", "_image", "ops", "_transforms", "_text"]
 ABOVE_BOTH = ["_loader", "__init__", "flags", "_cli", "train", "__main__"]
 

@@ -43,6 +43,7 @@ def _unsure(edition: Edition) -> Edition:
 
 
 _OF_ANY_TYPE = (
+    CSV,
     IDX,
     Edition("matlab", name="MATLAB", label_base=None, transposed=None, example="train.mat"),
     *map(_unsure, (KERAS, NPZ_PAIRS, NPZ)),
@@ -56,8 +57,8 @@ _OF_ANY_TYPE = (
     *REPACKED,
     Edition("tfrecord", name="TFRecord", label_base=None, example="train.tfrecord"),
 )
-# What `create` looks for. Their order decides nothing. Text has no type of its own to keep.
-CREATE_EDITIONS = (CSV, *(dataclasses.replace(each, image_dtype=None) for each in _OF_ANY_TYPE))
+# What `create` looks for. Their order decides nothing.
+CREATE_EDITIONS = tuple(dataclasses.replace(each, image_dtype=None) for each in _OF_ANY_TYPE)
 
 
 def grouped(file: str) -> tuple[tuple[str, ...], np.ndarray, tuple[str, ...]]:

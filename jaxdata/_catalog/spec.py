@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 from PIL import ImageColor
 
-from jaxdata._base.errors import check_bool, check_choice, check_int
+from jaxdata._base.errors import check_bool, check_choice, check_int, check_number
 from jaxdata._base.image_types import check_image_dtype
 from jaxdata._catalog.class_names import places
 from jaxdata._files.download import Download, check_digest
 from jaxdata._formats import FORMATS
-from jaxdata._formats.base import Hints
-from jaxdata._formats.cells import LABEL_TYPES
-from jaxdata._formats.decoding import FITS
+from jaxdata._formats.values import plain
+from jaxdata._pictures.decoding import FITS
+from jaxdata._roles.cells import LABEL_TYPES, text_of
+from jaxdata._roles.hints import Hints
 
 
 def _set(frozen: object, **values: Any) -> None:
@@ -43,6 +44,17 @@ def _colour(colour: Any) -> str | tuple[int, ...]:
             f"background must be a colour such as 'black' or '#808080'; got {colour!r}."
         ) from error
     return colour
+
+
+def _split_names(names: object) -> dict[str, str]:
+    if not isinstance(names, Mapping) or not all(isinstance(each, str) for each in names.values()):
+        raise TypeError(
+            f"split_names must be a dict such as {{0: 'train', 1: 'test'}}; got {names!r:.80}."
+        )
+    spelt = {
+        name: name.lower() if name.lower() in ("train", "test") else name for name in names.values()
+    }
+    return {text_of(plain(code)): spelt[name] for code, name in names.items()}
 
 
 def image_shape_of(name: str, shape: Any) -> tuple[int, ...]:
@@ -73,6 +85,8 @@ class Edition(Hints):
             is in doubt.
         label_column: The title or position of the labels' column, or the key of their array.
         image_key: The key of the images' array, or the title of their column.
+        split_column: The title of the column that gives each row's split, or "none".
+        split_names: The split that each value in that column stands for.
         label_type: "class", "multi" or "float", where the labels' values leave that open.
         channels: "first" or "last", where the shape and the pixels leave that open.
         transposed: Images lie with rows and columns swapped. None asks, where a layout is in doubt.
@@ -87,6 +101,7 @@ class Edition(Hints):
         class_depth: The folder that is an image's class, counted from the top, as for `create`.
         background: The colour that shows through transparent images.
         max_value: The value that is white in 16-bit image files.
+        nodata: The value to store where a GeoTIFF marks a pixel as missing.
         image_dtype: The type that images are stored in. None takes it from the files.
         fit: Resizes image files to the dataset's square shape: "crop", "squash" or "adm".
         upright: False ignores the EXIF orientation of image files.
@@ -104,9 +119,6 @@ class Edition(Hints):
     _: dataclasses.KW_ONLY
     name: str = ""
     files: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    label_base: int | None = 0
-    transposed: bool | None = False
-    zero_label: int | None = None
     bundled: bool | None = None
     val_as: str | None = None
     train_files: int = 1
@@ -121,6 +133,12 @@ class Edition(Hints):
             _set(self, label_base=check_int("label_base", self.label_base))
         if not isinstance(self.label_column, str | None):
             _set(self, label_column=check_int("label_column", self.label_column, -(2**31)))
+        if not isinstance(self.split_column, str | None):
+            _set(self, split_column=check_int("split_column", self.split_column, -(2**31)))
+        if self.split_names is not None:
+            _set(self, split_names=_split_names(self.split_names))
+        if self.nodata is not None:
+            _set(self, nodata=check_number("nodata", self.nodata, -3e38, 3e38))
         if self.channels is not None:
             check_choice("channels", self.channels, ("first", "last"))
         if self.fit is not None:

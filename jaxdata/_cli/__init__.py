@@ -2,11 +2,13 @@
 
 import argparse
 import re
+import shlex
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from jaxdata._base.errors import DataError, printable
+from jaxdata._base.questions import OpenQuestions
 from jaxdata._base.version import __version__
 from jaxdata._cli import commands, preview
 from jaxdata._discovery.options import SourceOptions
@@ -41,6 +43,9 @@ _SYNTAX: dict[str, dict] = {
     "ignore": {"action": "append", "metavar": "GLOB"},
     "format": {"choices": list(FORMATS), "type": str.lower},
     "label_column": {"type": _column},
+    "split_column": {"type": _column},
+    "split_names": {"type": _class_names, "metavar": "CODE=SPLIT,…"},
+    "nodata": {"type": float},
     "shape": {"type": _numbers, "metavar": "H,W,C"},
     "background": {"type": _colour},
     "transposed": {"action": argparse.BooleanOptionalAction},
@@ -140,6 +145,22 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _create_command(name: str, arguments: Mapping[str, object]) -> str:
+    """Returns a call of `create` as it is typed in a shell."""
+    words = ["jaxdata", "create", name]
+    for option, value in arguments.items():
+        if isinstance(value, bool):
+            words.append(f"--{option}" if value else f"--no-{option}")
+        elif option in ("source", "ignore") and isinstance(value, list | tuple):
+            words += [f"--{option}={each}" for each in value]
+        elif isinstance(value, Mapping):
+            words.append(f"--{option}=" + ",".join(f"{old}={new}" for old, new in value.items()))
+        else:
+            text = ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+            words.append(f"--{option}={text}")
+    return shlex.join(words)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = vars(_parser().parse_args(argv))
     try:
@@ -149,6 +170,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             )
             arguments.pop("function")(**arguments)
     except (DataError, ValueError, TypeError, OSError) as error:
+        if isinstance(error, OpenQuestions) and error.arguments is not None:
+            error.args = (*error.args[:-1], _create_command(arguments["name"], error.arguments))
         message = error if isinstance(error, DataError) else printable(error)
         print(f"error: {message}", file=sys.stderr)
         return 1

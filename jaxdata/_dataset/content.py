@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -14,14 +14,17 @@ from jaxdata._discovery.options import SourceOptions
 from jaxdata._discovery.plan import SplitPlan
 from jaxdata._discovery.user_source import UserSource
 from jaxdata._formats.arrays import MULTILABEL_FIELD, Block
-from jaxdata._formats.base import Report
-from jaxdata._formats.cells import check_class_numbers
+from jaxdata._pictures.report import Report
 from jaxdata._prepare.convert import Conversion, counted
 from jaxdata._prepare.numbering import Names
+from jaxdata._prepare.table_reader import TableReader
+from jaxdata._roles.cells import check_class_numbers
 from jaxdata._store.created import Created
-from jaxdata._store.manifest import Origin
+from jaxdata._store.manifest import RULES_WITH_COLUMNS, Origin
 from jaxdata._store.stored_split import StoredSplit
+from jaxdata._store.writer import Written
 
+_FROM_ONE = "pass label_base=1 (--label_base)"
 _MAX_FILES_LISTED = 2000  # In a manifest, which every load parses.
 
 
@@ -34,7 +37,6 @@ class Content:
     names: Callable[[], Names]  # Files add their own as they are read.
     rows: Mapping[str, int | None]  # Where that is known already.
     report: Report = dataclasses.field(default_factory=Report)
-    is_from_files: bool = False
     counts: dict[str, int] = dataclasses.field(default_factory=dict)  # Of classes, by field.
     # The stored splits that stay.
     kept: Mapping[str, StoredSplit] = dataclasses.field(default_factory=dict)
@@ -50,10 +52,7 @@ class Content:
                 self._digests.setdefault(split, []).append(digests_of(block["image"]))
             yield block
         if "label" not in self.names() and split == list(self.splits)[-1]:
-            advice = (
-                "" if self.is_from_files else "Ids and quantities go in a field of another name."
-            )
-            check_class_numbers(self.name, self._labels, advice)
+            check_class_numbers(self.name, self._labels)
 
     def _note(self, block: Block, split: str) -> None:
         images = f"{block['image'].dtype} of shape {block['image'].shape[1:]}"
@@ -67,27 +66,23 @@ class Content:
                 )
         self._labels.update(np.unique(block.get("label", [])).tolist())
         all_names = self.names()
-        for field in {"label", *all_names, *[MULTILABEL_FIELD] * self.is_from_files} & set(block):
+        for field in {"label", *all_names} & set(block):
             values = block[field]
             count = values.shape[1] if values.ndim == 2 else class_count(values)
             names = all_names.get(field, ())
             if names and count > len(names):
                 raise ValueError(
                     f"The split {split} has the {field} {count - 1}, which is out of range for "
-                    f"{len(names)} class names. If the labels count from 1, {self._from_one}. "
+                    f"{len(names)} class names. If the labels count from 1, {_FROM_ONE}. "
                     "If they count from 0, give class_names one name for each class."
                 )
             self.counts[field] = max(self.counts.get(field, 0), count, len(names))
-
-    @property
-    def _from_one(self) -> str:
-        return "pass label_base=1 (--label_base)" if self.is_from_files else "subtract 1"
 
     def remarks(self) -> list[str]:
         """Returns the lines that follow the summary of what was stored."""
         lines = self.report.remarks()
         if min(self._labels, default=0) == 1 and "label" not in self.names():
-            lines.append(f"No row has the label 0. If the labels count from 1, {self._from_one}.")
+            lines.append(f"No row has the label 0. If the labels count from 1, {_FROM_ONE}.")
         return lines + self._overlaps()
 
     def _overlaps(self) -> list[str]:
@@ -102,49 +97,85 @@ class Content:
 
     @property
     def class_names(self) -> dict[str, tuple[str, ...]]:
-        return {field: names for field, names in self.names().items() if field in self.counts}
+        return {
+            field: names for field, names in self.names().items() if names and field in self.counts
+        }
 
-    def matches(self, fingerprints: Mapping[str, str], created: Created) -> bool:
-        theirs = {split: copy.manifest.fingerprint for split, copy in created.copies.items()}
-        own = {split: copy.manifest.fingerprint for split, copy in self.kept.items()}
-        return ({**own, **fingerprints}, self.class_names) == (theirs, created.class_names)
+    def matches(self, written: Mapping[str, Written], created: Created, is_exact: bool) -> bool:
+        """Returns whether it is what is stored.
+
+        Unless `is_exact`, a copy from before text was stored may lack the text.
+        """
+        theirs = {split: copy.manifest for split, copy in created.copies.items()}
+        own = {split: copy.manifest for split, copy in self.kept.items()} | dict(written)
+        if own.keys() != theirs.keys() or self.class_names != created.class_names:
+            return False
+        for split, manifest in theirs.items():
+            texts = [
+                {t: each.sha256 for t, each in x.columns.items()} for x in (own[split], manifest)
+            ]
+            may_lack_text = manifest.origin.rules < RULES_WITH_COLUMNS and not is_exact
+            if own[split].fingerprint != manifest.fingerprint:
+                return False
+            if texts[0] != texts[1] and not may_lack_text:
+                return False
+        return True
 
 
-def from_files(
-    own: UserSource, options: SourceOptions, skip_broken: bool, stack: contextlib.ExitStack
+def content_of(
+    name: str,
+    splits: Mapping[str, tuple[Generator[Block, None, None], Origin]],
+    rows: Mapping[str, int | None],
+    reader: TableReader,
+    skip_broken: bool,
+    stack: contextlib.ExitStack,
+    check_at_end: Callable[[], None] = lambda: None,
 ) -> Content:
-    own.plan.check()
-    conversion = Conversion.of_user_source(own, options)
-    labelling = conversion.labelling
-    plans = own.plan.splits
-    order = in_order(list(plans))
+    """Returns what a reader makes of a user's data. `stack` ends any split that is cut short."""
+    labelling = reader.labelling
+    numbering = labelling.numbering
 
     def blocks(split: str) -> Iterator[Block]:
         is_empty = True
-        for block in stack.enter_context(
-            contextlib.closing(conversion.blocks(split, plans[split]))
-        ):
+        for block in stack.enter_context(contextlib.closing(splits[split][0])):
             is_empty = False
             yield block
-        if split == order[-1] or is_empty:  # So that all splits' faults are told at once.
-            conversion.report.check(skip_broken)
-            labelling.numbering.check_renames()
-        if split == order[-1] and options.class_names and labelling.label_type is None:
+        is_last = split == list(splits)[-1]
+        if is_last or is_empty:  # So that all splits' faults are told at once.
+            reader.report.check(skip_broken)
+            numbering.check_renames()
+        if is_last:
+            check_at_end()
+        is_labelled = labelling.label_type or "label" in content.counts
+        if is_last and numbering.has_class_names and not is_labelled:
             raise DataError(
                 "class_names was given, but no folder, table or column gives the images labels. "
                 "Add those, or leave class_names out."
             )
 
     def names() -> Names:
-        names = dict(labelling.numbering.names)
-        if labelling.label_type == "multi" and "label" in names:
-            names[MULTILABEL_FIELD] = names.pop("label")
+        names = dict(numbering.names)
+        if labelling.label_type == "multi":
+            names[MULTILABEL_FIELD] = names.pop("label", ())
         return names
+
+    own = {split: (blocks(split), origin) for split, (_, origin) in splits.items()}
+    content = Content(name, own, names, rows, reader.report)
+    return content
+
+
+def from_files(
+    own: UserSource, options: SourceOptions, skip_broken: bool, stack: contextlib.ExitStack
+) -> Content:
+    conversion = Conversion.of_user_source(own, options)
+    plans = {split: own.plan.splits[split] for split in in_order(list(own.plan.splits))}
 
     def origin(plan: SplitPlan) -> Origin:
         files = plan.on_disk if len(plan.disk_paths) <= _MAX_FILES_LISTED else ()
         return Origin(plan.title, own.source.paths, files)
 
-    splits = {split: (blocks(split), origin(plans[split])) for split in order}
-    rows = {split: plans[split].rows for split in order}
-    return Content(own.spec.name, splits, names, rows, conversion.report, is_from_files=True)
+    splits = {
+        split: (conversion.blocks(split, plan), origin(plan)) for split, plan in plans.items()
+    }
+    rows = {split: plan.rows for split, plan in plans.items()}
+    return content_of(own.spec.name, splits, rows, conversion.reader, skip_broken, stack)

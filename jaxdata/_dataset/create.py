@@ -2,21 +2,20 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
 from typing import Any
 
 from jaxdata._base.errors import DataError, check_bool, some
 from jaxdata._base.progress import say
 from jaxdata._dataset.content import Content, from_files
 from jaxdata._dataset.dataset import Dataset, open_split
-from jaxdata._dataset.given import from_splits
+from jaxdata._dataset.given import given_in
+from jaxdata._dataset.refusals import ending_with_a_call, explaining_corrections
 from jaxdata._dataset.splits import in_order
 from jaxdata._dataset.storing import check_own_name, store_content, stored, summary
 from jaxdata._discovery.options import SourceOptions
 from jaxdata._discovery.source import SourceArgument, source_paths
 from jaxdata._discovery.user_source import user_source
 from jaxdata._prepare.resolvers import CreatedResolver
-from jaxdata._store.manifest import READING_RULES
 from jaxdata._store.store import Store
 
 
@@ -34,25 +33,26 @@ def create(
     """Stores your own data under `name`, and returns its `train` split, or else its first.
 
     It reads all of the data at every call, and prints what it has stored. From then on,
-    `load(name)` opens it at once. Where files leave something open, it raises and names the option
-    that settles it.
+    `load(name)` opens it at once. Where the data leaves something open, it raises once, with every
+    question and a call that answers them.
 
     Args:
         name: Up to 60 letters, digits, `_`, `-` or `.`. It wins over the same name in the catalog.
-        splits: A dict from each split's name to its data, or the data of one split. Data is a dict
-            of arrays, a pair `(images, labels)`, an iterable of either, a `Dataset`, or a dataset
-            of rows from Hugging Face, PyTorch, tf.data or Grain. `image` is [N, H, W, C],
-            [N, C, H, W] or [N, H, W], as uint8, uint16 or floats, and `label` is optional. Other
-            fields are numeric and are narrowed to 32 bits, which raises if a value does not fit.
-            No field may be called `index` or `mask`.
-        source: In place of `splits`, a file, folder or archive, or a list of them.
+        splits: A dict from each split's name to its data, or data whose columns say the splits.
+            Data is a pandas, Polars or Arrow table, a dict of columns, a pair `(images, labels)`,
+            an iterable of those, a `Dataset`, or a dataset of rows from Hugging Face, PyTorch,
+            tf.data or Grain. Images are paths, or arrays of [N, H, W, C], [N, C, H, W] or
+            [N, H, W]. Further numeric columns come along in batches, narrowed to 32 bits.
+            `Dataset.column` gives those and all others. In a dict of arrays, no key may be `index`
+            or `mask`.
+        source: A file, folder or archive, or a list of them. With `splits`, it is where the
+            table's paths start, and nothing else in it is looked at.
         data_dir: As for `load`.
         overwrite: Allows different content to replace what is stored. The same content never
             needs it, so a script can be rerun.
         drop_splits: Lets `overwrite` delete stored splits that this call lacks.
         skip_broken: Leaves out images that cannot be read. Otherwise one error names them all.
-        **options: Those of `SourceOptions`. Arrays take only `class_names`, `channels`,
-            `image_dtype` and `split`.
+        **options: Those of `SourceOptions`. One that has no effect on this data raises.
 
     Examples:
         >>> import numpy as np
@@ -61,24 +61,28 @@ def create(
         3
     """
     check_own_name(name)
-    if (splits is None) == (source is None):
-        raise ValueError("create needs either splits= or source=, and not both.")
+    if splits is None and source is None:
+        raise ValueError("create needs either splits= or source=.")
     reading = SourceOptions.of("create", options)
-    skip_broken = check_bool("skip_broken", skip_broken)
-    if skip_broken and source is None:
-        raise ValueError("The arguments about files go with source=, and skip_broken is one.")
-    overwrite = check_bool("overwrite", overwrite)
+    flags = {"skip_broken": skip_broken, "overwrite": overwrite, "drop_splits": drop_splits}
+    flags = {flag: True for flag, value in flags.items() if check_bool(flag, value)}
     paths = source_paths(source)
     store = Store(data_dir)
+    places = {"source": paths[0] if len(paths) == 1 else list(paths)} if paths else {}
+    places |= {} if data_dir is None else {"data_dir": os.fspath(data_dir)}
     with contextlib.ExitStack() as stack:
-        if paths:
-            stack.enter_context(_explaining_corrections(store, name, paths))
+        stack.enter_context(
+            ending_with_a_call(name, splits is not None, places | reading.given | flags)
+        )
+        stack.enter_context(explaining_corrections(store, name, paths))
+        given = given_in(name, splits, paths, reading, stack)
+        if given:
+            content = given.content(paths, skip_broken, stack)
+        else:
             own = stack.enter_context(user_source(name, paths, reading))
             content = from_files(own, reading, skip_broken, stack)
-        else:
-            content = from_splits(name, splits, reading)
         with store.lock(name):
-            if overwrite and not check_bool("drop_splits", drop_splits):
+            if overwrite and not drop_splits:
                 _check_no_split_is_lost(store, content)
             created = store_content(store, content, overwrite)
     say(f"Stored {name}: {summary(created)}", *content.remarks())
@@ -87,24 +91,6 @@ def create(
 
 
 create.__doc__ = f"{create.__doc__}\n    {SourceOptions.__doc__}"  # So that `help` shows them.
-
-
-@contextlib.contextmanager
-def _explaining_corrections(store: Store, name: str, paths: tuple[str, ...]) -> Iterator[None]:
-    """Adds to a refusal that this very source was once read by rules that have been corrected."""
-    try:
-        yield
-    except DataError as fault:
-        created = stored(store, name)
-        origins = [copy.manifest.origin for copy in created.copies.values()] if created else []
-        if not created or origins[0].paths != paths or origins[0].rules == READING_RULES:
-            raise
-        raise DataError(
-            *fault.args,
-            f"An earlier jaxdata stored {name} from this source ({summary(created)}). "
-            "Unless the files or the arguments have changed, its reading of them has since been "
-            "corrected. That copy still loads; to replace it, pass overwrite=True (--overwrite).",
-        ) from fault
 
 
 def _check_no_split_is_lost(store: Store, content: Content) -> None:

@@ -9,7 +9,15 @@ from typing import Any, overload
 import numpy as np
 import numpy.typing as npt
 
-from jaxdata._base.errors import DataError, MissingError, check_bool, check_choice, check_int, some
+from jaxdata._base.errors import (
+    DataError,
+    MissingError,
+    check_bool,
+    check_choice,
+    check_int,
+    some,
+    suggest,
+)
 from jaxdata._base.hashing import check_seed
 from jaxdata._base.stats import Stats
 from jaxdata._dataset import html, mapping, splits, subsets
@@ -21,7 +29,8 @@ from jaxdata._discovery.source import SourceArgument, source_paths
 from jaxdata._formats.arrays import MULTILABEL_FIELD
 from jaxdata._prepare.numbering import Classes
 from jaxdata._prepare.resolvers import CreatedResolver, NamedResolver, SplitResolver, resolver_for
-from jaxdata._store.manifest import check_split_names
+from jaxdata._store.columns import field_name
+from jaxdata._store.manifest import RULES_WITH_COLUMNS, check_split_names
 from jaxdata._store.memory_split import MemorySplit
 from jaxdata._store.store import Store
 
@@ -125,6 +134,29 @@ class Dataset:
     def read(self) -> dict[str, np.ndarray]:
         """Returns every field of every row, as NumPy arrays."""
         return {field: self._rows.read(field) for field in self._rows.fields}
+
+    def column(self, name: str) -> np.ndarray:
+        """Returns one field, or a column that cannot be in a batch, for each of this view's rows.
+
+        Text and lists come as an array of Python's objects, with None where a row has no value.
+        Rows that came from image files have `"file"`, their path within the source.
+
+        Args:
+            name: The field's name, or the column's title in the table that it came from.
+        """
+        rows = self._rows
+        if name in rows.titles:
+            return rows.column(name)
+        if field_name(name) in rows.fields:
+            return rows.read(field_name(name))
+        known = [*rows.fields, *rows.titles]
+        advice = suggest(name, known)
+        if any(copy.manifest.origin.rules < RULES_WITH_COLUMNS for copy in rows.copies):
+            advice += (
+                " An earlier jaxdata stored it, and kept no text or paths. Run create again with "
+                "overwrite=True or, for a catalog dataset, remove it and load it again."
+            )
+        raise KeyError(f"{self.name} has no column {name!r}. It has {some(known, 20)}.{advice}")
 
     @overload
     def __getitem__(self, at: int | np.integer) -> dict[str, Any]: ...

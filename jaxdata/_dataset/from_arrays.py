@@ -1,17 +1,24 @@
 """`from_arrays`: a `Dataset` of arrays in memory."""
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
+from jaxdata._base.errors import DataError
+from jaxdata._catalog.spec import DatasetSpec
+from jaxdata._dataset import memory_tables
 from jaxdata._dataset.dataset import Dataset
-from jaxdata._dataset.fields import ImageType, checked_arrays, class_count
+from jaxdata._dataset.fields import class_count
 from jaxdata._dataset.rows import Rows, frozen
 from jaxdata._discovery.options import SourceOptions
-from jaxdata._prepare.numbering import Classes
+from jaxdata._formats.arrays import ASIDE, Block
+from jaxdata._pictures.decoders import Decoders
+from jaxdata._prepare.numbering import Classes, Numbering
 from jaxdata._prepare.resolvers import MemoryResolver
+from jaxdata._prepare.table_reader import Portion, TableReader
 from jaxdata._store.memory_split import MemorySplit
 
 
@@ -30,11 +37,11 @@ def from_arrays(
     the rows, and gives a short last batch.
 
     Args:
-        images: [N, H, W, C], [N, C, H, W] or [N, H, W], as uint8, uint16 or floats.
-        labels: One integer for each image.
+        images: [N, H, W, C], [N, C, H, W] or [N, H, W], as 8-bit pixels, uint16 or floats.
+        labels: One for each image: a number, a name, or a row of 0 and 1.
         class_names: As for `create`, like `channels`.
         image_dtype: The type to keep the images in. By default, their own.
-        **fields: Further arrays, with a row for each image.
+        **fields: Further arrays, with a row for each image. Text is kept for `Dataset.column`.
 
     Examples:
         >>> from_arrays(np.zeros((4, 8, 8, 2), np.float32), [0, 1, 1, 2]).num_classes
@@ -44,17 +51,41 @@ def from_arrays(
         raise TypeError("from_arrays takes the images and the labels once, as its first arguments.")
     options = SourceOptions(class_names=class_names, channels=channels, image_dtype=image_dtype)
     fields |= {"image": images} if labels is None else {"image": images, "label": labels}
-    arrays = checked_arrays("from_arrays", fields, channels)
-    arrays = ImageType(options.image_dtype).applied("from_arrays", arrays)
-    split = MemorySplit.of(
-        {name: frozen(np.array(each, order="C")) for name, each in arrays.items()}
-    )
+    spec = DatasetSpec(name="from_arrays", splits={}, editions=[])
+    reader = TableReader(spec, Numbering(options.class_names))
+    arrays, aside = _read(reader, fields, options)
+    split = MemorySplit.of(arrays, aside)
     classes = {}
     if "label" in arrays:
-        names = tuple(options.class_names or ())
+        names = reader.labelling.numbering.names.get("label", ())
         count = class_count(arrays["label"])
         if names and count > len(names):
             raise ValueError(f"There is a label {count - 1}, but only {len(names)} class names.")
         classes["label"] = Classes(len(names) or count, names)
     rows = Rows((split,), frozen(np.arange(split.manifest.rows, dtype=np.int32)))
     return Dataset(MemoryResolver(split), split.split, rows, classes)
+
+
+def _read(
+    reader: TableReader, fields: Mapping[str, object], options: SourceOptions
+) -> tuple[Block, Block]:
+    """Returns copies of the fields, and of the columns that cannot be in a batch."""
+    table = memory_tables.table_of("from_arrays", fields, is_split_named=True)
+    table = table.with_columns(
+        dataclasses.replace(each, is_field=each.title not in ("image", "label"))
+        for each in table.columns
+    )
+    with Decoders() as decoders:
+        blocks = list(reader.blocks(Portion(table, options.hints, "train"), decoders))
+    reader.report.check()
+    if not blocks:
+        raise DataError("There are no rows in the arrays. Give them at least one.")
+    whole = {key: frozen(_joined([block[key] for block in blocks])) for key in blocks[0]}
+    aside = {
+        key.removeprefix(ASIDE): whole.pop(key) for key in list(whole) if key.startswith(ASIDE)
+    }
+    return whole, aside
+
+
+def _joined(pieces: Sequence[np.ndarray]) -> np.ndarray:
+    return np.ascontiguousarray(np.concatenate(pieces))

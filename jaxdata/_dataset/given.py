@@ -1,48 +1,52 @@
-"""The content of `create(name, splits)`: arrays, views, and other libraries' datasets."""
+"""The content of `create(name, splits)`: tables, arrays, views, and other libraries' datasets."""
 
-import dataclasses
-import itertools
-from collections.abc import Iterator, Mapping, Sequence
+import collections
+import contextlib
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from jaxdata._base.errors import some
-from jaxdata._base.image_types import is_float
-from jaxdata._dataset import objects
+from jaxdata._base.errors import DataError, some
+from jaxdata._base.questions import Question, gathering, refuse_if_open
+from jaxdata._catalog.spec import DatasetSpec
+from jaxdata._dataset import memory_tables, object_classes, objects
 from jaxdata._dataset.concatenate import shared_classes
-from jaxdata._dataset.content import Content
+from jaxdata._dataset.content import Content, content_of
 from jaxdata._dataset.dataset import Dataset, Inside
-from jaxdata._dataset.examples import RowReader, as_fields, is_one_row
-from jaxdata._dataset.fields import ImageType, checked_arrays
 from jaxdata._dataset.splits import in_order
+from jaxdata._dataset.supplies import Supply
+from jaxdata._discovery.listed import Finder, lone_table
 from jaxdata._discovery.options import SourceOptions
-from jaxdata._formats.arrays import Block, block_rows
-from jaxdata._formats.base import Report
+from jaxdata._formats.arrays import Block
+from jaxdata._pictures.decoders import Decoders
+from jaxdata._pictures.pixel_types import PixelType
 from jaxdata._prepare.numbering import Names, Numbering
+from jaxdata._prepare.table_reader import Portion, TableReader
+from jaxdata._roles.doubts import SplitDoubts
+from jaxdata._roles.hints import Known
 from jaxdata._store.manifest import Origin, check_split_names
 
-_FOR_ARRAYS = {"class_names", "channels", "image_dtype", "split"}
-_FOR_ROWS = _FOR_ARRAYS | {"image_column", "label_column", "size", "fit", "upright", "background"}
+# For each split, what gives it rows, and which of that's own splits they are.
+Members = dict[str, list[tuple[Supply, str | None]]]
 
 
-def from_splits(name: str, given: Any, options: SourceOptions) -> Content:
-    splits = _by_split(given, options.split)
-    views = [Inside(each) for each in splits.values() if isinstance(each, Dataset)]
-    listed = options.class_names if isinstance(options.class_names, tuple) else None
-    numbering = Numbering(
-        options.class_names, _names_in(views, {"label": listed} if listed else {})
-    )
-    reader = _Reader(options, numbering)
-    blocks = {
-        split: (reader.blocks(split, each), Origin("arrays")) for split, each in splits.items()
-    }
-    rows = {split: _rows_in(each) for split, each in splits.items()}
-    return Content(name, blocks, lambda: numbering.names, rows, reader.report)
+def given_in(
+    name: str,
+    splits: Any,
+    paths: tuple[str, ...],
+    options: SourceOptions,
+    stack: contextlib.ExitStack,
+) -> "Given | None":
+    """Returns None if there is only a source, and it is not a table of image files."""
+    if splits is not None:
+        return Given(name, _by_split(splits, options), options, Finder(paths, stack))
+    lone = lone_table(paths, options.hints, Known(options.raw_shape), stack)
+    return Given(name, {None: lone[0]}, options, lone[1]) if lone else None
 
 
-def _by_split(given: Any, split: str | None) -> dict[str, Any]:
-    """Returns each split's data, in the order that decides their classes' numbers."""
+def _by_split(given: Any, options: SourceOptions) -> dict[str | None, Any]:
+    """Returns the data under each name, or under None if nothing names its split."""
     given = _named_pair(given)
     if isinstance(given, tuple) and any(isinstance(each, tuple) for each in given):
         raise TypeError(
@@ -50,15 +54,20 @@ def _by_split(given: Any, split: str | None) -> dict[str, Any]:
             "{'train': (x_train, y_train), 'test': (x_test, y_test)}."
         )
     if isinstance(given, Dataset):
-        return {split or Inside(given).only_split: given}
-    if objects.has_items(given) or (isinstance(given, Mapping) and "image" in given):
-        return {check_split_names([split or objects.split_of(given) or "train"])[0]: given}
+        return {options.split or Inside(given).only_split: given}
+    if memory_tables.is_frame(given) or memory_tables.is_dict_of_columns(
+        given, options.image_column
+    ):
+        return {None: given}
+    if objects.has_items(given):
+        named = None if options.split else objects.split_of(given)
+        return {named and check_split_names([named])[0]: given}
     if not isinstance(given, Mapping) or not given:
         raise TypeError(
-            "splits must be a dataset object, or map names to datasets or dicts of arrays: "
-            "{'train': {'image': ..., 'label': ...}}. Files go in source=."
+            "splits must be a table or a dataset object, or map names to those or to dicts of "
+            "arrays: {'train': {'image': ..., 'label': ...}}. Files go in source=."
         )
-    if split:
+    if options.split:
         raise ValueError("split= names a single dataset's split. In a dict, the keys do that.")
     splits = dict(zip(check_split_names(list(map(_as_text, given))), given.values(), strict=True))
     if all(hasattr(each, "dtype") for each in splits.values()):
@@ -70,10 +79,18 @@ def _by_split(given: Any, split: str | None) -> dict[str, Any]:
 
 
 def _named_pair(given: Any) -> Any:
-    """Returns `(images, labels)`, as Keras gives a split, as a dict. Anything else stays."""
-    if isinstance(given, tuple | list) and len(given) == 2 and hasattr(given[0], "dtype"):
-        images, labels = given
-        if not isinstance(labels, Mapping | tuple) and np.ndim(labels) in (1, 2):
+    """Returns `(images, labels)` or `(paths, labels)` as a dict. Anything else stays."""
+    if not (isinstance(given, tuple | list) and len(given) == 2):
+        return given
+    images, labels = given
+    is_of_rows = isinstance(images, tuple | list) and not all(
+        type(each) is type(images[0]) for each in images
+    )
+    if memory_tables.is_column(images) and not is_of_rows and not isinstance(labels, Mapping):
+        is_labels = (
+            np.ndim(labels) in (1, 2) if hasattr(labels, "dtype") else isinstance(labels, Sequence)
+        )
+        if is_labels and not (isinstance(labels, tuple) and hasattr(labels[0], "shape")):
             return {"image": images, "label": labels}
     return given
 
@@ -83,83 +100,190 @@ def _as_text(split: Any) -> Any:
     return str(split) if type(split).__name__ == "NamedSplit" else split
 
 
-def _rows_in(given: Any) -> int | None:
-    if isinstance(given, Mapping):
-        return len(given["image"]) if getattr(given.get("image"), "shape", None) else None
-    return objects.length_of(given) if objects.is_dataset_object(given) else None
+class Given:
+    """Reads what the user has passed. Making it raises with all that the first rows leave open."""
 
-
-class _Reader:
-    def __init__(self, options: SourceOptions, numbering: Numbering) -> None:
-        self.report = Report()
+    def __init__(
+        self, name: str, data: Mapping[str | None, Any], options: SourceOptions, finder: Finder
+    ) -> None:
+        self._name = name
         self._options = options
-        self._image_type = ImageType(options.image_dtype)
-        self._rows = RowReader(options, numbering, self.report)
+        self._views = {split: each for split, each in data.items() if isinstance(each, Dataset)}
+        self._supplies = [
+            Supply(each, split, options.hints, finder)
+            for split, each in data.items()
+            if split not in self._views
+        ]
+        listed = _names_in([Inside(each) for each in self._views.values()], options.class_names)
+        spec = DatasetSpec(name=name, splits={}, editions=[], image_shape=options.image_shape)
+        self.reader = TableReader(spec, Numbering(options.class_names, listed))
+        self._doubts = SplitDoubts()
+        self._labels: dict[Supply, set[int]] = collections.defaultdict(set)
+        self.members = self._chosen(self._members())
+        self._examine()
 
-    def blocks(self, split: str, given: Any) -> Iterator[Block]:
-        what = f"The split {split}"
-        parts, channels = self._parts(split, given)
-        for part in parts:
-            arrays = checked_arrays(what, part, channels)
-            if "label" not in arrays and np.ndim(arrays.get("labels", 0)) == 1:
-                self.report.note("Stored without classes, as only `label` has those", "labels")
-            step = block_rows(arrays["image"][:1].nbytes)
-            for start in range(0, len(arrays["image"]), step):
-                block = {name: each[start : start + step] for name, each in arrays.items()}
-                typed = self._image_type.applied(what, block, not isinstance(given, Dataset))
-                if not start and is_float(block["image"].dtype) and typed["image"].dtype == "uint8":
-                    self.report.note(
-                        "Stored as uint8, as the floats are 8-bit pixels (see image_dtype=)", split
-                    )
-                yield typed
+    def _portions(self, supply: Supply, split: str, inner: str | None) -> Iterator[Portion]:
+        return (Portion(table, self._options.hints, split, inner) for table in supply.tables())
 
-    def _parts(self, split: str, given: Any) -> tuple[Iterator[Mapping[str, Any]], str | None]:
-        """Returns dicts of arrays, and where their images' channels are if that is known."""
-        what = f"The split {split}"
-        if isinstance(given, Dataset):
-            self._check_options(_FOR_ARRAYS, what)
-            return Inside(given).rows.blocks(), "last"
-        if not (isinstance(given, Mapping) or objects.has_items(given)):
-            raise TypeError(
-                f"{what} must be a dict of arrays, an iterable of them, or a dataset; got "
-                f"{type(given).__name__}."
+    def _members(self) -> Members:
+        members: Members = collections.defaultdict(list)
+        for supply in self._supplies:
+            for inner in self._splits_in(supply) or [None]:
+                members[inner or supply.split or "train"].append((supply, inner))
+        check_split_names([*members, *map(str, self._views)])
+        return {split: members[split] for split in in_order(list(members))}
+
+    def _splits_in(self, supply: Supply) -> list[str | None]:
+        """A column may divide `train` further, but brings no test rows back into it."""
+        hints = self._options.hints
+        if supply.split not in (None, "train") or not supply.first:
+            return []
+        if self.reader.rows_of(Portion(supply.first, hints, "train")).splits is None:
+            return []
+        if not supply.can_be_read_again:
+            raise DataError(
+                f"{supply.first.name} has a column of splits, and can be read only once. Pass a "
+                "dict with a generator for each split, and split_column='none'."
             )
-        items = iter([given]) if isinstance(given, Mapping) else objects.items_of(given)
-        parts = (as_fields(what, item) for item in items)
-        first = list(itertools.islice(parts, 1))
-        parts_again = itertools.chain(first, parts)
-        may_be_row = first and not isinstance(given, Mapping)
-        if may_be_row and is_one_row(first[0], given):
-            self._check_options(_FOR_ROWS, what)
-            return self._rows.blocks(split, given, parts_again), "last"
-        self._check_options(_FOR_ARRAYS, what)
-        return parts_again, self._options.channels
+        columns = (
+            self.reader.rows_of(each).splits for each in self._portions(supply, "train", None)
+        )
+        return list(dict.fromkeys(split for each in columns if each is not None for split in each))
 
-    def _check_options(self, allowed: set[str], what: str) -> None:
+    def _chosen(self, members: Members) -> Members:
+        """Returns the split that `split=` picks, or the only one under that name."""
+        wanted = self._options.split
+        if wanted is None or not members:
+            return members
+        if wanted in members:
+            return {wanted: members[wanted]}
+        if any(inner for own in members.values() for _, inner in own):
+            raise DataError(
+                f"The data holds the splits {some(members)}, so split={wanted!r} is none of them."
+            )
+        return {wanted: members["train"]}
+
+    def _is_watched(self, supply: Supply) -> bool:
         options = self._options
-        given = {
-            each.name
-            for each in dataclasses.fields(options)
-            if getattr(options, each.name) != each.default
+        is_named = supply.split not in (None, "train") or options.split is not None
+        is_own_word = supply.split == "train" and not hasattr(supply.given, "features")
+        return not (is_named or is_own_word) and options.split_column is None
+
+    def _examine(self) -> None:
+        questions: list[Question] = []
+        for number, (split, ((supply, inner), *_)) in enumerate(self.members.items()):
+            if (number == 0 or supply.can_be_read_again) and supply.first:
+                portion = Portion(supply.first, self._options.hints, split, inner)
+                with gathering(questions):
+                    if number == 0:
+                        self._number_classes(supply, portion)
+                    self.reader.examine(portion)
+                if supply.is_one_table and self._is_watched(supply):
+                    self.reader.show_to(self._doubts, portion)
+        refuse_if_open([*questions, *self._doubts.questions()])
+        if all(supply.can_be_read_again for supply in self._supplies):
+            self._options.check_used(self.reader.used)
+
+    def _number_classes(self, supply: Supply, first: Portion) -> None:
+        """Classes go in string order, which only all the rows can show."""
+        if supply.is_one_table:
+            self._find_picture_shape()
+        elif supply.can_be_read_again and self.reader.unlisted_classes(first):
+            portions = self._portions(supply, first.split, first.inner)
+            names = sorted(
+                {name for each in portions for name in self.reader.unlisted_classes(each)}
+            )
+            self.reader.labelling.numbering.labels(first.table.name, first.split, "label", names)
+
+    def _find_picture_shape(self) -> None:
+        """Image files are stored grey only if those of every split are."""
+        hints = self._options.hints
+        tables = [each.first for each in self._supplies if each.is_one_table and each.first]
+        columns = (self.reader.rows_of(Portion(table, hints, "")).image for table in tables)
+        pictures = (picture for each in columns if each.pictures for picture in each.pictures())
+        self.reader.images.find_picture_shape(pictures, hints)
+
+    def _blocks(self, split: str) -> Generator[Block, None, None]:
+        with Decoders() as decoders:
+            for supply, inner in self.members[split]:
+                for portion in self._portions(supply, split, inner):
+                    if self._is_watched(supply) and not supply.is_one_table:
+                        self.reader.show_to(self._doubts, portion)
+                    for block in self.reader.blocks(portion, decoders):
+                        self._labels[supply].update(np.unique(block.get("label", [])).tolist())
+                        yield block
+
+    def _blocks_of_view(self, view: Dataset) -> Generator[Block, None, None]:
+        pixel_type = PixelType(self._options.image_dtype)
+        for block in Inside(view).rows.blocks(with_columns=True):
+            yield block | {"image": pixel_type(view.name, block["image"])}
+
+    def _check_at_end(self) -> None:
+        refuse_if_open([*self._doubts.questions(), *self._about_numbering()])
+        self._options.check_used(self.reader.used)
+
+    def _about_numbering(self) -> list[Question]:
+        """A dataset that numbers the classes it finds shifts them if its folder lacks one."""
+        own = {
+            supply: labels
+            for supply, labels in self._labels.items()
+            if labels and objects.may_number_its_classes(supply.given)
+            if not object_classes.has_names(supply.given)
         }
-        if "size" in given - allowed:
-            raise ValueError(
-                "size= does not resize arrays. Resize them first, or store them as they are and "
-                "load them with augment=[jaxdata.Resize(size)]."
-            )
-        wrong = sorted(given - allowed)
-        if wrong:
-            raise ValueError(
-                f"{what} cannot take {some(wrong)}. The arguments about files go with source=."
-            )
-        if allowed is _FOR_ARRAYS and isinstance(options.class_names, Mapping):
-            raise TypeError(
-                "With arrays, class_names must be a list of names, in the labels' order."
-            )
+        sources = {id(leaf) for supply in own for leaf in objects.leaves_of(supply.given)}
+        if len(sources) < 2 or self._options.class_names is not None:
+            return []
+        most = max(map(max, own.values())) + 1
+        fewer = [
+            each
+            for each in own
+            if own[each] == set(range(len(own[each]))) and len(own[each]) < most
+        ]
+        if not fewer:
+            return []
+        text = (
+            f"The split {fewer[0].split} has the labels 0 to {len(own[fewer[0]]) - 1} and another "
+            f"has up to {most - 1}, and the datasets do not name their classes. If each has "
+            "numbered those that it found, give all of them one numbering. If they have one, list "
+            "the classes as class_names=[...]."
+        )
+        return [Question(text)]
+
+    def rows_in(self, split: str) -> int | None:
+        """Returns how many rows a split has, if that is known without reading them."""
+        counts = [
+            self.reader.open(next(self._portions(supply, split, inner))).count
+            if supply.is_one_table
+            else None
+            if inner
+            else supply.rows
+            for supply, inner in self.members[split]
+        ]
+        return None if None in counts else sum(filter(None, counts))
+
+    def content(
+        self, paths: tuple[str, ...], skip_broken: bool, stack: contextlib.ExitStack
+    ) -> Content:
+        blocks = {split: self._blocks(split) for split in self.members}
+        blocks |= {str(split): self._blocks_of_view(view) for split, view in self._views.items()}
+        rows = {split: self.rows_in(split) for split in self.members}
+        rows |= {str(split): len(view) for split, view in self._views.items()}
+        origin = Origin("a table" if paths else "arrays", paths)
+        splits = {split: (blocks[split], origin) for split in in_order(list(blocks))}
+        return content_of(
+            self._name, splits, rows, self.reader, skip_broken, stack, self._check_at_end
+        )
 
 
-def _names_in(views: Sequence[Inside], given: Names) -> Names:
+def _names_in(views: Sequence[Inside], class_names: object) -> Names:
     """Returns the views' class names, unless others are given. Labels are copied as they are."""
+    if not views:
+        return {}
+    if isinstance(class_names, Mapping):
+        raise TypeError(
+            "With a Dataset, class_names must be a list of names, in the labels' order."
+        )
+    given = {"label": class_names} if isinstance(class_names, tuple) else {}
     fields = {field for view in views for field in view.classes}
     shared = {field: shared_classes(views, field) for field in sorted(fields)}
     own = {field: each.given_names for field, each in shared.items() if each and each.given_names}

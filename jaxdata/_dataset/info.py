@@ -10,6 +10,7 @@ from jaxdata import _catalog
 from jaxdata._base.errors import DataError, MissingError, suggest
 from jaxdata._base.progress import say
 from jaxdata._catalog.spec import DatasetSpec
+from jaxdata._dataset.given import given_in
 from jaxdata._discovery.options import SourceOptions
 from jaxdata._discovery.plan import Plan
 from jaxdata._discovery.search import Search
@@ -40,7 +41,7 @@ class Info:
         citation: Whom to cite.
         status: For each split, whether it is stored, and whether it is the official one.
         plan: Only with a source. `plan.splits` gives each split's `files`, `format`, `label_base`
-            and `labels_from`, and its `images`: each row's file, unless broken ones are skipped.
+            and `labels_from`, and the `images` that would be read, if those are files.
             `plan.left_out` says why each other file is not data, and
             `plan.unexplained` lists those that could be, for which `create` refuses.
     """
@@ -214,11 +215,23 @@ def _in_source(resolver: CatalogResolver) -> tuple[dict[str, _Facts], Plan | Non
 
 
 def _of_own_files(name: str, paths: tuple[str, ...], options: SourceOptions) -> Info:
-    with user_source(name, paths, options) as own:
-        conversion = Conversion.of_user_source(own, options)
-        facts = {
-            split: _Facts(conversion.count(split, plan), plan.title, "not stored")
-            for split, plan in own.plan.splits.items()
-        }
-        names = conversion.labelling.numbering.names.get("label")
-        return _info(name, facts, names, own.plan, conversion.image_shape)
+    with contextlib.ExitStack() as stack:
+        given = given_in(name, None, paths, options, stack)
+        if given:
+            reader = given.reader
+            plan = None
+            facts = {
+                split: _Facts(given.rows_in(split) or 0, "a table", "not stored")
+                for split in given.members
+            }
+        else:
+            own = stack.enter_context(user_source(name, paths, options))
+            conversion = Conversion.of_user_source(own, options, is_for_info=True)
+            reader = conversion.reader
+            plan = own.plan
+            facts = {
+                split: _Facts(conversion.count(split, each), each.title, "not stored")
+                for split, each in plan.splits.items()
+            }
+    names = reader.labelling.numbering.names.get("label")
+    return _info(name, facts, names, plan, reader.images.shape)

@@ -9,10 +9,12 @@ from jaxdata._base.batched import run_batched
 from jaxdata._base.errors import DataError
 from jaxdata._base.progress import say
 from jaxdata._dataset.content import Content
-from jaxdata._dataset.fields import ImageType, checked_arrays
+from jaxdata._dataset.fields import as_field, check_rows
 from jaxdata._dataset.rows import COPY_OF, Rows
 from jaxdata._dataset.storing import holds_other_content, store_content, summary
-from jaxdata._formats.arrays import Block, Shape
+from jaxdata._formats.arrays import ASIDE, Block, Shape
+from jaxdata._pictures.channels import channels_last
+from jaxdata._pictures.pixel_types import PixelType
 from jaxdata._prepare.numbering import Classes, Names
 from jaxdata._store.created import Created, latest
 from jaxdata._store.manifest import Origin
@@ -50,7 +52,9 @@ class Mapped:
             yield block | {"index": self.rows.index[number * self._batch :][: self._batch]}
 
     def blocks(self) -> Iterator[Block]:
-        image_type = ImageType()
+        pixel_type = PixelType(None)
+        columns = {ASIDE + title: self.rows.column(title) for title in self.rows.titles}
+        start = 0
         for block, result in run_batched(self._function, self._inputs(), self._batch):
             if not isinstance(result, Mapping):
                 if not isinstance(result, np.ndarray) or result.ndim != 4:
@@ -66,8 +70,11 @@ class Mapped:
             channels = "last"
             if "image" in result:
                 channels = self._channels_of(result["image"].shape, block["image"].shape)
-            arrays = checked_arrays("map's result", fields, channels)
-            yield image_type.applied("map's result", arrays)
+            image = pixel_type("map's result", _as_images(fields.pop("image"), channels))
+            stop = start + len(image)
+            aside = {key: column[start:stop] for key, column in columns.items()}
+            yield {"image": image} | {n: as_field(n, each) for n, each in fields.items()} | aside
+            start = stop
 
     def _channels_of(self, shape: Shape, before: Shape) -> str:
         """Raises if square images have become ones that are square only with channels first."""
@@ -81,6 +88,15 @@ class Mapped:
 
     def names(self) -> Names:
         return {name: each.given_names for name, each in self.classes.items() if each.given_names}
+
+
+def _as_images(array: np.ndarray, channels: str) -> np.ndarray:
+    if array.ndim not in (3, 4):
+        raise ValueError(f"image must be [N, H, W, C] or [N, H, W]; got the shape {array.shape}.")
+    check_rows("image", array)
+    if array.ndim == 3:
+        return array[..., None]
+    return channels_last(array) if channels == "first" else array
 
 
 def store_split(store: Store, name: str, split: str, mapped: Mapped, overwrite: bool) -> Created:
@@ -119,8 +135,9 @@ def _check_starts_alike(store: Store, name: str, copy: StoredSplit, block: Block
     """Raises at the first block, and not after hours, if the split cannot come out the same."""
     count = min(len(block["image"]), copy.manifest.rows)
     stored = next(Rows((copy,), np.arange(count, dtype=np.int32)).blocks(count))
+    fields = {field: each for field, each in block.items() if not field.startswith(ASIDE)}
     if any(
-        stored.get(field, each[:0]).tobytes() != each.tobytes() for field, each in block.items()
+        stored.get(field, each[:0]).tobytes() != each.tobytes() for field, each in fields.items()
     ):
         raise holds_other_content(store, name)
 

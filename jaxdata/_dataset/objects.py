@@ -1,11 +1,13 @@
 """What other libraries' dataset objects say of themselves. None of those libraries is imported."""
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from pathlib import PurePath
 from typing import Any
 
-from jaxdata._files import naming
+from jaxdata._base.errors import some
+from jaxdata._files import limits, naming
 
 
 def is_indexable(given: Any) -> bool:
@@ -55,50 +57,90 @@ def length_of(given: Any) -> int | None:
         return None
 
 
-def _wrapped(given: Any) -> Iterator[Any]:
-    """Yields a dataset and those inside it, as PyTorch's `Subset` and `DataLoader` have."""
-    for _ in range(16):
-        yield given
-        if not hasattr(given, "dataset"):
-            return
-        given = given.dataset
+def _inside(given: Any) -> list[Any]:
+    """Returns what PyTorch's `Subset`, `DataLoader` and `ConcatDataset` hold."""
+    if isinstance(getattr(given, "datasets", None), list | tuple):
+        return list(given.datasets)
+    inner = getattr(given, "dataset", None)
+    return [inner] if has_items(inner) and not isinstance(inner, list | tuple) else []
+
+
+def all_within(given: Any, depth: int = 0) -> Iterator[Any]:
+    """Yields a dataset and those inside it, outermost first."""
+    limits.check("The dataset object", "nested datasets", depth, limits.OBJECT_DEPTH * 4)
+    yield given
+    for inner in _inside(given):
+        yield from all_within(inner, depth + 1)
+
+
+def leaves_of(given: Any) -> list[Any]:
+    """Returns the datasets that its rows come from. One that lists classes counts as a whole."""
+    inner = [] if hasattr(given, "classes") else _inside(given)
+    return [leaf for each in inner for leaf in leaves_of(each)] if inner else [given]
+
+
+def leaf_at(given: Any, row: int) -> Any:
+    """Returns the one among `leaves_of` that a row comes from."""
+    inner = [] if hasattr(given, "classes") else _inside(given)
+    if not inner:
+        return given
+    row = int(given.indices[row]) if hasattr(given, "indices") else row
+    for each in inner[:-1]:
+        if row < len(each):
+            return leaf_at(each, row)
+        row -= len(each)
+    return leaf_at(inner[-1], row)
+
+
+def without_loader(given: Any) -> Any:
+    """Returns a `DataLoader`'s dataset. Anything else stays."""
+    return given if is_indexable(given) else next(iter(_inside(given)), given)
+
+
+def sample_of(given: Any, count: int) -> Iterator[Any]:
+    """Yields a few items, from across the dataset if it can be indexed."""
+    length = length_of(given) if is_indexable(given) else None
+    if length is None:
+        return iter(list(itertools.islice(items_of(given), count)))
+    return (given[row] for row in range(0, length, length // count + 1))
+
+
+def may_number_its_classes(given: Any) -> bool:
+    """Returns whether it may be a PyTorch dataset that numbers the classes which it finds."""
+    kinds = [type(leaf).__mro__ for leaf in leaves_of(given)]
+    is_of_torch = any(kind.__module__.startswith("torch") for each in kinds for kind in each)
+    return is_of_torch and not any(hasattr(leaf, "tensors") for leaf in leaves_of(given))
 
 
 def split_of(given: Any) -> str | None:
-    """Returns the split that a Hugging Face or torchvision dataset says it is."""
-    for each in _wrapped(given):
-        if isinstance(getattr(each, "train", None), bool):
-            return "train" if each.train else "test"
-        split = getattr(each, "split", None)
+    """Returns the split that a Hugging Face, torchvision or timm dataset says it is."""
+    named = _own_split(given)
+    inner = set() if named else {split_of(each) for each in _inside(given)} - {None}
+    if len(inner) > 1:
+        raise ValueError(f"The rows are from {some(sorted(map(str, inner)))}. Name them as split=.")
+    return named or next(iter(inner), None)
+
+
+def _own_split(dataset: Any) -> str | None:
+    if isinstance(getattr(dataset, "train", None), bool):
+        return "train" if dataset.train else "test"
+    for attribute in ("image_set", "split", "_split"):
+        split = getattr(dataset, attribute, None)
         named = None if split is None or callable(split) else re.match(r"\w+", str(split))
         if named:
-            return named[0]
-        folder = PurePath(str(getattr(each, "root", ""))).name.lower()  # Of an `ImageFolder`.
-        if folder in naming.ALL_SPLITS:
-            return naming.ALL_SPLITS[folder]
-    return None
+            return "train" if named[0] == "trainval" else named[0]
+    root = getattr(getattr(dataset, "reader", dataset), "root", "")  # Of an `ImageFolder`.
+    return naming.ALL_SPLITS.get(PurePath(str(root)).name.lower())
 
 
-def column_classes(given: Any) -> dict[str, tuple[str, ...]]:
-    """Returns the names in each `ClassLabel` column of a Hugging Face dataset, or list of them."""
+def features_of(given: Any) -> Mapping[str, Any]:
     features = getattr(given, "features", None)
-    found = {}
-    for title, feature in features.items() if isinstance(features, Mapping) else ():
-        names = getattr(getattr(feature, "feature", feature), "names", None)
-        if names:
-            found[title] = tuple(map(str, names))
-    return found
+    return features if isinstance(features, Mapping) else {}
 
 
-def label_classes(given: Any) -> tuple[str, ...]:
-    """Returns a torchvision dataset's `classes`, unless it turns its labels into others."""
-    for each in _wrapped(given):
-        if getattr(each, "target_transform", None) is not None:
-            break
-        if isinstance(getattr(each, "classes", None), list | tuple):
-            return tuple(name[0] if isinstance(name, tuple) else str(name) for name in each.classes)
-    return ()
-
-
-def has_transform(given: Any) -> bool:
-    return any(getattr(each, "transform", None) is not None for each in _wrapped(given))
+def column_dtypes(given: Any) -> dict[str, str]:
+    """Returns the type of each of Hugging Face's `Array2D` and the like. Their rows are lists."""
+    features = features_of(given).items()
+    return {
+        title: each.dtype for title, each in features if None not in getattr(each, "shape", [None])
+    }

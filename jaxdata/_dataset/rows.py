@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxdata._base.digests import digest_of
-from jaxdata._formats.arrays import Block, block_rows
+from jaxdata._formats.arrays import ASIDE, Block, block_rows
 from jaxdata._store.arrays import as_slice
+from jaxdata._store.columns import as_column
 from jaxdata._store.manifest import digest
 from jaxdata._store.memory_split import Split
 
@@ -121,12 +122,31 @@ class Rows:
                 done += len(piece)
         return out
 
-    def blocks(self, length: int | None = None) -> Iterator[Block]:
+    @property
+    def titles(self) -> list[str]:
+        """Of the columns that cannot be in a batch, in any of the copies."""
+        titles = dict.fromkeys(title for copy in self.copies for title in copy.titles)
+        return [title for title in titles if title not in self.fields]
+
+    def column(self, title: str) -> np.ndarray:
+        """Returns one of those at every position. The rows of a copy that lacks it get None."""
+        cells = np.full(len(self), None)
+        for copy, places, rows in self.by_copy(self.index):
+            if title in copy.titles:
+                cells[places] = copy.cells(title)[rows]
+            elif title in copy.manifest.fields:
+                cells[places] = as_column(copy.take(title, rows)().tolist())
+        return as_column(cells.tolist())
+
+    def blocks(self, length: int | None = None, with_columns: bool = False) -> Iterator[Block]:
         """Yields every field, `length` rows at a time; by default, a few megabytes."""
         length = length or block_rows(sum(spec.nbytes for spec in self.fields.values()))
+        columns = {ASIDE + title: self.column(title) for title in self.titles if with_columns}
         for start in range(0, len(self), length):
-            part = self.select(slice(start, start + length))
-            yield {field: part.read(field) for field in self.fields}
+            rows = slice(start, start + length)
+            part = self.select(rows)
+            aside = {key: column[rows] for key, column in columns.items()}
+            yield {field: part.read(field) for field in self.fields} | aside
 
     @functools.cached_property
     def fingerprint(self) -> str:

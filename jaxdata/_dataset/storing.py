@@ -11,6 +11,7 @@ from jaxdata._formats.arrays import MULTILABEL_FIELD, TARGET_FIELD
 from jaxdata._store.created import Attempt, Created, latest, next_generation
 from jaxdata._store.manifest import check_name
 from jaxdata._store.store import Store
+from jaxdata._store.writer import Written
 
 
 def check_own_name(name: str) -> None:
@@ -34,14 +35,14 @@ def store_content(store: Store, content: Content, overwrite: bool) -> Created:
         )
     generation = next_generation(store, content.name) if overwrite else 1
     with Attempt(store, content.name, generation) as attempt:
-        fingerprints = {
+        written = {
             split: attempt.write(split, content.blocks(split), origin, content.rows.get(split))
             for split, (_, origin) in content.splits.items()
         }
-        if not attempt.outrun() and not _sound_twin(store, content, fingerprints):
+        if not attempt.outrun() and not _sound_twin(store, content, written, overwrite):
             attempt.commit(content.counts, content.class_names, content.kept)
     created = latest(store, content.name)
-    if created and content.matches(fingerprints, created):
+    if created and content.matches(written, created, overwrite):
         return created
     url = store.backend.url(content.name)
     if overwrite or not created:
@@ -56,14 +57,16 @@ def holds_other_content(store: Store, name: str) -> DataError:
     )
 
 
-def _sound_twin(store: Store, content: Content, fingerprints: Mapping[str, str]) -> bool:
+def _sound_twin(
+    store: Store, content: Content, written: Mapping[str, Written], is_exact: bool
+) -> bool:
     """Returns whether the same content is stored already, undamaged.
 
     Keeping it spares those who are reading it.
     """
     with contextlib.suppress(DataError):
         created = latest(store, content.name)
-        if created and content.matches(fingerprints, created):
+        if created and content.matches(written, created, is_exact):
             for copy in created.copies.values():
                 copy.verify()
             return True

@@ -4,9 +4,9 @@ import re
 
 from jaxdata._files import naming
 from jaxdata._files.scan import Entry
-from jaxdata._formats import matlab, unpickle
+from jaxdata._formats import matlab, text, unpickle
 
-_NAME = re.compile(r"^(batches )?meta( mat| txt)?$|label names txt$")
+_NAME = re.compile(r"^(batches )?meta( mat)?$|^batches meta txt$|label names txt$")
 _FIELDS = {
     "label_names": "label",
     "fine_label_names": "label",
@@ -22,15 +22,13 @@ def is_class_list(entry: Entry) -> bool:
 def read_class_list(entry: Entry) -> dict[str, tuple[str, ...]]:
     """Returns the names, by label field."""
     if entry.head().startswith(b"MATLAB"):
-        with matlab.open_mat(entry.file) as variables:
-            return {
-                _FIELDS[key]: variables.names(key) for key in _FIELDS if key in variables.shapes
-            }
+        with matlab.open_mat(entry.file) as table:
+            lists = [column for column in table.columns if column.title in _FIELDS]
+            return {_FIELDS[each.title]: tuple(map(str, each.values.ravel())) for each in lists}
     if re.match(rb"\x80|\(dp\d|\}q", entry.head()):
         content = unpickle.read_pickle(entry.file)
         keys = [key for key in _FIELDS if isinstance(content, dict) and key in content]
         return {_FIELDS[key]: unpickle.as_names(entry.name, content[key]) for key in keys}
-    with entry.file.open() as stream:
-        lines = stream.read(1 << 20).decode("utf-8-sig", "replace").splitlines()
+    lines = text.read_text(entry.file).splitlines()
     field = "coarse_label" if "coarse" in naming.words(entry.base) else "label"
     return {field: tuple(line.strip() for line in lines if line.strip())}

@@ -6,22 +6,25 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from jaxdata._base.errors import DataError, some
+from jaxdata._base.questions import Question, choices
 from jaxdata._catalog.spec import Edition
-from jaxdata._discovery import folders, tables
+from jaxdata._discovery import folders, row_files, tables
 from jaxdata._discovery.folders import Place
-from jaxdata._discovery.survey import Survey
-from jaxdata._discovery.tables import ImageIndex, LabelTable
+from jaxdata._discovery.image_index import ImageIndex, path_key
+from jaxdata._discovery.survey import PASS_A_TABLE, Survey
+from jaxdata._discovery.tables import LabelTable
 from jaxdata._files import naming
 from jaxdata._files.scan import Entry
-from jaxdata._formats.cells import Cell
+from jaxdata._roles.cells import Cell
 
-_OR_IGNORE = "or leave a table out with ignore= (--ignore)."
+_OR_OWN_TABLE = f"or {PASS_A_TABLE}"
 
 
 class Statement(NamedTuple):
     """What one row of a table says of an image."""
 
     table: LabelTable
+    row: int
     split: str | None
     label: Cell | None
 
@@ -36,6 +39,7 @@ class Evidence:
             edition = dataclasses.replace(edition, class_depth=0)
         self.edition = edition
         self.survey = survey
+        self.images = images
         self.ignored = set(survey.ignored)
         in_folders = dict.fromkeys(image.folders for image in images)
         self.places = folders.places(in_folders, survey.paths.split_of, edition.class_depth)
@@ -48,12 +52,14 @@ class Evidence:
         return self.places.get(image.folders, Place(None, ()))
 
     def read_tables(self, images: Sequence[Entry]) -> None:
-        if not any(map(tables.may_be_table, self.survey.unknown)):
+        in_files = row_files.listing_of(images, self.edition)
+        if not (in_files or any(map(tables.may_be_table, self.survey.unknown))):
             return
         index = ImageIndex([*images, *self.survey.ignored])
-        for entry in index.tables_among(self.survey.unknown):
-            table = tables.read_table(entry, index, self.edition)
-            if table:
+        if in_files:
+            self._add(LabelTable.of(in_files[0], (), in_files[1], self.edition), index)
+        for entry in tables.tables_among(self.survey.unknown, index):
+            for table in tables.read_tables(entry, index, self.edition):
                 self._add(table, index)
 
     def _add(self, table: LabelTable, index: ImageIndex) -> None:
@@ -61,8 +67,8 @@ class Evidence:
         splits = [paths.spelt(split) for split in table.splits]
         rows = []
         for at, cell in enumerate(table.files):
-            split = splits[at] if splits else paths.split_of(table.entry.parts)
-            row = Statement(table, split, table.labels[at] if table.labels else None)
+            split = splits[at] if splits else paths.split_of(table.parts)
+            row = Statement(table, at, split, table.labels[at] if table.labels else None)
             rows.append((self._image_named(cell, row, index), row))
         if not any(image for image, _ in rows):
             return
@@ -75,7 +81,7 @@ class Evidence:
                 self.missing[row.split].append(problem)
 
     def _image_named(self, cell: str, row: Statement, index: ImageIndex) -> Entry | None:
-        key = tables.path_key(cell)
+        key = path_key(cell)
         table_folder = row.table.entry.parts[:-1]
         if table_folder and "annotation" in table_folder[-1].lower():  # Its images are masks.
             table_folder = ()
@@ -89,7 +95,7 @@ class Evidence:
         if row.split and len(key) == 1 and not may_cross:
             found = [each for each in found if is_in_split(each) or not self.place(each).split]
         preferences: list[Callable[[Entry], bool]] = [
-            lambda image: tables.path_key("/".join(image.parts))[-len(key) :] == key,
+            lambda image: path_key("/".join(image.parts))[-len(key) :] == key,
             is_in_split,
             lambda image: image not in self.ignored,
             lambda image: image.parts[: len(table_folder)] == table_folder,
@@ -103,7 +109,7 @@ class Evidence:
             raise DataError(
                 f"{row.table.entry.name} lists {cell!r}, which could be "
                 f"{some(each.name for each in found)}. Put the folder in each row, or leave the "
-                "wrong folder or the table out with ignore= (--ignore)."
+                "wrong folder out with ignore= (--ignore)."
             )
         return found[0] if found else None
 
@@ -122,7 +128,7 @@ class Evidence:
         first = next(iter(stated), None)
         if not all(naming.is_same_split(first, split) for split in stated):
             readings = " and ".join(f"in {split} by {by}" for split, by in stated.items())
-            raise DataError(f"{image.name} is {readings}. Mend that, {_OR_IGNORE}")
+            raise DataError(f"{image.name} is {readings}. Mend that, {_OR_OWN_TABLE}")
         return first
 
     def labelling_row(self, image: Entry) -> Statement | None:
@@ -131,11 +137,11 @@ class Evidence:
         rows = [row for row in rows if row.table.is_certain] or rows
         if len({row.label for row in rows}) > 1:
             readings = some(f"{row.label!r} in {row.table.entry.name}" for row in rows)
-            raise DataError(f"{image.name} has two labels: {readings}. Mend that, {_OR_IGNORE}")
+            raise DataError(f"{image.name} has two labels: {readings}. Mend that, {_OR_OWN_TABLE}")
         return rows[0] if rows else None
 
-    def check_agreement(self, in_folders: dict[Entry, Cell]) -> None:
-        """Raises unless the tables' labels are the folders' classes, under any names or numbers."""
+    def about_disagreement(self, in_folders: dict[Entry, Cell]) -> list[Question]:
+        """Asks unless the tables' labels are the folders' classes, under any names or numbers."""
         names = set(in_folders.values())
         label_of: dict[Cell, Cell | None] = {}
         folder_of: dict[Cell | None, Cell] = {}
@@ -146,8 +152,15 @@ class Evidence:
             pair = label_of.setdefault(folder, row.label), folder_of.setdefault(row.label, folder)
             is_swapped = row.label != folder and row.label in names and not str(folder).isdecimal()
             if is_swapped or pair != (row.label, folder):
-                raise DataError(
-                    f"{image.name} is in the folder {folder!r}, but {row.table.entry.name} gives "
-                    f"it the label {row.label!r}. Pass label_column= (--label_column) to take the "
-                    "table's labels, or class_depth=1 (--class_depth) to take the folders'."
-                )
+                return [_about_folder_or_table(image, folder, row)]
+        return []
+
+
+def _about_folder_or_table(image: Entry, folder: Cell, row: Statement) -> Question:
+    (column,) = row.table.roles.labelled.used
+    text = (
+        f"{image.name} is in the folder {folder!r}, but {row.table.entry.name} gives it the label "
+        f"{row.label!r}. Pass label_column={column.title!r} (--label_column) to take the table's "
+        "labels, or class_depth=1 (--class_depth) to take the folders'."
+    )
+    return Question(text, (*choices("label_column", column.title), {"class_depth": 1}))

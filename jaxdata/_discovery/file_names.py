@@ -3,10 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from jaxdata._base.errors import DataError, some
+from jaxdata._base.errors import some
+from jaxdata._base.questions import Question, choices
 from jaxdata._files import naming
 from jaxdata._files.scan import Entry
-from jaxdata._formats.base import NO_LABELS
+from jaxdata._roles.hints import NONE
 
 FILE_NAME = "filename"  # The `label_column` that asks for them, where no table has that column.
 
@@ -27,12 +28,14 @@ def classes_in_names(images: Sequence[Entry]) -> dict[Entry, str]:
     return {image: name for image in images if (name := _class_of(image))}
 
 
-def check_names_are_no_classes(images: Sequence[Entry]) -> None:
-    """Raises if unlabelled images' names may be classes. They may as well tell batches apart."""
+def about_names(images: Sequence[Entry]) -> list[Question]:
+    """Asks if unlabelled images' names may be classes. They may as well tell batches apart."""
     names = set(map(_class_of, images))
-    if None not in names and 2 <= len(names) <= len(images) // 2:
-        raise DataError(
-            f"The images' names start with {some(sorted(map(str, names)))}, and nothing else "
-            f"labels them. Pass label_column={FILE_NAME!r} if those are their classes, or "
-            f"{NO_LABELS!r} if they are not (--label_column)."
-        )
+    if None in names or not 2 <= len(names) <= len(images) // 2:
+        return []
+    text = (
+        f"The images' names start with {some(sorted(map(str, names)))}, and nothing else labels "
+        f"them. Pass label_column={FILE_NAME!r} if those are their classes, or {NONE!r} if they "
+        "are not (--label_column)."
+    )
+    return [Question(text, choices("label_column", FILE_NAME, NONE))]

@@ -2,11 +2,13 @@
 
 import collections
 import functools
+import itertools
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from jaxdata._base.errors import DataError, some
+from jaxdata._base.errors import some
+from jaxdata._base.questions import Question, choices, refuse_if_open
 from jaxdata._files import naming
 from jaxdata._files.scan import Entry
 
@@ -185,21 +187,41 @@ def class_of(paths: Collection[Folder], depth: int | None) -> Mapping[Folder, st
         return {path: "/".join(path) for path in paths}
     if depth:
         return {path: path[:depth][-1] for path in paths}
-    names = {name for path in paths for name in path}
+    refuse_if_open(_about_names({name for path in paths for name in path}) or _about_nesting(paths))
+    return {path: path[0] for path in paths}
+
+
+def _about_names(names: Collection[str]) -> list[Question]:
+    listed = some(sorted(names))
     odd = sorted(name for name in names if _NOT_A_CLASS.fullmatch(naming.spaced(name)))
     if odd:
-        raise DataError(
-            f"The images lie in the folders {some(sorted(names))}. A name such as {odd[0]!r} does "
-            "not look like a class. Leave folders out with ignore= (--ignore). Or pass "
-            "class_depth=1 if all are classes, or 0 if none is (--class_depth)."
+        text = (
+            f"The images lie in the folders {listed}. A name such as {odd[0]!r} does not look like "
+            "a class. Leave folders out with ignore= (--ignore). Or pass class_depth=1 if all are "
+            "classes, or 0 if none is (--class_depth)."
         )
+        return [Question(text, choices("class_depth", 0, 1))]
+    is_padded = len(set(map(len, names))) == 1 and min(names).startswith("0")
+    numbers = sorted(int(name) for name in names if re.fullmatch(r"\d{3,}", name))
+    steps = {second - first for first, second in itertools.pairwise(numbers)}
+    if is_padded and len(numbers) == len(names) and steps in ({1}, {1000}):
+        text = (
+            f"The images lie in the folders {listed}, which may be classes or only shards. Pass "
+            "class_depth=1 if they are classes, or 0 if they are not (--class_depth)."
+        )
+        return [Question(text, choices("class_depth", 0, 1))]
+    return []
+
+
+def _about_nesting(paths: Collection[Folder]) -> list[Question]:
     tops = {path[0] for path in paths if len(path) == 1}
     nested = sorted(path for path in paths if path[0] not in tops)
-    if nested:
-        top, second = nested[0][:2]
-        raise DataError(
-            f"The images lie in nested folders, such as {some('/'.join(p) for p in nested)}. Pass "
-            f"class_depth=1 if the class is {top!r}, 2 if it is {second!r}, or -1 if it is "
-            f"{'/'.join(nested[0])!r} (--class_depth)."
-        )
-    return {path: path[0] for path in paths}
+    if not nested:
+        return []
+    top, second = nested[0][:2]
+    text = (
+        f"The images lie in nested folders, such as {some('/'.join(p) for p in nested)}. Pass "
+        f"class_depth=1 if the class is {top!r}, 2 if it is {second!r}, or -1 if it is "
+        f"{'/'.join(nested[0])!r} (--class_depth)."
+    )
+    return [Question(text, choices("class_depth", 1, 2, -1))]

@@ -1,61 +1,59 @@
 """Joins the evidence on image files into one split and one label for each, or refuses."""
 
 import collections
-import dataclasses
 import itertools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 
 from jaxdata._base.errors import DataError, some
+from jaxdata._base.questions import Question, asking, choices, gathering
 from jaxdata._catalog import class_names
-from jaxdata._discovery import folders, tables
+from jaxdata._discovery import folders, row_files, table_columns
 from jaxdata._discovery.evidence import Evidence
-from jaxdata._discovery.file_names import FILE_NAME, check_names_are_no_classes, classes_in_names
-from jaxdata._discovery.folders import Folder, Place
+from jaxdata._discovery.folders import Place
+from jaxdata._discovery.image_labels import ImageSplit, are_the_tables_numbers, choose_labels
+from jaxdata._discovery.image_part import ImagePart
 from jaxdata._discovery.survey import Reading, Survey
+from jaxdata._discovery.table_columns import FurtherColumns
 from jaxdata._discovery.tables import LabelTable
 from jaxdata._files import naming
 from jaxdata._files.scan import Entry
-from jaxdata._formats import cells
-from jaxdata._formats.base import NO_LABELS
-from jaxdata._formats.cells import Cell
-from jaxdata._formats.images import ImagePart
-
-
-@dataclasses.dataclass
-class _Split:
-    name: str | None
-    images: list[Entry]
-    labels: dict[Entry, Cell] = dataclasses.field(default_factory=dict)  # In the rows' order.
-    table: LabelTable | None = None  # That the labels come from, if any.
-    is_by_name: bool = False  # They come from the images' own names.
-
-    @property
-    def classes(self) -> tuple[str, ...]:
-        return tuple(sorted({str(label) for label in self.labels.values()}))
+from jaxdata._roles import cells, titles
 
 
 def read_images(reading: Reading, images: Sequence[Entry], survey: Survey) -> None:
     evidence = Evidence(images, reading.edition, survey)
     with reading.noting_fault_of(*evidence.folder_splits):
         evidence.read_tables(images)
-        by_split = collections.defaultdict(list)
-        for image in dict.fromkeys([*evidence.statements, *images]):
-            if image not in evidence.ignored:
-                by_split[evidence.split_of(image)].append(image)
-        _divide_the_rest(by_split, evidence)
-        if None in by_split and len(by_split) > 1:
-            strays = by_split.pop(None)
-            reason = f"is in no split, while other images are in {some(by_split)}"
-            reading.unexplained |= dict.fromkeys(strays, reason)
-        order = sorted(by_split, key=lambda split: (split != "train", str(split)))
-        splits = [_Split(name, by_split[name]) for name in order]
-        _choose_labels(splits, evidence)
-        if survey.needs_labels and not any(_has_a_known_class(each, survey) for each in splits):
+        splits = _splits(reading, images, evidence)
+        questions = [each for table in evidence.tables for each in table.roles.rows.questions]
+        questions += choose_labels(splits, evidence)
+        is_labelled = questions or any(_has_a_known_class(each, survey) for each in splits)
+        if survey.needs_labels and not is_labelled:
             return  # These are some other pictures.
+        reading.questions += questions
         _enter(reading, splits, evidence)
         for table in evidence.tables:
-            if not tables.is_named_for_labels(table.entry):
-                reading.left_out[table.entry] = "lists images, and adds no split or label"
+            reading.left_out[table.entry] = "lists images, and adds nothing to what is known"
+        if survey.is_for_create:
+            reading.questions += table_columns.about_holding_out(splits, evidence)
+            for table in table_columns.tables_of_some_rows(splits, evidence):
+                reason = "lists some of the images, and does not say which split they are"
+                reading.left_out.pop(table.entry, None)
+                reading.unexplained[table.entry] = reason
+
+
+def _splits(reading: Reading, images: Sequence[Entry], evidence: Evidence) -> list[ImageSplit]:
+    by_split = collections.defaultdict(list)
+    for image in dict.fromkeys([*evidence.statements, *images]):
+        if image not in evidence.ignored:
+            by_split[evidence.split_of(image)].append(image)
+    _divide_the_rest(by_split, evidence)
+    if None in by_split and len(by_split) > 1:
+        strays = by_split.pop(None)
+        reason = f"is in no split, while other images are in {some(by_split)}"
+        reading.unexplained |= dict.fromkeys(strays, reason)
+    order = sorted(by_split, key=lambda split: (split != "train", str(split)))
+    return [ImageSplit(name, by_split[name]) for name in order]
 
 
 def _divide_the_rest(by_split: dict[str | None, list[Entry]], evidence: Evidence) -> None:
@@ -74,126 +72,71 @@ def _divide_the_rest(by_split: dict[str | None, list[Entry]], evidence: Evidence
         by_split["train"] = by_split.pop(None)
 
 
-def _folder_classes(paths: Collection[Folder], evidence: Evidence) -> Mapping[Folder, str]:
-    edition = evidence.edition
-    if edition.label_column == NO_LABELS:
-        return {}
-    if evidence.survey.spec.classes and edition.class_depth is None:  # The catalog knows the depth.
-        return {path: "/".join(path[-edition.class_levels :]) for path in paths if path}
-    return folders.class_of(paths, edition.class_depth)
-
-
-def _choose_labels(splits: Sequence[_Split], evidence: Evidence) -> None:
-    """Labels each split by folders that tell classes apart, or else by a table."""
-    edition = evidence.edition
-    has_label_table = any(table.is_certain for table in evidence.tables)
-    if edition.label_column == FILE_NAME and not has_label_table:
-        _label_by_names(splits)
-        return
-    if edition.label_column not in (None, NO_LABELS) and not has_label_table:
-        titles = sorted({title for table in evidence.tables for title in table.unread})
-        raise DataError(
-            f"label_column={edition.label_column!r} was given, but no table lists these images "
-            "with that column." + (f" The tables have {some(titles)}." if titles else "")
-        )
-    paths = {evidence.place(image).path for split in splits for image in split.images}
-    doubt = None
-    try:
-        classes = _folder_classes(paths, evidence)
-    except DataError as error:  # It does not matter where a table has the labels.
-        classes = {}
-        doubt = error
-    doubts = [table.doubt for table in evidence.tables if table.doubt]
-    telling = _classes_with_siblings(classes, evidence)
-    for split in splits:
-        rows = {image: row for image in split.images if (row := evidence.labelling_row(image))}
-        paths_of = {image: evidence.place(image).path for image in split.images}
-        split.labels = {image: classes[path] for image, path in paths_of.items() if path in classes}
-        folders_tell = not telling.isdisjoint(split.labels.values())
-        repeats_some = len(rows) < len(split.labels) and all(
-            row.label == split.labels.get(image) for image, row in rows.items()
-        )
-        if rows and not (folders_tell and (edition.label_column is None or repeats_some)):
-            split.labels = {
-                image: row.label for image, row in rows.items() if row.label is not None
-            }
-            split.table = next(iter(rows.values())).table
-        elif doubt and any(paths_of.values()):
-            raise DataError(*doubt.args, *(doubts[0].args if doubts else ()))
-        elif folders_tell and edition.class_depth is None:
-            evidence.check_agreement(split.labels)
-        elif not folders_tell and has_label_table:  # As a test split's one folder.
-            split.labels = {}
-        elif not folders_tell and doubts:
-            raise doubts[0]
-    is_labelled = telling or any(split.table for split in splits)
-    is_for_create = not evidence.survey.spec.splits
-    is_settled = edition.label_column is not None or edition.class_depth is not None
-    if is_for_create and not (is_labelled or is_settled):
-        check_names_are_no_classes(splits[0].images)
-
-
-def _label_by_names(splits: Sequence[_Split]) -> None:
-    for split in splits:
-        split.labels = dict(classes_in_names(split.images))
-        split.is_by_name = True
-    if not any(split.labels for split in splits):
-        raise DataError(
-            f"label_column={FILE_NAME!r} needs names such as cat.0.jpg or cat_0.jpg: a class, and "
-            f"then a number. {splits[0].images[0].name} is not one."
-        )
-
-
-def _classes_with_siblings(classes: Mapping[Folder, str], evidence: Evidence) -> set[str]:
-    """Returns the classes that folders tell apart. A split's only folder may be a mere wrapping."""
-    by_split = collections.defaultdict(set)
-    for split, path in evidence.places.values():
-        if path in classes:
-            by_split[split].add(classes[path])
-    least = 1 if evidence.edition.class_depth else 2
-    return {name for names in by_split.values() if len(names) >= least for name in names}
-
-
-def _has_a_known_class(split: _Split, survey: Survey) -> bool:
+def _has_a_known_class(split: ImageSplit, survey: Survey) -> bool:
     if split.table and all(name.isdecimal() for name in split.classes):
         return True
     return any(label is not None for label in survey.spec.taxonomy.labels_of(split.classes))
 
 
-def _enter(reading: Reading, splits: Sequence[_Split], evidence: Evidence) -> None:
-    """Makes each split's part. The type of the tables' labels is decided once, for all splits."""
-    listed = [cell for split in splits if split.table for cell in split.labels.values()]
+def _type_and_names(
+    splits: Sequence[ImageSplit], evidence: Evidence
+) -> tuple[str, tuple[str, ...]]:
+    """Returns the type of the tables' labels, decided once for all splits, and any names."""
     table = next((split.table for split in splits if split.table), None)
+    if table is None:
+        return "class", ()
+    listed = [item for split in splits if split.table for item in split.labels.items()]
+    filled = [(image, cell) for image, cell in listed if cell != ""]
+
+    def row_name(at: int) -> str:
+        row = evidence.labelling_row(filled[at][0])
+        assert row
+        return row.table.roles.rows.table.row_name(row.row)
+
+    stated = evidence.edition.label_type
+    own = [cell for _, cell in filled]
+    label_type = cells.label_type_of(own, row_name, stated, evidence.survey.class_names)
+    return label_type, table.class_names or cells.class_names_in(table.entry.name, own, label_type)
+
+
+def _enter(reading: Reading, splits: Sequence[ImageSplit], evidence: Evidence) -> None:
+    """Makes each split's part."""
+    further = FurtherColumns(splits, evidence)
+    decided = None
+    with gathering(reading.questions):
+        decided = _type_and_names(splits, evidence)
+    label_type, names = decided or ("class", ())
     in_folders = next((split.classes for split in splits if split.labels and not split.table), ())
-    label_type = "class"
-    names: tuple[str, ...] = ()
-    if table:
-        label_type = reading.edition.label_type or cells.label_type_of(table.entry.name, listed)
-        names = table.class_names or cells.class_names_in(table.entry.name, listed, label_type)
+    has_flags = any(split.table and split.table.class_names for split in splits)
     # With one name a row, each split lists its own, so that one which only it has can be refused.
-    lists_own = (
-        label_type == "class" and (names or in_folders) and not (table and table.class_names)
-    )
-    lists = cells.as_lists(set(listed)) if label_type == "multi" else {}
+    lists_own = label_type == "class" and (names or in_folders) and not has_flags
+    lists_own = lists_own and not are_the_tables_numbers(splits, evidence)
+    listed = {cell for split in splits if split.table for cell in split.labels.values()}
+    lists = cells.as_lists(listed) if label_type == "multi" else {}
     for split in splits:
         with reading.noting_fault_of(split.name):
-            if split.table:
+            if split.table and decided:
                 is_numbered = not (names or evidence.survey.has_class_names)
                 _check_cells(split, split.table, label_type, in_folders if is_numbered else ())
                 split.labels = {key: lists.get(cell, cell) for key, cell in split.labels.items()}
+            elif split.table:
+                split.labels = {}
             else:
                 _check_no_two_copies(split, evidence)
                 _sort_by_class(split, in_folders, evidence.survey)
-            lack = f"row in {split.table.entry.name}" if split.table else "class folder"
-            lack = "class in its name" if split.is_by_name else lack
-            for image in split.images:
-                if split.labels and image not in split.labels:
-                    reading.unexplained[image] = f"has no {lack}, while other images have"
+            reading.unexplained |= _unlabelled(split)
             own_names = split.classes if lists_own else names
-            reading.splits[split.name] = [_part(split, label_type, own_names, evidence)]
+            reading.splits[split.name] = [_part(split, label_type, own_names, evidence, further)]
 
 
-def _sort_by_class(split: _Split, first_classes: Sequence[str], survey: Survey) -> None:
+def _unlabelled(split: ImageSplit) -> dict[Entry, str]:
+    lack = f"row in {split.table.entry.name}" if split.table else "class folder"
+    lack = "class in its name" if split.is_by_name else lack
+    images = [image for image in split.images if split.labels and image not in split.labels]
+    return dict.fromkeys(images, f"has no {lack}, while other images have")
+
+
+def _sort_by_class(split: ImageSplit, first_classes: Sequence[str], survey: Survey) -> None:
     """Puts the rows in the order of the catalog's classes, or else of the first split's."""
     names = split.classes
     if survey.spec.classes:
@@ -206,7 +149,7 @@ def _sort_by_class(split: _Split, first_classes: Sequence[str], survey: Survey) 
     split.labels = dict(sorted(rows, key=lambda row: ranks[str(row[1])]))
 
 
-def _check_no_two_copies(split: _Split, evidence: Evidence) -> None:
+def _check_no_two_copies(split: ImageSplit, evidence: Evidence) -> None:
     """One folder may be spread over several archives, but a class has one, and no file repeats."""
     folder_counts = collections.Counter(evidence.places.values())
     firsts: dict[Place, Entry] = {}
@@ -226,10 +169,11 @@ def _check_no_two_copies(split: _Split, evidence: Evidence) -> None:
                 f"ignore={_own_folder(first, image)!r} (--ignore)."
             )
         if is_apart and may_be_classes:
-            raise DataError(
+            text = (
                 f"{first.name} and {image.name} lie in two folders of one split. Pass "
                 "class_depth=1 if those are classes, or 0 if they are not (--class_depth)."
             )
+            raise asking(Question(text, choices("class_depth", 1, 0)))
         seen.add(path)
 
 
@@ -241,15 +185,12 @@ def _own_folder(*images: Entry) -> str:
 
 
 def _check_cells(
-    split: _Split, table: LabelTable, label_type: str, in_folders: Sequence[str]
+    split: ImageSplit, table: LabelTable, label_type: str, in_folders: Sequence[str]
 ) -> None:
     """`in_folders` holds another split's classes, if this one's table has only numbers."""
     for image, cell in split.labels.items():
-        if (not cell and label_type != "multi") or "\ufffd" in cell:
-            raise DataError(
-                f"{table.entry.name} gives {image.base!r} no label, or one that is not UTF-8 text "
-                f"({cell!r}). Mend that row, and save the table as UTF-8."
-            )
+        if not cell and label_type != "multi":
+            raise DataError(f"{table.entry.name} gives {image.base!r} no label. Mend that row.")
     if not all(name.isdecimal() for name in in_folders):
         raise DataError(
             f"{table.entry.name} has numbers for labels, and the folders have the classes "
@@ -258,7 +199,13 @@ def _check_cells(
         )
 
 
-def _part(split: _Split, label_type: str, names: tuple[str, ...], evidence: Evidence) -> ImagePart:
+def _part(
+    split: ImageSplit,
+    label_type: str,
+    names: tuple[str, ...],
+    evidence: Evidence,
+    further: FurtherColumns,
+) -> ImagePart:
     images = list(split.labels) or split.images
     rows = (row for image in images for row in evidence.statements.get(image, ()))
     used = {row.table.entry.name: row.table for row in rows}
@@ -274,12 +221,27 @@ def _part(split: _Split, label_type: str, names: tuple[str, ...], evidence: Evid
     labels_from = split.table.entry.name if split.table else labels_from
     return ImagePart(
         tuple(image.name for image in images),
-        sidecars=tuple(used) if needs_tables else (),
+        sidecars=tuple(name for name in used if needs_tables or used[name] in further.tables),
         rows=len(images),
         class_names={"label": names} if names and split.labels else {},
         labels_from=labels_from if split.labels else None,
         labels=tuple(split.labels.values()),
         label_type=label_type,
         missing=tuple(missing) if needs_tables else (),
-        unread=tuple({title: None for table in used.values() for title in table.unread}),
+        columns=further.of(images) if evidence.survey.is_for_create else {},
+        used=_arguments_used(evidence),
     )
+
+
+def _arguments_used(evidence: Evidence) -> frozenset[str]:
+    """A `label_column` that has no effect has been refused already."""
+    used = {"class_depth", "label_column"}
+    if any(table.splits for table in evidence.tables):
+        used |= {"split_column", "split_names"}
+    wanted = evidence.edition.image_key
+    has_own_arrays = any(row_files.has_named_arrays(image.name) for image in evidence.images[:1])
+    if has_own_arrays or any(
+        titles.titled([table.names], wanted or "") for table in evidence.tables
+    ):
+        used.add("image_column")
+    return frozenset(used)

@@ -4,17 +4,37 @@ import dataclasses
 import inspect
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from jaxdata._base.errors import check_choice, check_int, suggest
+from jaxdata._base.errors import DataError, check_choice, check_int, suggest
 from jaxdata._base.image_types import check_image_dtype
 from jaxdata._catalog.spec import Edition, image_shape_of, names_in_order
 from jaxdata._files import limits
 from jaxdata._formats import FORMATS
 from jaxdata._formats.arrays import Shape
-from jaxdata._formats.base import Hints
+from jaxdata._roles.hints import NONE
 from jaxdata._store.manifest import check_split_names
+
+_IMAGE_FILES = "it goes with image files, such as JPEG and PNG, and these images are arrays"
+_NEEDS = {
+    "ignore": "it goes with a source that is searched for files",
+    "format": "it goes with a source that is searched for files",
+    "split_column": "no table has that column",
+    "split_names": "no column gives the rows' splits. To name one, pass split_column=",
+    "image_column": "no table has that column",
+    "label_column": "no table has that column",
+    "label_type": "nothing labels the rows",
+    "label_base": "no label is a number without a name",
+    "class_depth": "it goes with images in folders that no table of yours lists",
+    "shape": "these images have another",
+    "channels": "it goes with arrays, flat rows and TIFFs",
+    "size": (
+        "it resizes only image files such as JPEG and PNG. Resize arrays first, or load them with "
+        "augment=[jaxdata.Resize(size)]"
+    ),
+    **dict.fromkeys(("upright", "background", "max_value", "nodata"), _IMAGE_FILES),
+}
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -28,7 +48,12 @@ class SourceOptions:
         format: Reads only this format, one of those that `Edition` lists. A file named directly in
             `source` is taken to be of it.
         split: The name for the source's one split; or, if it has several, the only one to read.
-        image_column: The title of the images' column, or the key of their array.
+        split_column: The title of the column that gives each row's split. "none" says that no
+            column does.
+        split_names: The split that each value in that column stands for, such as
+            `{0: "train", 1: "val", 2: "test"}`.
+        image_column: The title of the column of images or of their paths, or the key of their
+            array.
         label_column: The title or position of the labels' column, where 0 is the first and -1 the
             last; or the key of their array. "filename" takes the classes from names such as
             `cat.0.jpg`, and "none" stores no labels.
@@ -37,8 +62,9 @@ class SourceOptions:
         label_base: The first class's label in the files.
         class_depth: Which of an image's nested folders is its class: 1 for the top one, 2 for the
             next, -1 for the whole path, or 0 for none.
-        shape: The (H, W, C) or (H, W) of images that are kept as flat rows.
-        channels: "first" or "last": where the channels are in arrays and flat rows.
+        shape: The (H, W, C) or (H, W) of each image, where rows are flat or a file may hold one
+            image or many.
+        channels: "first" or "last": where the channels are in arrays, flat rows and TIFFs.
         transposed: The files hold each image column by column, as MATLAB does.
         size: Resizes image files of any size and mode to RGB squares with this side.
         fit: How `size` is reached: "crop", the default, keeps the central square; "squash" resizes
@@ -48,14 +74,17 @@ class SourceOptions:
             default it is white, or black under a drawing in one light colour.
         max_value: The value that is white in 16-bit image files, such as 4095 for 12 bits. They
             are then scaled to 8 bits.
+        nodata: The value to store where a GeoTIFF marks a pixel as missing.
         image_dtype: The type to store images in: uint8, uint16, float32, float16 or bfloat16. By
-            default it is their own, or uint8 if they are plainly 8-bit pixels, such as k / 255.
+            default floats stay floats. "uint8" converts those that are exactly k or k / 255.
     """
 
     class_names: Sequence[str] | Mapping[str, str] | None = None
     ignore: str | Sequence[str] = ()
     format: str | None = None
     split: str | None = None
+    split_column: str | int | None = None
+    split_names: Mapping[Any, str] | None = None
     image_column: str | None = None
     label_column: str | int | None = None
     label_type: str | None = None
@@ -69,6 +98,7 @@ class SourceOptions:
     upright: bool = True
     background: str | int | Sequence[int] | None = None
     max_value: int | None = None
+    nodata: float | None = None
     image_dtype: Any = None
 
     def __post_init__(self) -> None:
@@ -92,7 +122,9 @@ class SourceOptions:
             raise ValueError("fit says how images are resized, so it needs size=, such as 64.")
         if self.shape is not None:
             self.shape = image_shape_of("shape", self.shape)
-        self.hints: Hints = self.applied_to(Edition("images"))  # Making it checks the rest.
+        plain = Edition("images", label_base=None, image_dtype=None)
+        self.hints = self.applied_to(plain)  # Making it checks the rest.
+        check_split_names(list(set((self.hints.split_names or {}).values())))
 
     @classmethod
     def of(cls, function: str, options: Mapping[str, Any]) -> "SourceOptions":
@@ -113,6 +145,30 @@ class SourceOptions:
         if self.size:
             return self.size, self.size, 3
         return tuple(self.shape) if self.shape else None
+
+    @property
+    def raw_shape(self) -> Shape | None:
+        """Of pixels that have no header. A size that images are resized to says nothing of them."""
+        return None if self.size else self.image_shape
+
+    @property
+    def given(self) -> dict[str, object]:
+        """The options that differ from their defaults."""
+        values = {each: getattr(self, each.name) for each in dataclasses.fields(self)}
+        return {each.name: value for each, value in values.items() if value != each.default}
+
+    def check_used(self, used: Collection[str]) -> None:
+        """Raises if an option has had no effect, since its author then expects another result."""
+        always = {"class_names", "split", "transposed", "image_dtype", "fit"}
+        idle = [
+            name
+            for name, value in self.given.items()
+            if name not in {*used, *always} and value != NONE
+        ]
+        if idle:
+            raise DataError(
+                *(f"{name}= has no effect: {_NEEDS[name]}. Leave it out." for name in idle)
+            )
 
     def applied_to(self, edition: Edition) -> Edition:
         """Returns the edition, overruled by the options that were given."""

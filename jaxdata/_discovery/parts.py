@@ -4,20 +4,24 @@ import collections
 import dataclasses
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from jaxdata._base.errors import DataError, some
+from jaxdata._base.questions import Question, choices
+from jaxdata._discovery.contents import Contents
 from jaxdata._discovery.survey import Reading, Survey
 from jaxdata._discovery.tables import may_be_table
 from jaxdata._files import naming
 from jaxdata._files.scan import Entry
 from jaxdata._formats import FORMATS
-from jaxdata._formats.base import Part
+from jaxdata._formats.base import Format, Part
 from jaxdata._formats.paired import Paired
+from jaxdata._roles.hints import NONE
 
 _NUMBERED = re.compile(r"(?:\b(?:batch|part|shard) |\b(?=\d+ of \d))(\d+)(?: of (\d+))?")
 _ROLES = {"images": "image", "image": "image", "imgs": "image", "img": "image",
-          "labels": "label", "label": "label", "lbls": "label"}  # fmt: skip
+          "labels": "label", "label": "label", "lbls": "label", "targets": "label",
+          "target": "label"}  # fmt: skip
 _WEAK_ROLES = {"idx3": "image", "idx4": "image", "x": "image", "idx1": "label", "y": "label"}
 _NOT_OF_THE_STEM = {*naming.ALL_SPLITS, *_ROLES, *_WEAK_ROLES, "idx", "ubyte", "npz", "npy", "data"}
 
@@ -27,7 +31,7 @@ def read_files(reading: Reading, entries: Sequence[Entry], survey: Survey) -> No
     format = FORMATS[reading.edition.format]
     shared_labels = []
     if reading.edition.label_runs:  # The labels in a folder serve every file of images there.
-        shared_labels = [entry for entry in entries if _named_role(entry) == "label"]
+        shared_labels = [entry for entry in entries if named_role(entry) == "label"]
     by_path = collections.defaultdict(list)
     for entry in sorted(entries, key=lambda each: (each.depth, -each.file.size, each.name)):
         if entry not in shared_labels:
@@ -35,27 +39,44 @@ def read_files(reading: Reading, entries: Sequence[Entry], survey: Survey) -> No
     by_split = collections.defaultdict(list)
     inner_splits: dict[tuple[Entry, str | None], str | None] = {}
     for named, group in by_path.items():
-        # A column may divide a `train` file further, but brings no test rows back into `train`.
-        in_column = []
-        if format.has_split_column and named in (None, "train"):
-            in_column = [split for entry in group for split in survey.splits_in(entry)]
-        for entry in group:
-            inner = in_column if format.has_split_column else survey.splits_in(entry)
-            for each in dict.fromkeys(inner) or [None]:
-                split = survey.paths.spelt(each) or named
-                by_split[split].append(entry)
-                inner_splits[entry, split] = each
+        for entry, inner in _inner_splits(format, group, named, survey):
+            split = survey.paths.spelt(inner) or named
+            by_split[split].append(entry)
+            inner_splits[entry, split] = inner
     for split, group in by_split.items():
         with reading.noting_fault_of(split):
             if isinstance(format, Paired) and _are_pairs(format, group):
                 group += [each for each in shared_labels if _folder(each) == _folder(group[0])]
                 parts = _pairs(format, group, survey.needs_labels)
                 if not (parts[0].labels_from or reading.edition.label_column):
-                    _check_not_classes(group)
+                    reading.questions += _about_classes(group)
             else:
                 parts = _numbered(group)
-            inner_split = inner_splits[group[0], split]
-            reading.splits[split] = [dataclasses.replace(each, split=inner_split) for each in parts]
+            inner = inner_splits[group[0], split]
+            is_by_column = bool(inner) and inner not in survey.contents(group[0]).in_titles
+            reading.splits[split] = [
+                dataclasses.replace(each, split=inner, is_by_column=is_by_column) for each in parts
+            ]
+
+
+def _inner_splits(
+    format: Format, group: Sequence[Entry], named: str | None, survey: Survey
+) -> Iterator[tuple[Entry, str | None]]:
+    """Yields each file with each split that its content names, or else with None."""
+    # Shards are alike, so the first shows whether the others need a look.
+    is_plain = format.is_slow_to_open and named and survey.contents(group[0])[:2] == ((), ())
+    contents = {each: Contents() if is_plain else survey.contents(each) for each in group}
+    # A column may divide a `train` file further, but brings no test rows back into `train`.
+    in_column = [split for each in contents.values() for split in each.in_column]
+    for entry, own in contents.items():
+        if own.in_titles:
+            inner = [
+                *(each for each in own.in_titles if each != "train" or not own.in_column),
+                *own.in_column,
+            ]
+        else:
+            inner = in_column if named in (None, "train") else []
+        yield from ((entry, split) for split in dict.fromkeys(inner) or [None])
 
 
 def read_csv(reading: Reading, entries: Sequence[Entry], survey: Survey) -> None:
@@ -64,7 +85,7 @@ def read_csv(reading: Reading, entries: Sequence[Entry], survey: Survey) -> None
         read_files(reading, entries, survey)
         return
     tables = [each for each in (*entries, *survey.unknown) if may_be_table(each)]
-    by_key = {_pairing_key(each): each for each in tables if _named_role(each) == "label"}
+    by_key = {_pairing_key(each): each for each in tables if named_role(each) == "label"}
     label_files = set(by_key.values())
     pixels = [each for each in entries if each not in label_files]
     pairs = {each.name: by_key.get(_pairing_key(each)) for each in pixels}
@@ -72,7 +93,7 @@ def read_csv(reading: Reading, entries: Sequence[Entry], survey: Survey) -> None
     read_files(reading, [each for each in entries if each not in taken], survey)
 
     def paired(part: Part) -> Part:
-        labels = None if part.split else pairs.get(part.files[0])
+        labels = pairs.get(part.files[0])
         if labels is None:
             return part
         return dataclasses.replace(part, files=(*part.files, labels.name), labels_from=labels.name)
@@ -88,7 +109,7 @@ def _pairing_key(entry: Entry) -> tuple[tuple[str, ...], frozenset[str]]:
 
 
 def _are_pairs(format: Paired, entries: Sequence[Entry]) -> bool:
-    has_label_file = any(_named_role(each) == "label" for each in entries)
+    has_label_file = any(named_role(each) == "label" for each in entries)
     return has_label_file or not all(map(format.may_hold_both, entries))
 
 
@@ -177,8 +198,8 @@ def _pairs(format: Paired, entries: Sequence[Entry], needs_labels: bool) -> list
         alone = [twins[0] for stem, twins in own.items() if stem not in others]
         if alone and (labels or needs_labels):
             raise DataError(
-                f"{alone[0].name} has no {lacking} file to match. Add it to the source or, for "
-                "create, leave this one out with ignore= (--ignore)."
+                f"{alone[0].name} has no {lacking} file to match. Add it to the source, or pass "
+                "the arrays to jaxdata.create."
             )
     if len({_folder(each) for each in firsts}) > 1:
         raise DataError(
@@ -191,16 +212,18 @@ def _pairs(format: Paired, entries: Sequence[Entry], needs_labels: bool) -> list
     return [dataclasses.replace(_part(images[stem]), labels_from=None) for stem in stems]
 
 
-def _check_not_classes(entries: Sequence[Entry]) -> None:
-    if len({re.sub(r"\d+", "", naming.spaced(entry.base)) for entry in entries}) > 1:
-        raise DataError(
-            f"{some(entry.name for entry in entries)} have no labels, and each may be one class. "
-            "If so, pass their arrays to jaxdata.create with labels. To join them unlabelled, pass "
-            "label_column='none' (--label_column)."
-        )
+def _about_classes(entries: Sequence[Entry]) -> list[Question]:
+    if len({re.sub(r"\d+", "", naming.spaced(entry.base)) for entry in entries}) == 1:
+        return []
+    text = (
+        f"{some(entry.name for entry in entries)} have no labels, and each may be one class. If "
+        "so, pass their arrays to jaxdata.create with labels. To join them unlabelled, pass "
+        f"label_column={NONE!r} (--label_column)."
+    )
+    return [Question(text, choices("label_column", NONE))]
 
 
-def _named_role(entry: Entry) -> str | None:
+def named_role(entry: Entry) -> str | None:
     for roles in (_ROLES, _WEAK_ROLES):
         for word in naming.words(entry.base):
             if word in roles:
@@ -209,7 +232,7 @@ def _named_role(entry: Entry) -> str | None:
 
 
 def _role(format: Paired, entry: Entry) -> str:
-    role = _named_role(entry)
+    role = named_role(entry)
     if role:
         return role
     with format.open_array(entry.file) as array:

@@ -3,10 +3,9 @@
 import dataclasses
 import functools
 from collections.abc import Mapping
-from pathlib import PurePath
 from typing import Any
 
-from jaxdata._base.errors import DataError, printable, some
+from jaxdata._base.errors import printable, some
 from jaxdata._catalog.spec import Edition
 from jaxdata._files.stamps import Stamps, stamps_of
 from jaxdata._formats.base import Part
@@ -17,6 +16,7 @@ class SplitPlan:
     edition: Edition
     parts: tuple[Part, ...]
     disk_paths: tuple[str, ...]
+    is_named: bool = True  # False if it is `train` only because nothing names a split.
 
     @functools.cached_property
     def on_disk(self) -> Stamps:
@@ -30,13 +30,13 @@ class SplitPlan:
 
     @property
     def images(self) -> list[str]:
-        """Each row's file, if the rows are image files."""
+        """The image files that would be read, in order."""
         return list(self.parts[0].files) if self.format == "images" else []
 
     @property
     def rows(self) -> int | None:
         """If that is known before the files are opened."""
-        counts = [part.rows for part in self.parts]
+        counts = [None if part.split else part.rows for part in self.parts]
         return None if None in counts else sum(filter(None, counts))
 
     @property
@@ -78,17 +78,6 @@ class Plan:
     left_out: Mapping[str, str]  # Why, for each file that is not data.
     unexplained: Mapping[str, str]  # What is wrong, for each that could be data and is not read.
 
-    def check(self) -> None:
-        """Raises unless every file is accounted for."""
-        if self.unexplained:
-            folder = PurePath(next(iter(self.unexplained))).parent.name
-            raise DataError(
-                *_by_reason(self.unexplained)[:10],
-                "jaxdata skips no file that could be data unless you ask. Move such files to where "
-                "they belong, or leave them out with ignore= (--ignore), which takes the names of "
-                f"files and folders, and globs such as '*.pdf'. The first one is in {folder!r}.",
-            )
-
     def to_json(self) -> dict[str, Any]:
         facts = ("files", "format", "title", "label_base", "labels_from")
         splits = {
@@ -99,12 +88,12 @@ class Plan:
 
     def __repr__(self) -> str:
         lines = [f"{split}: {each}" for split, each in self.splits.items()]
-        lines += [f"left out: {line}" for line in _by_reason(self.left_out)]
-        lines += [f"create refuses: {line}" for line in _by_reason(self.unexplained)]
+        lines += [f"left out: {line}" for line in by_reason(self.left_out)]
+        lines += [f"create refuses: {line}" for line in by_reason(self.unexplained)]
         return "\n".join(map(printable, lines))
 
 
-def _by_reason(reasons: Mapping[str, str]) -> list[str]:
+def by_reason(reasons: Mapping[str, str]) -> list[str]:
     files: dict[str, list[str]] = {}
     for name, reason in reasons.items():
         files.setdefault(reason, []).append(name)

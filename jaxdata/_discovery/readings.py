@@ -13,6 +13,7 @@ from jaxdata._files import naming
 from jaxdata._files.scan import Entry
 from jaxdata._formats import FORMATS
 from jaxdata._formats.others import Foreign
+from jaxdata._formats.text import start_of
 
 _READERS: dict[str, Callable[[Reading, Sequence[Entry], Survey], None]] = {
     "images": images.read_images,
@@ -29,7 +30,7 @@ def is_of(edition: Edition, entry: Entry, source: Source) -> bool:
     """Returns whether a file has an edition's format, and holds as many splits as its files do."""
     if source.kind(entry) is not FORMATS[edition.format]:
         return False
-    return edition.bundled is None or edition.bundled == bool(source.splits_in(entry))
+    return edition.bundled is None or edition.bundled == bool(source.contents(entry).in_titles)
 
 
 def read_as(edition: Edition, entries: Sequence[Entry], survey: Survey) -> Reading:
@@ -84,7 +85,7 @@ def describe(entry: Entry, source: Source, if_readable: str = "") -> tuple[str, 
             f"is a {kind.name} file, which was not looked for; jaxdata.create reads it with "
             f"format={kind.name!r}, and so does an Edition of that format"
         ), True
-    if b"\0" in head and not head.startswith((b"\xff\xfe", b"\xfe\xff")):
+    if b"\0" in head and not start_of(head):
         return "is in no format that jaxdata knows", True
     return "is text that holds no pixels, and gives no image its split or label", False
 

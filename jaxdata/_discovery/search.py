@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 
 from jaxdata._base.errors import DataError, some
+from jaxdata._base.questions import OpenQuestions, asking
 from jaxdata._catalog.spec import DatasetSpec, Edition
 from jaxdata._discovery.class_lists import is_class_list
 from jaxdata._discovery.paths import PathClassifier, published_format
@@ -17,6 +18,7 @@ from jaxdata._discovery.survey import Reading, Survey
 from jaxdata._files import naming
 from jaxdata._files.scan import Entry
 from jaxdata._formats import FORMATS
+from jaxdata._roles.hints import Known
 
 _UNUSED = "is in another edition than the rest, or its path names no split that is read"
 
@@ -43,8 +45,15 @@ class Listing:
             e for e in entries if e not in self._passed_over and not is_class_list(e)
         ]
         unknown = [entry for entry in self.candidates if source.kind(entry) is None]
+        names = spec.taxonomy.names.get("label", ())
         self._survey = Survey(
-            spec, self.paths, entries, unknown, source.splits_in, has_class_names=True
+            spec,
+            self.paths,
+            entries,
+            unknown,
+            source.contents,
+            has_class_names=True,
+            class_names=names,
         )
         files = [[e for e in self.candidates if is_of(each, e, source)] for each in spec.editions]
         if not any(files):  # Then a reader can say what is wrong with a file.
@@ -81,7 +90,7 @@ class Listing:
 
         def is_data(entry: Entry) -> bool:
             if any(is_of(edition, entry, source) for edition in self._spec.editions):
-                return bool(self.paths.split_of(entry.parts) or source.splits_in(entry))
+                return bool(self.paths.split_of(entry.parts) or any(source.contents(entry)[:2]))
             return bool(source.packing(entry))
 
         places = {place(entry) for entry in self.admitted if self.named[entry] and is_data(entry)}
@@ -101,7 +110,10 @@ class Listing:
         for own in by_split.values():  # Files that name one dataset beat those that do not.
             exact = [entry for entry in own if len(self.named[entry]) == 1]
             kept += exact if len(exact) >= format.files_in_part else own
-        return read_as(edition, kept, self._survey) if kept else Reading(edition)
+        reading = read_as(edition, kept, self._survey) if kept else Reading(edition)
+        if reading.questions:
+            reading.splits = dict.fromkeys(reading.splits, asking(*reading.questions))
+        return reading
 
     def find(self, split: str) -> tuple[SplitPlan | None, bool]:
         """Returns the best edition's plan, and whether it is surely whole. It may raise a fault."""
@@ -155,7 +167,8 @@ class Search(contextlib.AbstractContextManager["Search"]):
     def __init__(self, paths: Sequence[str], spec: DatasetSpec, also: Collection[str] = ()) -> None:
         self.spec = spec
         stated_format = functools.partial(published_format, spec)
-        self.source = Source(paths, stated_format, keep_top=bool(spec.split_paths))
+        known = Known(tuple(spec.image_shape or ()) or None)
+        self.source = Source(paths, stated_format, keep_top=bool(spec.split_paths), known=known)
         self._accepted = {spec.name, spec.part_of or spec.name, *also}
         self._listing = functools.cache(self._list)
         self.loose = self._listing(())
@@ -174,12 +187,11 @@ class Search(contextlib.AbstractContextManager["Search"]):
     def find(self, split: str) -> SplitPlan:
         try:
             return self._find(split)
-        except DataError as fault:
-            if "(--" in str(fault):  # It names an argument and its flag.
-                fault.args += (
-                    f"Only jaxdata.create takes those arguments. For {self.spec.name}, list just "
-                    "the right folders and files as source=[...].",
-                )
+        except OpenQuestions as fault:
+            fault.args += (
+                f"Only jaxdata.create takes those arguments. For {self.spec.name}, list just the "
+                "right folders and files as source=[...].",
+            )
             raise
 
     def _find(self, split: str) -> SplitPlan:

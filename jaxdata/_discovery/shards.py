@@ -2,21 +2,23 @@
 
 import collections
 import contextlib
+import dataclasses
 import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from jaxdata._base.errors import DataError, some
 from jaxdata._discovery import tables
+from jaxdata._discovery.image_index import ImageIndex
 from jaxdata._discovery.parts import read_files
 from jaxdata._discovery.survey import Reading, Survey
 from jaxdata._files import naming, scan
 from jaxdata._files.file import File
 from jaxdata._files.scan import Entry
-from jaxdata._formats import parquet, sidecars, webdataset
-from jaxdata._formats.base import Hints, Part
-from jaxdata._formats.tfrecord import Shards
+from jaxdata._formats import text, webdataset
+from jaxdata._formats.base import Part
+from jaxdata._roles.hints import Hints
 
 
 def _folder(entry: Entry) -> str:
@@ -33,11 +35,16 @@ def read_arrow(reading: Reading, entries: Sequence[Entry], survey: Survey) -> No
     read_files(reading, [entry for entry in entries if entry not in reading.left_out], survey)
 
 
+def names_of_descriptions(entries: Iterable[Entry]) -> set[str]:
+    """Returns the names that the parquet files describing these files' tars would have."""
+    tars = (re.fullmatch(r"(.*)\.(tar|tar\.gz|tgz)", each.name) for each in entries)
+    return {f"{tar[1]}.parquet" for tar in tars if tar}
+
+
 def read_parquet(reading: Reading, entries: Sequence[Entry], survey: Survey) -> None:
-    tars = (re.fullmatch(r"(.*)\.(tar|tar\.gz|tgz)", each.name) for each in survey.entries)
-    described = {f"{tar[1]}.parquet" for tar in tars if tar}
+    described = names_of_descriptions(survey.entries)
     for entry in entries:
-        if entry.name in described and not parquet.may_hold_pixels(entry.file):
+        if entry.name in described and not survey.contents(entry).holds_images:
             reading.left_out[entry] = "describes the shard of the same name, as img2dataset's do"
     read_files(reading, [entry for entry in entries if entry not in reading.left_out], survey)
 
@@ -53,11 +60,11 @@ class TfdsFolder(NamedTuple):
 
 def describe_tfds(files: Mapping[str, File]) -> TfdsFolder:
     lists = {name.removesuffix(".labels.txt"): files[name] for name in files if ".labels." in name}
-    names = {key: tuple(sidecars.read_text(f).strip().splitlines()) for key, f in lists.items()}
+    names = {key: tuple(text.read_text(f).strip().splitlines()) for key, f in lists.items()}
     used = tuple(file.name for file in lists.values())
     if "dataset_info.json" not in files:
         return TfdsFolder(names=names, files=used)
-    with sidecars.read_json(files["dataset_info.json"]) as facts:
+    with text.read_json(files["dataset_info.json"]) as facts:
         lengths = {s["name"]: list(map(int, s.get("shardLengths", ()))) for s in facts["splits"]}
         builder = f"{facts['name']}/{facts.get('configName', '')}"
         return TfdsFolder(builder, lengths, names, (files["dataset_info.json"].name, *used))
@@ -85,10 +92,10 @@ def read_tfrecords(reading: Reading, entries: Sequence[Entry], survey: Survey) -
                             f"{path} and another folder both hold a {split or 'train'} split, as "
                             "TFDS's versions and configs do. Pass one of them as source=."
                         )
-                    reading.splits[split] = [_joined(parts, folder)]
+                    reading.splits[split] = _described(parts, folder)
 
 
-def _joined(parts: list[Part] | DataError, folder: TfdsFolder) -> Shards:
+def _described(parts: list[Part] | DataError, folder: TfdsFolder) -> list[Part]:
     if isinstance(parts, DataError):
         raise parts
     files = tuple(part.files[0] for part in parts)
@@ -99,14 +106,10 @@ def _joined(parts: list[Part] | DataError, folder: TfdsFolder) -> Shards:
             f"{folder.files[0]} lists {len(lengths)} shards, and next to it are {len(files)}: "
             f"{some(files)}. Use a complete copy."
         )
-    return Shards(
-        files,
-        twins={name: each for part in parts for name, each in part.twins.items()},
-        sidecars=folder.files,
-        rows=sum(lengths) or None,
-        class_names=folder.names,
-        lengths=lengths,
-    )
+    return [
+        dataclasses.replace(part, sidecars=folder.files, rows=rows, class_names=folder.names)
+        for part, rows in zip(parts, lengths or [None] * len(parts), strict=True)
+    ]
 
 
 def read_webdataset(reading: Reading, entries: Sequence[Entry], survey: Survey) -> None:
@@ -117,7 +120,7 @@ def read_webdataset(reading: Reading, entries: Sequence[Entry], survey: Survey) 
         return
     there = {entry.base for entry in entries}
     with reading.noting_fault_of(*reading.splits):
-        with sidecars.read_json(info) as facts:
+        with text.read_json(info) as facts:
             listed = [set(each.get("filenames", ())) for each in facts["splits"].values()]
             missing = sorted(name for each in listed if each & there for name in each - there)
         if missing:
@@ -174,11 +177,11 @@ def _has_a_table(tar: Entry, loose: Sequence[Entry]) -> bool:
     with contextlib.ExitStack() as stack:
         try:
             members = [e for archive in packing for e in scan.unpack(archive, stack, packing.get)]
-            index = tables.ImageIndex([e for e in members if webdataset.is_image(e.base.lower())])
+            index = ImageIndex([e for e in members if webdataset.is_image(e.base.lower())])
+            candidates = tables.tables_among([*members, *loose], index)
             found = [
-                tables.read_table(each, index, Hints())
-                for each in index.tables_among([*members, *loose])
+                table for each in candidates for table in tables.read_tables(each, index, Hints())
             ]
         except DataError:  # Reading the images with their table will say what is wrong.
             return True
-    return any(table and table.labels for table in found)
+    return any(table.labels for table in found)

@@ -10,11 +10,14 @@ from collections.abc import Callable, Iterable, Sequence
 
 from jaxdata._base.errors import DataError, MissingError
 from jaxdata._discovery import shards
-from jaxdata._files import scan
+from jaxdata._discovery.contents import Contents, look_into
+from jaxdata._files import naming, scan
 from jaxdata._files.scan import Entry
-from jaxdata._formats import FORMATS, pictures, recognize
+from jaxdata._formats import FORMATS, recognize
 from jaxdata._formats.base import Format, Part
 from jaxdata._formats.others import Archive
+from jaxdata._pictures import pictures
+from jaxdata._roles.hints import Hints, Known
 
 SourceArgument = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 
@@ -44,6 +47,8 @@ class Source(contextlib.AbstractContextManager["Source"]):
         keep_top: The name of a folder in `paths` counts as part of its files' paths.
         open_all: Files are told by content even where their paths do not suggest data.
         ignore: Globs for the files and folders to leave out.
+        hints: With `known`, what the user has said of the files' columns. Without them, a file
+            whose name says its split is looked into only where that is quick.
     """
 
     def __init__(
@@ -54,19 +59,25 @@ class Source(contextlib.AbstractContextManager["Source"]):
         keep_top: bool = False,
         open_all: bool = False,
         ignore: Sequence[str] = (),
+        hints: Hints | None = None,
+        known: Known | None = None,
     ) -> None:
         for path in paths:
             if not os.path.exists(path):
                 raise MissingError(f"source {path} does not exist. Check the path.")
         self.paths = tuple(paths)
         self._kind_of_other = functools.cache(self._kind)
-        self.splits_in = functools.cache(self._splits_in)
+        self.contents = functools.cache(self._contents)
+        self.rows_as_files: set[Entry] = set()  # Files of arrays that are one image each.
+        self.idle_globs = {os.fspath(glob) for glob in ignore}  # They have matched nothing.
+        self._hints = hints
+        self._known = known or Known()
         self.entries: dict[str, Entry] = {}  # By name: the loose files, and all that are unpacked.
         self.ignored: list[Entry] = []
         self.faults: dict[Entry, DataError] = {}  # Of the archives that could not be opened.
         self._stated_format = stated_format
         self._open_all = open_all
-        self._globs = [os.fspath(glob).rstrip("/").removeprefix("./") for glob in ignore]
+        self._globs = {glob: glob.rstrip("/").removeprefix("./") for glob in self.idle_globs}
         self._members: dict[Entry, list[Entry]] = {}
         self._stack = contextlib.ExitStack()
         walks = (scan.walk(path, keep_top or len(paths) > 1) for path in paths)
@@ -78,11 +89,14 @@ class Source(contextlib.AbstractContextManager["Source"]):
     def _is_ignored(self, entry: Entry) -> bool:
         """Returns whether a glob matches a file, or any folder that it is in."""
         paths = ["/".join(entry.parts[: depth + 1]) for depth in range(len(entry.parts))]
-        return any(
-            fnmatch.fnmatch(f"/{path}", f"*/{glob}") or f"{entry.name}/".startswith(f"{glob}/")
-            for glob in self._globs
-            for path in paths
-        )
+        matching = {
+            given
+            for given, glob in self._globs.items()
+            if f"{entry.name}/".startswith(f"{glob}/")
+            or any(fnmatch.fnmatch(f"/{path}", f"*/{glob}") for path in paths)
+        }
+        self.idle_globs -= matching
+        return bool(matching)
 
     def _admit(self, found: Iterable[Entry]) -> list[Entry]:
         admitted: list[Entry] = []
@@ -94,7 +108,7 @@ class Source(contextlib.AbstractContextManager["Source"]):
 
     def kind(self, entry: Entry) -> Format | None:
         # Images are told by their names, and nothing is kept of them, as there may be millions.
-        is_image = entry.name.lower().endswith(pictures.SUFFIXES)
+        is_image = entry.name.lower().endswith(pictures.SUFFIXES) or entry in self.rows_as_files
         return FORMATS["images"] if is_image else self._kind_of_other(entry)
 
     def _kind(self, entry: Entry) -> Format | None:
@@ -109,11 +123,24 @@ class Source(contextlib.AbstractContextManager["Source"]):
                 return seen
         return stated or seen
 
-    def _splits_in(self, entry: Entry) -> tuple[str, ...]:
+    def _contents(self, entry: Entry) -> Contents:
         kind = self.kind(entry)
-        with contextlib.suppress(DataError):  # Reading it will say what is wrong.
-            return kind.splits_in(entry) if kind else ()
-        return ()
+        if kind is None or kind.name not in FORMATS or kind is FORMATS["images"]:
+            return Contents()
+        if self._hints is None:
+            is_named = kind.is_slow_to_open and naming.split_in(entry.base)
+            if is_named or not kind.has_titles or self._stated_format(entry):
+                return Contents()
+        return look_into(entry.file, kind, self._hints or Hints(), self._known)
+
+    def path_of(self, name: str) -> str:
+        """Returns a file's path within the source, given its name."""
+        for path in self.paths:
+            is_inside = name.startswith(path + os.sep)
+            if is_inside or name == path:
+                start = path if is_inside and len(self.paths) == 1 else os.path.dirname(path)
+                return name[len(start) :].lstrip(os.sep).replace(os.sep, "/")
+        return name
 
     def packing(self, entry: Entry) -> str | None:
         """Returns "zip" or "tar" for an archive, and None for any other file."""

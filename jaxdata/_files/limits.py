@@ -7,6 +7,7 @@ ROW_BYTES = 4 << 20  # One image, or one row of another field.
 IMAGE_FILE_BYTES = 256 << 20
 WHOLE_BYTES = 8 << 30  # A file or array that can only be loaded whole.
 CLASSES = 1 << 24
+COLUMNS = 100_000  # Arrays in one file.
 RANK = 32
 FIELD_RANK = 31  # tensorstore takes one more axis for a shard's index.
 OBJECT_DEPTH = 64  # Tables inside tables, in a .t7 file.

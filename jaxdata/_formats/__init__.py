@@ -1,4 +1,4 @@
-"""One module for each format. None of them knows a dataset.
+"""One module for each format. Each opens a file as a `Table`, and says nothing of what it means.
 
 To add a format, subclass `base.Format` in a module of its own, and list it below. To have `create`
 look for it unasked, give it an edition in `_catalog/common.py`.

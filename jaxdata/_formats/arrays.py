@@ -1,10 +1,10 @@
-"""Arrays that are read a few rows at a time, and tables made of them."""
+"""Arrays that are read a few rows at a time."""
 
 import dataclasses
 import math
 import tokenize
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Iterator
+from typing import Self
 
 import numpy as np
 from numpy.lib import format as npy
@@ -19,6 +19,11 @@ Shape = tuple[int, ...]
 
 MULTILABEL_FIELD = "labels"  # For a row that may be in several classes: a 0 or a 1 for each.
 TARGET_FIELD = "target"  # The field of a label that is a quantity, and no class.
+FILE_COLUMN = "file"  # Each row's image file, by its path within the source.
+# In a block, one of these comes before the title of a column that is not yet a field.
+FURTHER = "further:"  # It becomes a field if all its values can be in a batch.
+ASIDE = "aside:"  # It never does.
+NPY_MAGIC = b"\x93NUMPY"
 _BLOCK_BYTES = 4 << 20
 
 
@@ -65,10 +70,13 @@ class Array:
         return cls(name, shape, dtype, pieces())
 
     @classmethod
-    def of_npy(cls, name: str, stream: Stream) -> Self:
+    def of_npy(
+        cls, name: str, stream: Stream, read_objects: Callable[[Stream], Self] | None = None
+    ) -> Self:
         """Returns the array in a .npy file.
 
-        It is streamed, where `np.load` would read it all at once.
+        It is streamed, where `np.load` would read it all at once. `read_objects` reads the pickle
+        that follows the header of an array of objects.
         """
         try:
             old = npy.read_magic(stream) == (1, 0)
@@ -78,7 +86,9 @@ class Array:
             raise damaged(name, f"has no valid .npy header ({error})") from error
         if dtype == "V2":  # That is how NumPy saves bfloat16.
             dtype = np.dtype("bfloat16")
-        is_text = dtype.kind in "US" and dtype.itemsize > 0 and len(shape) == 1  # As labels may be.
+        if dtype.kind == "O" and len(shape) == 1 and read_objects:
+            return read_objects(stream)
+        is_text = dtype.kind in "US" and dtype.itemsize > 0 and len(shape) <= 1
         if not (is_numeric(dtype) or is_text) or min(shape, default=0) < 0:
             raise DataError(
                 f"{name} holds {dtype} of shape {shape}. Save it as a plain numeric array or, if "
@@ -92,85 +102,25 @@ class Array:
         """Returns the whole array, in native byte order."""
         size = math.prod(size or 1 for size in self.shape) * self.dtype.itemsize
         limits.check(self.name, "bytes loaded at once", size, limits.WHOLE_BYTES)
-        dtype = self.dtype.newbyteorder("=")
-        data = bytearray()
-        for piece in self.pieces:
-            data += piece.astype(dtype, copy=False).tobytes()
-        return np.frombuffer(data, dtype).reshape(self.shape)
+        if 0 in self.shape:
+            list(self.pieces)  # To check that nothing follows.
+            return np.zeros(self.shape, self.dtype.newbyteorder("="))
+        return whole(self.name, self.pieces).reshape(self.shape)
 
     def map(self, function: Callable[[np.ndarray], np.ndarray], row_shape: Shape) -> "Array":
         shape = (self.shape[0], *row_shape)
         return Array(self.name, shape, self.dtype, map(function, self.pieces))
 
 
-@dataclasses.dataclass(frozen=True)
-class Table:
-    """The rows of one file, or of one pair. Pixels and labels are as the file has them."""
-
-    name: str
-    rows: int | None  # None where only reading it all would tell.
-    image_shape: Shape  # [H, W, C], or one number for rows that are flat.
-    blocks: Iterator[Block]
-    class_names: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
-    unread: tuple[str, ...] = ()  # Its other arrays or columns.
-    base_in_doubt: bool = False  # Files laid out so are published with labels from 0 and from 1.
-    label_type: str | None = None  # "class", "multi" or "float"; None leaves it to the values.
-    lists_classes: bool = False  # The file lists `class_names`, as opposed to only using them.
-    is_usually_planar: bool = False  # Flat rows in such files are published with channels first.
-    may_be_transposed: bool = False  # Flat rows in such files are published in both orders.
-
-    def __post_init__(self) -> None:
-        limits.check(self.name, "bytes in an image", math.prod(self.image_shape), limits.ROW_BYTES)
-        if 0 in self.image_shape:
-            raise damaged(self.name, f"holds empty images of shape {self.image_shape}")
-
-    @property
-    def is_flat(self) -> bool:
-        return len(self.image_shape) == 1
-
-    def has_shape(self, shape: Sequence[int] | None) -> bool:
-        """Returns whether its rows are images of this shape, or are flat and as long."""
-        return self.image_shape in (tuple(shape or ()), (math.prod(shape or (0,)),))
-
-
-def _is_vector(labels: Array) -> bool:
-    return sum(size != 1 for size in labels.shape) <= 1
-
-
-def table_of(images: Array, labels: Mapping[str, Array], **facts: Any) -> Table:
-    """Joins [N, H, W, C], [N, H, W] or flat images with a label or a row of them for each."""
-    if len(images.shape) not in (2, 3, 4):
-        raise DataError(
-            f"{images.name} has shape {images.shape}, but images are [N, H, W] or [N, H, W, C]. "
-            "Check that it is the images, which come first among arrays without names."
-        )
-    rows = images.shape[0]
-    shape = images.shape[1:] if len(images.shape) == 2 else (*images.shape[1:], 1)[:3]
-    for array in labels.values():
-        if not _is_vector(array) and len(array.shape) > 2:
-            raise DataError(
-                f"{array.name} has shape {array.shape}, not one label per image. "
-                "Check that it is the label file."
-            )
-        count = math.prod(array.shape) if _is_vector(array) else array.shape[0]
-        if count != rows and array.shape != (rows, count):
-            raise DataError(
-                f"{images.name} holds {rows:,} images but {array.name} holds {count:,} labels. "
-                "Use files that belong together."
-            )
-
-    def column(array: Array) -> np.ndarray:
-        values = array.read()
-        return values.reshape(-1) if values.size == rows else values
-
-    def blocks() -> Iterator[Block]:
-        columns = {field: column(array) for field, array in labels.items()}
-        start = 0
-        for piece in images.pieces:
-            stop = start + len(piece)
-            fields = {field: each[start:stop] for field, each in columns.items()}
-            yield {"image": piece.reshape(-1, *shape)} | fields
-            start = stop
-
-    name = " and ".join({array.name: 0 for array in (images, *labels.values())})
-    return Table(name, rows, shape, blocks(), **facts)
+def whole(name: str, pieces: Iterable[np.ndarray]) -> np.ndarray:
+    """Returns the pieces of an array end to end, in native byte order."""
+    kept = []
+    size = 0
+    for piece in pieces:
+        size += piece.nbytes
+        limits.check(name, "bytes loaded at once", size, limits.WHOLE_BYTES)
+        kept.append(piece)
+    if not kept:
+        return np.zeros(0, np.uint8)
+    array = np.concatenate(kept)
+    return array.astype(array.dtype.newbyteorder("="), copy=False)

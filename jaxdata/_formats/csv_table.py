@@ -1,12 +1,12 @@
 """A flat table as text, with or without a header, as programs and spreadsheets save it."""
 
 import contextlib
-import csv
 import dataclasses
 import io
 import itertools
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -15,25 +15,30 @@ from jaxdata._base.errors import DataError
 from jaxdata._files import limits, naming
 from jaxdata._files.file import File
 from jaxdata._files.scan import Entry
-from jaxdata._formats import csv_labels
-from jaxdata._formats.arrays import Table
-from jaxdata._formats.base import Format, Options, Part
-from jaxdata._formats.cells import read_column
-from jaxdata._formats.columns import split_of_cell
-from jaxdata._formats.delimiters import MARKS, delimiter_of
-from jaxdata._formats.flat import Columns, split_column
+from jaxdata._formats import values
+from jaxdata._formats.base import Format, Part, RecordLayout
+from jaxdata._formats.table import Column, Table
+from jaxdata._formats.text import (
+    MARKS,
+    delimited_rows,
+    delimiter_of,
+    encoding_of,
+    start_of,
+    with_decimal_point,
+)
 
 Line = tuple[int, str]  # Its number, from 1, and its text.
 
 _LINE_CHARACTERS = 1 << 20
 _PREAMBLE_LINES = 100
 _BLOCK_LINES = 1024
+_HEAD_BYTES = 64 << 10  # They show the encoding.
 _PADDING = ' \t\r\n\xa0,;|"'
 # One cell that holds all of an image's pixels with spaces between, as FER2013's `pixels` does.
 _PACKED_CELL = re.compile(
-    rf'(?<![^{MARKS}])"?\[? *((?:[\d.]++ ++){{8,}}+[\d.]*+) *\]?"?(?![^{MARKS}\n])'
+    rf'(?<![^{MARKS}])"?\[? *((?:[\d.eE+-]++ ++){{8,}}+[\d.eE+-]*+) *\]?"?(?![^{MARKS}\n])'
 )
-_NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
 
 
 def _lines(text: IO[str], name: str) -> Iterator[Line]:
@@ -45,8 +50,8 @@ def _lines(text: IO[str], name: str) -> Iterator[Line]:
 
 def _cells(line: str, delimiter: str | None) -> list[str]:
     cells = line.split(delimiter)
-    with contextlib.suppress(csv.Error):
-        cells = next(csv.reader([line], delimiter=delimiter)) if delimiter else cells
+    if delimiter and '"' in line:
+        cells = next(delimited_rows(f"The line {line[:30]!r}…", [line.strip()], delimiter))
     cells = [cell.strip(' \t\r\n\xa0"') for cell in cells]
     while cells and not cells[-1]:
         cells.pop()
@@ -75,12 +80,14 @@ class _Grid:
         # Zeroing the unused columns, unlike skipping them, has every row's width checked.
         unused: Any = dict.fromkeys(set(range(self.width)) - set(self.used), lambda cell: 0)
         for dtype in (np.int32, np.float64):  # Plain numbers are the usual case, and are fast.
-            with contextlib.suppress(ValueError):
-                values = np.loadtxt(
+            try:
+                numbers = np.loadtxt(
                     texts, dtype, None, self.delimiter, unused or None, ndmin=2, quotechar='"'
                 )
-                if values.shape == (len(lines), self.width) and np.isfinite(values).all():
-                    return values[:, self.used]
+            except ValueError:
+                continue
+            if numbers.shape == (len(lines), self.width) and np.isfinite(numbers).all():
+                return numbers[:, self.used]
         return np.array(list(map(self._parse_line, lines)))
 
     def _parse_line(self, line: Line) -> list[float]:
@@ -106,14 +113,7 @@ class _Body(NamedTuple):
     header: list[str]
     first_number: int
     first_row: list[str]
-    split_column: int | None
     lines: Iterator[Line]  # The first row's too.
-
-    def split_of(self, line: Line) -> str:
-        assert self.split_column is not None
-        cells = _cells(line[1], self.delimiter)
-        cell = cells[self.split_column] if self.split_column < len(cells) else ""
-        return split_of_cell(f"{self.name}, line {line[0]},", self.header[self.split_column], cell)
 
 
 def _uneven(name: str, line: int, cells: list[str], header: list[str]) -> DataError:
@@ -138,7 +138,7 @@ def _unpack_pixels(above: list[Line], first: Line, rest: Iterator[Line]) -> Iter
     at = len(_cells(before + "pixels", delimiter)) - 1
     for number, line in above:
         titles = _cells(line, delimiter)
-        if at < len(titles) and len(titles) >= len(_cells(first[1], delimiter)):
+        if at < len(titles) and len(titles) >= len(_cells(f"{before}pixels{after}", delimiter)):
             titles[at : at + 1] = (f"pixel{pixel}" for pixel in range(len(packed[1].split())))
             yield number, delimiter.join(titles)
     for number, line in itertools.chain([first], rest):
@@ -159,7 +159,7 @@ def _find_body(name: str, lines: Iterator[Line], may_be_packed: bool = True) -> 
     else:
         raise DataError(
             f"{name} has no row of pixel values in its first {_PREAMBLE_LINES + 1} lines. Save it "
-            "as UTF-8 CSV with a label and one image on each line. If it is a table of file names "
+            "as CSV with a label and one image on each line. If it is a table of file names "
             "and labels, pass the folder that holds it and the images."
         )
     rows_above = [_cells(line, delimiter_of([line])) for _, line in reversed(above)]
@@ -169,55 +169,90 @@ def _find_body(name: str, lines: Iterator[Line], may_be_packed: bool = True) -> 
     if 0 < len(header) < len(cells):
         raise _uneven(name, first[0], cells, header)
     body = itertools.chain([first], lines)
-    return _Body(name, delimiter, header, first[0], cells, split_column(header, cells), body)
+    return _Body(name, delimiter, header, first[0], cells, body)
 
 
-@contextlib.contextmanager
-def _open_body(file: File) -> Iterator[_Body]:
-    with file.open() as stream, io.TextIOWrapper(stream, "utf-8-sig", "replace") as text:
-        yield _find_body(file.name, _lines(text, file.name))
+class _Sheet:
+    """One file, which is read again from its start for each column or block of columns."""
+
+    def __init__(self, file: File) -> None:
+        self._file = file
+        with file.open() as stream:
+            head = stream.read(_HEAD_BYTES)
+        encoding = encoding_of(head)
+        self._encoding = "utf_8_sig" if encoding in ("utf_8", None) else encoding
+        with self._open() as body:
+            titles = body.header or [""] * len(body.first_row)
+        self.columns = [
+            Column.lazy(title, f"{file.name}, column {at},", None, partial(self._column, at))
+            for at, title in enumerate(titles)
+        ]
+
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[_Body]:
+        with (
+            self._file.open() as stream,
+            io.TextIOWrapper(stream, self._encoding, "replace") as text,
+        ):
+            yield _find_body(self._file.name, _lines(text, self._file.name))
+
+    def _column(self, at: int) -> np.ndarray:
+        with self._open() as body:
+            cells = [_cell(line, body.delimiter, at) for _, line in body.lines]
+        return values.parsed(
+            cells if body.delimiter == "," else list(map(with_decimal_point, cells))
+        )
+
+    def stack(self, columns: Sequence[Column]) -> Iterator[np.ndarray]:
+        places = {column: at for at, column in enumerate(self.columns)}
+        used = [places[column] for column in columns]
+        with self._open() as body:
+            if max(used) >= len(body.first_row):
+                raise _uneven(body.name, body.first_number, body.first_row, body.header)
+            grid = _Grid(body.name, body.delimiter, len(self.columns), used)
+            while lines := list(itertools.islice(body.lines, _BLOCK_LINES)):
+                yield _whole_if_possible(grid.parse(lines))
+
+    def row_name(self, row: int) -> str:
+        with self._open() as body:
+            number, _ = next(itertools.islice(body.lines, row, None))
+        return f"{self._file.name}, line {number},"
+
+
+def _cell(line: str, delimiter: str | None, at: int) -> str:
+    """Only a line with quotation marks needs all its cells parsed."""
+    cells = _cells(line, delimiter) if '"' in line else line.split(delimiter, at + 1)
+    return cells[at].strip(" \t\r\n\xa0") if at < len(cells) else ""
+
+
+def _whole_if_possible(numbers: np.ndarray) -> np.ndarray:
+    """Text has no type of its own: `7.0` is how many programs write 7."""
+    if numbers.dtype.kind != "f":
+        return numbers
+    with np.errstate(invalid="ignore"):
+        integers = numbers.astype(np.int32)
+    return integers if (integers == numbers).all() else numbers
 
 
 class Csv(Format):
     name = "csv"
     suffix = r" (csv|tsv)$"
-    hint = rb"(?:.*?\n)??(?:\"?\d{1,3}\"?[,;\t ] ?){64}"
-    has_split_column = True
+    hint = rb"(?:.*?\n)??(?:\"?-?\d{1,3}(?:\.\d+)?\"?[,;\t ] ?){64}"
 
     def match_score(self, text: str, head: bytes | None) -> int:
+        if head is None:
+            return super().match_score(text, head)
+        if b"\0" in head[:4]:  # As in UTF-16.
+            head = start_of(head).encode()
         # Without a run of numbers, or of pixels' titles, it is a list of files or a log.
-        numbers = rb"(?:[,;\t| ]\"?\d[\d.]{0,30}(?:[eE][-+]\d\d)?\"? ?){8}"
+        numbers = rb"(?:[,;\t| ]\"?-?\d[\d.]{0,30}(?:[eE][-+]\d\d)?\"? ?){8}"
         run = numbers + rb"|(?:[,;\t|]\"?[\w. ]{1,20}\d\"?){700}"
-        return super().match_score(text, head) if head is None or re.search(run, head) else 0
+        return super().match_score(text, head) if re.search(run, head) else 0
 
     def might_be(self, entry: Entry) -> bool:
         return bool(re.search(self.suffix, naming.spaced(entry.base)))
 
-    def splits_in(self, entry: Entry) -> tuple[str, ...]:
-        with _open_body(entry.file) as body:
-            if body.split_column is None:
-                return ()
-            return tuple(dict.fromkeys(body.split_of(line) for line in body.lines))
-
     @contextlib.contextmanager
-    def open(self, files: Sequence[File], part: Part, options: Options) -> Iterator[Table]:
-        with _open_body(files[0]) as body:
-            width = len(body.header or body.first_row)
-            columns = Columns.of(body.name, body.header, body.first_row, options)
-            if max(columns.used) >= len(body.first_row):
-                raise _uneven(body.name, body.first_number, body.first_row, body.header)
-            lines = body.lines
-            if body.split_column is not None:
-                lines = (line for line in lines if part.split in (body.split_of(line), None))
-            blocks = iter(lambda: list(itertools.islice(lines, _BLOCK_LINES)), [])
-            grid = _Grid(body.name, body.delimiter, width, columns.used)
-            table = columns.table(None, map(grid.parse, blocks))
-            yield _with_file_of_labels(table, files[0], files[1], options) if files[1:] else table
-
-
-def _with_file_of_labels(table: Table, pixels: File, labels: File, options: Options) -> Table:
-    with _open_body(pixels) as body:
-        first_cells = [line.split(body.delimiter, 1)[0].strip(' "') for _, line in body.lines]
-    texts = csv_labels.labels_in(labels, body.header, first_cells)
-    column = read_column(labels.name, texts, options.hints.label_type)
-    return csv_labels.with_labels(table, labels.name, column)
+    def open(self, files: Sequence[File], part: Part, layout: RecordLayout) -> Iterator[Table]:
+        sheet = _Sheet(files[0])
+        yield Table(files[0].name, sheet.columns, stack=sheet.stack, row_names=sheet.row_name)

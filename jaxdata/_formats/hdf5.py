@@ -1,10 +1,11 @@
 """HDF5 files, through h5py: named arrays in one file, or images and labels in a file each."""
 
 import contextlib
+import dataclasses
 import functools
 import math
 import posixpath
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,94 +14,172 @@ from jaxdata._base.errors import DataError, needing_extra, some
 from jaxdata._files import limits
 from jaxdata._files.file import File, damaged
 from jaxdata._files.scan import Entry
-from jaxdata._formats.arrays import Array, Table, block_rows
-from jaxdata._formats.base import Options, Part
-from jaxdata._formats.keyed import splits_in_keys, table_of_split
+from jaxdata._formats import values
+from jaxdata._formats.arrays import Array, block_rows
+from jaxdata._formats.base import Part, RecordLayout
 from jaxdata._formats.paired import Paired
+from jaxdata._formats.table import Column, Table
+
+_COPY_THEM = "Copy them into one file, with h5py, or pass the arrays to jaxdata.create."
 
 
 @contextlib.contextmanager
-def _decoding(name: str) -> Iterator[None]:
+def decoding(name: str) -> Iterator[None]:
     try:
         yield
     except (OSError, RuntimeError, ValueError, KeyError, TypeError, OverflowError) as error:
         raise damaged(name, f"is cut short or is not an HDF5 file ({error})") from error
 
 
-def _array(name: str, dataset: Any) -> Array:
-    with _decoding(name):
+def _check_readable(name: str, dataset: Any) -> None:
+    import h5py
+
+    if dataset.external or dataset.is_virtual:
+        raise DataError(f"{name} keeps its values in other files. {_COPY_THEM}")
+    properties = dataset.id.get_create_plist()
+    for code, _, _, title in map(properties.get_filter, range(properties.get_nfilters())):
+        if not h5py.h5z.filter_avail(code):
+            raise DataError(
+                f"{name} is compressed with the filter {title.decode('ascii', 'replace') or code}, "
+                "which h5py lacks. Install hdf5plugin, and import it before you call jaxdata."
+            )
+    is_text = dataset.dtype.kind in "OS" and len(dataset.shape or ()) <= 1
+    if not (dataset.dtype.kind in "biuf" or is_text) or dataset.shape is None:
+        raise DataError(
+            f"{name} holds {dataset.dtype} of shape {dataset.shape}. Save it as a plain numeric "
+            "array."
+        )
+
+
+def array_of(name: str, dataset: Any) -> Array:
+    with decoding(name):
+        _check_readable(name, dataset)
         shape = dataset.shape
-        dtype = dataset.dtype
-        is_elsewhere = dataset.external or dataset.is_virtual
+        if not shape:
+            return Array.held(name, np.array(dataset[()]))
         chunk_rows = dataset.chunks[0] if dataset.chunks else 1
-    if is_elsewhere:
-        raise DataError(f"{name} keeps its values in other files. Copy them into one, with h5py.")
-    is_text = dtype.kind in "OS" and len(shape or ()) == 1  # As labels may be.
-    if not (dtype.kind in "biuf" or is_text) or not shape:
-        raise DataError(f"{name} holds {dtype} of shape {shape}. Save it as a plain numeric array.")
     limits.check(name, "rows", shape[0], limits.ROWS)
-    row_bytes = math.prod(shape[1:]) * dtype.itemsize
+    row_bytes = math.prod(shape[1:]) * dataset.dtype.itemsize
     # Whole chunks are read, or each would be decompressed again for every block that it spans.
     step = max(1, block_rows(row_bytes) // chunk_rows) * chunk_rows
     limits.check(name, "bytes loaded at once", min(step, shape[0]) * row_bytes, limits.WHOLE_BYTES)
 
     def pieces() -> Iterator[np.ndarray]:
         for start in range(0, shape[0], step):
-            with _decoding(name):
+            with decoding(name):
                 rows = dataset[start : start + step]
-            yield from Array.held(name, rows).pieces
+            yield from Array.held(name, values.typed(rows) if rows.dtype == object else rows).pieces
 
-    return Array(name, shape, dtype, pieces())
+    return Array(name, shape, dataset.dtype, pieces())
+
+
+def _datasets_in(name: str, top: Any) -> dict[str, Any]:
+    """Returns each array by its path. h5py's own walk passes over links."""
+    import h5py
+
+    found = {}
+    pending: list[tuple[str, Any, tuple[Any, ...]]] = [("", top, ())]
+    count = 0
+    while pending:
+        prefix, group, above = pending.pop(0)
+        limits.check(name, "nested groups", len(above), limits.OBJECT_DEPTH)
+        for key in (key for key in group if not key.startswith("#")):  # Those are MATLAB's own.
+            count += 1
+            limits.check(name, "arrays and groups", count, limits.COLUMNS)
+            link = group.get(key, getlink=True)
+            if isinstance(link, h5py.ExternalLink):
+                raise DataError(
+                    f"{name} keeps {prefix}{key} in another file, {link.filename}. {_COPY_THEM}"
+                )
+            member = group.get(key)
+            if member is None:
+                raise damaged(name, f"has a link, {prefix}{key}, that leads nowhere")
+            if isinstance(member, h5py.Dataset):
+                found[prefix + key] = member
+            elif isinstance(member, h5py.Group) and member not in (*above, group):
+                pending.append((f"{prefix}{key}/", member, (*above, group)))
+    return found
 
 
 @contextlib.contextmanager
-def open_hdf5(file: File) -> Iterator[dict[str, Callable[[], Array]]]:
-    """Yields, for each array's path below the group that holds them all, what opens that array."""
+def open_datasets(file: File) -> Iterator[dict[str, Any]]:
+    """Yields h5py's arrays, by their paths."""
     with needing_extra("hdf5", file.name):
         import h5py
     with contextlib.ExitStack() as stack:
         stream = stack.enter_context(file.open(seekable=True))
-        found: dict[str, Any] = {}
-        with _decoding(file.name):
-            stack.enter_context(h5py.File(stream, "r")).visititems(found.__setitem__)
-        arrays = {path: each for path, each in found.items() if isinstance(each, h5py.Dataset)}
-        top = posixpath.commonpath([posixpath.dirname(path) for path in arrays] or [""])
-        prefix = "" if splits_in_keys(arrays) else f"{top}/"
-        yield {
-            path.removeprefix(prefix): functools.partial(_array, f"{file.name}[{path!r}]", each)
-            for path, each in arrays.items()
-        }
+        with decoding(file.name):
+            datasets = _datasets_in(file.name, stack.enter_context(h5py.File(stream, "r")))
+        yield datasets
+
+
+def _columns_of(title: str, name: str, dataset: Any) -> list[Column]:
+    """Returns an array's column, or one for each field of an array of records."""
+    import h5py
+
+    with decoding(name):
+        fields = dataset.dtype.names
+        codes = h5py.check_enum_dtype(dataset.dtype)
+    if fields and dataset.ndim == 1:
+        limits.check(name, "bytes loaded at once", dataset.nbytes, limits.WHOLE_BYTES)
+        with decoding(name):
+            records = dataset[()]
+        group = posixpath.dirname(title)
+        return [Column.held(posixpath.join(group, each), name, records[each]) for each in fields]
+    column = Column.of_array(title, name, functools.partial(array_of, name, dataset))
+    return [_with_names(column, codes) if codes else column]
+
+
+def _with_names(column: Column, codes: dict[str, int]) -> Column:
+    """Returns an enum's values as their ranks, which number its names."""
+    known = np.array(sorted(codes.values()))
+    if not np.isin(column.values, known).all():
+        raise damaged(column.name, f"holds a value that is none of {some(codes)}")
+    ranks = column.holding(np.searchsorted(known, column.values))
+    return dataclasses.replace(ranks, class_names=tuple(sorted(codes, key=codes.__getitem__)))
+
+
+@contextlib.contextmanager
+def open_hdf5(file: File) -> Iterator[Table]:
+    with open_datasets(file) as datasets:
+        columns = (
+            _columns_of(path, f"{file.name}[{path!r}]", each) for path, each in datasets.items()
+        )
+        yield Table(file.name, [column for each in columns for column in each])
 
 
 @contextlib.contextmanager
 def _open_single(file: File) -> Iterator[Array]:
-    with open_hdf5(file) as arrays:
-        if len(arrays) != 1:
-            raise DataError(
-                f"{file.name} holds {some(arrays) or 'nothing'}, where a file of images or of "
-                "labels has one array. If it has both, leave the other file out with ignore=."
-            )
-        yield arrays.popitem()[1]()
+    with open_hdf5(file) as table:
+        yield _only_column(table).as_array()
+
+
+def _only_column(table: Table) -> Column:
+    if len(table.columns) != 1:
+        raise DataError(
+            f"{table.name} holds {some(each.title for each in table.columns) or 'nothing'}, where "
+            "a file of images or of labels has one array. If it has both, pass it alone as source=."
+        )
+    return table.columns[0]
 
 
 class Hdf5(Paired):
     name = "hdf5"
     magic = rb"\x89HDF\r\n"
     suffix = r" (h 5|hdf 5|hdf)$"
+    has_titles = True
     open_array = staticmethod(_open_single)
 
     def may_hold_both(self, entry: Entry) -> bool:
         return True
 
-    def splits_in(self, entry: Entry) -> tuple[str, ...]:
-        with open_hdf5(entry.file) as arrays:
-            return splits_in_keys(arrays)
-
     @contextlib.contextmanager
-    def open(self, files: Sequence[File], part: Part, options: Options) -> Iterator[Table]:
-        if len(files) > 1:
-            with super().open(files, part, options) as table:
-                yield table
-            return
-        with open_hdf5(files[0]) as arrays:
-            yield table_of_split(files[0].name, arrays, part.split, options)
+    def open(self, files: Sequence[File], part: Part, layout: RecordLayout) -> Iterator[Table]:
+        with contextlib.ExitStack() as stack:
+            tables = [stack.enter_context(open_hdf5(file)) for file in files]
+            if len(tables) == 1:
+                yield tables[0]
+                return
+            titled = zip(("image", "label"), map(_only_column, tables), strict=True)
+            columns = [dataclasses.replace(column, title=title) for title, column in titled]
+            yield Table(" and ".join(file.name for file in files), columns)

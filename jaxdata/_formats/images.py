@@ -1,59 +1,35 @@
-"""Image files. The plan has their labels, from their folders or from a table beside them."""
+"""Image files. Discovery makes the table of them, from their folders and the tables beside them."""
 
-import contextlib
-import dataclasses
-import os
-from collections.abc import Iterator, Sequence
+import functools
+import io
 
+from jaxdata._files import limits
 from jaxdata._files.file import File
-from jaxdata._formats import cells, pictures
-from jaxdata._formats.arrays import Block, Table
-from jaxdata._formats.base import Format, Options, Part
-from jaxdata._formats.pictures import Encoded
+from jaxdata._formats.arrays import NPY_MAGIC, Array
+from jaxdata._formats.base import Format
+from jaxdata._pictures import pictures
+from jaxdata._pictures.pictures import Picture
+from jaxdata._pictures.rasters import Content
 
-
-@dataclasses.dataclass(frozen=True)
-class ImagePart(Part):
-    """All the images of a split."""
-
-    labels: tuple[cells.Cell, ...] = ()  # One for each file, or none.
-    label_type: str = "class"
-    missing: tuple[str, ...] = ()  # What its tables list that is not there.
-    unread: tuple[str, ...] = ()  # Their other columns.
-
-    @property
-    def name(self) -> str:
-        """For messages: the table that labels the images, or else their folder."""
-        if self.labels_from in self.sidecars:
-            return self.labels_from
-        return os.path.commonpath([min(self.files), max(self.files)])
+_ABOVE_FOUR = rb"(?:[5-9]|\d\d+)"
+ONE_IMAGE_NPY = rb"\x93NUMPY.{0,80}'shape': \(%b, %b, [34]\)" % (_ABOVE_FOUR, _ABOVE_FOUR)
 
 
 class Images(Format):
     name = "images"
-    magic = pictures.MAGIC
+    magic = pictures.MAGIC + b"|" + ONE_IMAGE_NPY
     own_levels = 2
+    has_titles = False
 
-    @contextlib.contextmanager
-    def open(self, files: Sequence[File], part: Part, options: Options) -> Iterator[Table]:
-        assert isinstance(part, ImagePart)
-        shape = pictures.shape_of(map(Encoded.of, files), options)
-        name = part.name
 
-        def blocks() -> Iterator[Block]:
-            options.report.broken += part.missing
-            names = part.class_names.get("label", ())
-            labels = cells.encode(name, part.labels, part.label_type, names)
-            fields = ({"label": label} for label in labels)
-            images = (Encoded.of(file, **next(fields, {})) for file in files)
-            yield from pictures.blocks(images, shape, options)
+def picture_of(file: File) -> Picture:
+    """Returns an image file, or a .npy of one image."""
+    span = file.span if file.size <= limits.IMAGE_FILE_BYTES else None
+    return Picture(file.name, functools.partial(_read, file), span)
 
-        yield Table(
-            name,
-            len(files),
-            shape,
-            blocks(),
-            part.class_names,
-            part.unread,
-            label_type=part.label_type,
-        )
+
+def _read(file: File) -> Content:
+    limits.check(file.name, "bytes in an image file", file.size, limits.IMAGE_FILE_BYTES)
+    with file.open() as stream:
+        data = stream.read(limits.IMAGE_FILE_BYTES)
+    return Array.of_npy(file.name, io.BytesIO(data)).read() if data.startswith(NPY_MAGIC) else data

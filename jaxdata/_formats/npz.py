@@ -3,37 +3,46 @@
 import contextlib
 import re
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from jaxdata._base.errors import DataError, some
-from jaxdata._files import naming
-from jaxdata._files.file import File, reading
+from jaxdata._files.file import File, Stream, reading
 from jaxdata._files.scan import Entry
-from jaxdata._formats import pictures
-from jaxdata._formats.arrays import Array, Table
-from jaxdata._formats.base import ZIP, Format, Options, Part
-from jaxdata._formats.keyed import SPLIT_IN_KEY, keyed_table, splits_in_keys, table_of_split
+from jaxdata._formats import unpickle
+from jaxdata._formats.arrays import Array
+from jaxdata._formats.base import ZIP, Format, Part, RecordLayout
+from jaxdata._formats.images import ONE_IMAGE_NPY
 from jaxdata._formats.paired import Paired
+from jaxdata._formats.table import Column, Table
+
+_UNNAMED_PAIR = {"arr_0": "image", "arr_1": "label"}  # From `np.savez(file, images, labels)`.
 
 
 @contextlib.contextmanager
 def open_npy(file: File) -> Iterator[Array]:
+    def read_objects(stream: Stream) -> Array:
+        return Array.held(file.name, unpickle.as_objects(file.name, stream))
+
     with file.open() as stream:
-        yield Array.of_npy(file.name, stream)
+        yield Array.of_npy(file.name, stream, read_objects)
 
 
 @contextlib.contextmanager
-def open_npz(file: File) -> Iterator[dict[str, Callable[[], Array]]]:
-    """Yields, for each key, a function that opens its array."""
+def open_npz(file: File) -> Iterator[Table]:
     with contextlib.ExitStack() as stack:
         stream = stack.enter_context(file.open(seekable=True))
         with reading(file.name):
             archive = stack.enter_context(zipfile.ZipFile(stream))
+        members = {each.filename.removesuffix(".npy"): each for each in archive.infolist()}
+        titles = _UNNAMED_PAIR if list(members) == list(_UNNAMED_PAIR) else {}
 
-        def opener(member: zipfile.ZipInfo) -> Callable[[], Array]:
-            return lambda: stack.enter_context(open_npy(File.in_zip(file.name, archive, member)))
+        def column(key: str) -> Column:
+            def open_array() -> Array:
+                return stack.enter_context(open_npy(File.in_zip(file.name, archive, members[key])))
 
-        yield {each.filename.removesuffix(".npy"): opener(each) for each in archive.infolist()}
+            return Column.of_array(titles.get(key, key), f"{file.name}/{key}.npy", open_array)
+
+        yield Table(file.name, list(map(column, members)))
 
 
 def _is_zipped(file: File) -> bool:
@@ -42,25 +51,25 @@ def _is_zipped(file: File) -> bool:
 
 
 def _has_two_arrays(file: File) -> bool:
-    """Returns whether it was saved as `np.savez(file, images, labels)`."""
     if not _is_zipped(file):
         return False
-    with open_npz(file) as arrays:
-        return list(arrays) == ["arr_0", "arr_1"]
+    with open_npz(file) as table:
+        return [column.title for column in table.columns] == list(_UNNAMED_PAIR.values())
 
 
 @contextlib.contextmanager
 def _open_single(file: File) -> Iterator[Array]:
-    with contextlib.ExitStack() as stack:
-        if not _is_zipped(file):
-            yield stack.enter_context(open_npy(file))
-        elif len(arrays := stack.enter_context(open_npz(file))) == 1:
-            yield arrays.popitem()[1]()
-        else:
+    if not _is_zipped(file):
+        with open_npy(file) as array:
+            yield array
+        return
+    with open_npz(file) as table:
+        if len(table.columns) != 1:
             raise DataError(
-                f"{file.name} holds {some(arrays)}, which do not say what they are. Save them with "
-                "names, such as x_train, y_train, x_test and y_test."
+                f"{file.name} holds {some(each.title for each in table.columns)}, which do not say "
+                "what they are. Save them with names, such as x_train, y_train, x_test and y_test."
             )
+        yield table.columns[0].as_array()
 
 
 class Npy(Paired):
@@ -72,39 +81,27 @@ class Npy(Paired):
     open_array = staticmethod(_open_single)
 
     def match_score(self, text: str, head: bytes | None) -> int:
-        is_one_image = re.match(pictures.ONE_IMAGE_NPY, head or b"", re.DOTALL)
+        is_one_image = re.match(ONE_IMAGE_NPY, head or b"", re.DOTALL)
         return 0 if is_one_image else super().match_score(text, head)
 
     def may_hold_both(self, entry: Entry) -> bool:
         return _has_two_arrays(entry.file)
 
     @contextlib.contextmanager
-    def open(self, files: Sequence[File], part: Part, options: Options) -> Iterator[Table]:
-        if len(files) > 1 or not _has_two_arrays(files[0]):
-            with super().open(files, part, options) as table:
-                yield table
-            return
-        with open_npz(files[0]) as arrays:
-            named = {"images": arrays["arr_0"], "labels": arrays["arr_1"]}
-            yield keyed_table(files[0].name, named, options)
+    def open(self, files: Sequence[File], part: Part, layout: RecordLayout) -> Iterator[Table]:
+        holds_both = len(files) == 1 and _has_two_arrays(files[0])
+        with open_npz(files[0]) if holds_both else super().open(files, part, layout) as table:
+            yield table
 
 
 class Npz(Format):
-    """Named arrays, of one split or, where their names say so, of several."""
+    """Named arrays."""
 
     name = "npz"
-    magic = ZIP + rb"\w+\.npy"
+    magic = ZIP + rb"[\w -]+\.npy"
     suffix = r" npz$"
 
-    def splits_in(self, entry: Entry) -> tuple[str, ...]:
-        # Listing a file inside an archive unpacks all of it, so that needs a reason.
-        first = entry.head()[30:130].partition(b".npy")[0].decode("latin-1")
-        if naming.split_in(entry.base) and not SPLIT_IN_KEY.search(first):
-            return ()
-        with open_npz(entry.file) as arrays:
-            return splits_in_keys(arrays)
-
-    @contextlib.contextmanager
-    def open(self, files: Sequence[File], part: Part, options: Options) -> Iterator[Table]:
-        with open_npz(files[0]) as arrays:
-            yield table_of_split(files[0].name, arrays, part.split, options)
+    def open(
+        self, files: Sequence[File], part: Part, layout: RecordLayout
+    ) -> contextlib.AbstractContextManager[Table]:
+        return open_npz(files[0])

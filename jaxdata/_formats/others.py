@@ -4,7 +4,7 @@ import dataclasses
 
 from jaxdata._formats.base import ZIP, Format
 
-_PASS_ARRAYS = "jaxdata.create(name, {'train': {'image': images, 'label': labels}})"
+_PASS_ARRAYS = "jaxdata.create(name, {'image': images, 'label': labels})"
 
 
 @dataclasses.dataclass(eq=False)
@@ -30,6 +30,19 @@ class Foreign(Format):
 
 
 ARCHIVES = (Archive("zip", ZIP, r" zip$"), Archive("tar", rb".{257}ustar", r" (tar|tgz)$"))
+RARE_IMAGE = Foreign(
+    "an image in a rare format",
+    rb".{4}ftyp(?:hei[cx]|mif1)|.{128}DICM|8BPS|v/1\x01",
+    r" (heic|heif|dcm|nii|svg|exr|psd|tga|ico|jxl|dng|cr 2|nef)$",
+    "a library for that format",
+)
+# Only as a table of labels is it read.
+WORKBOOK = Foreign(
+    "a spreadsheet",
+    ZIP + rb"(?:\[Content_Types\]|docProps/|_rels/|xl/)",
+    r" xls[xm]$",
+    "pandas.read_excel",
+)
 FOREIGN = (
     Foreign(
         "an ARFF file", rb"(?i)(?:%[^\n]*\n|\s)*@relation", r" arff$", "scipy.io.arff.loadarff"
@@ -40,12 +53,13 @@ FOREIGN = (
         r" (pt|pth)$",
         "torch.load",
     ),
-    Foreign(
-        "an image in a rare format",
-        rb".{4}ftyp(?:hei[cx]|mif1)|.{128}DICM|8BPS|v/1\x01",
-        r" (heic|heif|dcm|nii|svg|exr|psd|tga|ico|jxl|dng|cr 2|nef)$",
-        "a library for that format",
-    ),
+    RARE_IMAGE,
     Foreign("an ArrayRecord file", b"(?!)", r" array record \d+ of \d+$", "tfds.data_source"),
-    Foreign("a spreadsheet", ZIP + rb"\[Content_Types\]", r" (xlsx?|ods)$", "pandas.read_excel"),
+    Foreign(
+        "a spreadsheet in another format",
+        ZIP + rb"mimetype.*spreadsheet",
+        r" (xls|ods)$",
+        "pandas.read_excel",
+    ),
+    WORKBOOK,
 )

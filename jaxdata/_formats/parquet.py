@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Iterator
 
-from jaxdata._base.errors import DataError
 from jaxdata._files.file import File
 from jaxdata._formats.arrow_columns import ArrowFile, Columnar, using_pyarrow
 
@@ -25,13 +24,3 @@ class Parquet(Columnar):
                 lambda title: parquet.read([title])[title].combine_chunks(),
                 lambda size, titles: parquet.iter_batches(size, columns=titles),
             )
-
-
-def may_hold_pixels(file: File) -> bool:
-    """Returns whether it has a column of bytes, or one for each pixel of a small image."""
-    try:
-        with Parquet().open_file(file) as table:
-            types = table.schema.types
-    except DataError:
-        return False
-    return len(types) >= 64 or any("binary" in str(each) for each in types)

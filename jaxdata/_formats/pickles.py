@@ -1,70 +1,64 @@
-"""Pickles: a dict of named arrays, a pair of images and labels, or such a pair for each split."""
+"""Pickles: a dict of arrays, a pair of images and labels, or one of those for each split."""
 
 import contextlib
 import functools
-import re
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from jaxdata._base.errors import DataError, MissingError
-from jaxdata._files import naming
-from jaxdata._files.file import File, damaged
-from jaxdata._files.scan import Entry
-from jaxdata._formats import columns, unpickle
-from jaxdata._formats.arrays import Table
-from jaxdata._formats.base import Format, Options, Part
-from jaxdata._formats.keyed import keyed_table
+from jaxdata._base.errors import DataError
+from jaxdata._files.file import File
+from jaxdata._formats import unpickle
+from jaxdata._formats.base import Format, Part, RecordLayout
+from jaxdata._formats.table import Column, Table
 
-_SPLITS = {1: ("train",), 2: ("train", "test"), 3: ("train", "val", "test")}  # By how many pairs.
+# As Keras and Theano's tutorials publish them, by how many pairs there are.
+_PAIRS = {1: ("",), 2: ("train/", "test/"), 3: ("train/", "val/", "test/")}
 
 
 class Pickle(Format):
     name = "pickle"
+    is_slow_to_open = True
     magic = rb"\x80[\x02-\x05][\x95}c(\]]"
     suffix = r" (pkl|pickle)$"
     hint = rb"\(dp\d|\}q[\0\1]"  # A dict, under protocol 0 or 1.
 
-    def splits_in(self, entry: Entry) -> tuple[str, ...]:
-        # Which of them there are is known only once the whole file is loaded.
-        starts_with_an_array = re.match(rb"(?s)\x80.(\x95.{8})?[^}]{1,9}numpy", entry.head())
-        return _SPLITS[3] if starts_with_an_array and not naming.split_in(entry.base) else ()
-
     @contextlib.contextmanager
-    def open(self, files: Sequence[File], part: Part, options: Options) -> Iterator[Table]:
+    def open(self, files: Sequence[File], part: Part, layout: RecordLayout) -> Iterator[Table]:
         name = files[0].name
         content = unpickle.read_pickle(files[0])
-        if isinstance(content, dict):
-            keys = [key for key in content if columns.LABEL.fullmatch(key.lower())]
-            keys.append(options.hints.label_column)
-            arrays = {
-                key: functools.partial(unpickle.as_array, f"{name}[{key!r}]", value)
-                for key, value in content.items()
-                if key in keys or not _is_text(value)
-            }
+        titled = _entries(content) if isinstance(content, dict) else _pairs(name, content)
+        yield Table(name, [_column(title, f"{name}[{title!r}]", each) for title, each in titled])
+
+
+def _column(title: str, name: str, value: object) -> Column:
+    cells = unpickle.as_cells(value)
+    if cells is not None:
+        return Column.of_values(title, name, cells)
+    return Column.of_array(title, name, functools.partial(unpickle.as_array, name, value))
+
+
+def _is_pair(value: object) -> bool:
+    if not (isinstance(value, list) and len(value) == 2):
+        return False
+    images = unpickle.numeric(value[0])
+    return images is not None and images.ndim > 1 and unpickle.rank_of(value[1]) <= 2
+
+
+def _entries(content: dict[str, object]) -> Iterator[tuple[str, object]]:
+    for key, value in content.items():
+        if isinstance(value, dict):
+            yield from ((f"{key}/{inner}", each) for inner, each in value.items())
+        elif isinstance(value, list) and _is_pair(value) and unpickle.rank_of(value[1]) == 1:
+            yield from zip((f"{key}/image", f"{key}/label"), value, strict=True)
         else:
-            images, labels = (unpickle.as_array(name, each) for each in _pair(name, content, part))
-            arrays = {"images": lambda: images, "labels": lambda: labels}  # type: ignore[dict-item]
-        yield keyed_table(name, arrays, options)
+            yield key, value
 
 
-def _is_text(value: Any) -> bool:
-    first = value[0] if isinstance(value, list) and value else value
-    return isinstance(first, str | bytes | None)
-
-
-def _pair(name: str, content: Any, part: Part) -> list[Any]:
-    def is_pair(value: Any) -> bool:
-        return isinstance(value, list) and len(value) == 2 and not isinstance(value[0], list)
-
-    pairs = [content] if is_pair(content) else content
-    if not (isinstance(pairs, list) and len(pairs) in _SPLITS and all(map(is_pair, pairs))):
+def _pairs(name: str, content: object) -> Iterator[tuple[str, object]]:
+    pairs = [content] if _is_pair(content) else content
+    if not (isinstance(pairs, list) and len(pairs) in _PAIRS and all(map(_is_pair, pairs))):
         raise DataError(
             f"{name} holds no dict of arrays, and no pairs of images and labels. If they are in "
             "two files, load both, and pass their arrays to jaxdata.create."
         )
-    if part.split is None and len(pairs) > 1:
-        raise damaged(name, f"holds {len(pairs)} splits, though its name is that of one")
-    split = part.split or "train"
-    if split not in _SPLITS[len(pairs)]:
-        raise MissingError(f"{name} holds no {split} split. Add its file.")
-    return list(pairs[_SPLITS[len(pairs)].index(split)])
+    for prefix, pair in zip(_PAIRS[len(pairs)], pairs, strict=True):
+        yield from zip((f"{prefix}image", f"{prefix}label"), pair, strict=True)

@@ -8,25 +8,27 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from jaxdata._files.file import File, damaged
-from jaxdata._formats.arrays import Array, Block, Table
-from jaxdata._formats.base import Format, Options, Part
-from jaxdata._formats.channels import channels_last
+from jaxdata._formats.arrays import Array
+from jaxdata._formats.base import Format, Part, RecordLayout
+from jaxdata._formats.table import Column, Habits, Table
+from jaxdata._pictures.channels import channels_last
 
 
 class CifarRecords(Format):
     name = "cifar_binary"
     suffix = r" bin$"
+    has_titles = False
 
     @contextlib.contextmanager
-    def open(self, files: Sequence[File], part: Part, options: Options) -> Iterator[Table]:
+    def open(self, files: Sequence[File], part: Part, layout: RecordLayout) -> Iterator[Table]:
         name = files[0].name
-        height, width, channels = options.raw_shape or (32, 32, 3)
+        height, width, channels = shape = layout.image_shape or (32, 32, 3)
+        pixels = math.prod(shape)
         with files[0].open(seekable=True) as stream:
             size = stream.seek(0, os.SEEK_END)
-            pixels = math.prod((height, width, channels))
-            two = size % (pixels + 1) and not size % (pixels + 2)
-            labels = options.hints.label_bytes or (("coarse_label", "label") if two else ("label",))
-            record = len(labels) + pixels
+            has_two = size % (pixels + 1) and not size % (pixels + 2)
+            titles = layout.label_bytes or (("coarse_label", "label") if has_two else ("label",))
+            record = len(titles) + pixels
             rows, rest = divmod(size, record)
             if rest:
                 raise damaged(
@@ -35,11 +37,19 @@ class CifarRecords(Format):
                     f"bytes and {rest:,} bytes more",
                 )
 
-            def block(records: np.ndarray) -> Block:
-                planes = records[:, len(labels) :].reshape(-1, channels, height, width)
-                fields = {field: records[:, at] for at, field in enumerate(labels)}
-                return {"image": channels_last(planes)} | fields
+            def records() -> Iterator[np.ndarray]:
+                stream.seek(0)
+                return Array.streamed(name, stream, (rows, record), np.dtype(np.uint8)).pieces
 
-            stream.seek(0)
-            records = Array.streamed(name, stream, (rows, record), np.dtype(np.uint8))
-            yield Table(name, rows, (height, width, channels), map(block, records.pieces))
+            def images() -> Iterator[np.ndarray]:
+                for piece in records():
+                    planes = piece[:, len(titles) :].reshape(-1, channels, height, width)
+                    yield channels_last(planes)
+
+            starts = [piece[:, : len(titles)].copy() for piece in records()]
+            first_bytes = np.concatenate([np.zeros((0, len(titles)), np.uint8), *starts])
+            columns = [
+                Column.held(each, name, first_bytes[:, at]) for at, each in enumerate(titles)
+            ]
+            image = Column("image", name, rows, shape, images)
+            yield Table(name, [image, *columns], Habits(channels="last"))

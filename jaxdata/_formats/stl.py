@@ -1,6 +1,7 @@
 """STL-10's binary layout: a file of column-major pixels and one of label bytes, with no header."""
 
 import contextlib
+import functools
 import math
 import os
 from collections.abc import Iterator
@@ -9,9 +10,9 @@ import numpy as np
 
 from jaxdata._files.file import File, damaged
 from jaxdata._formats.arrays import Array
-from jaxdata._formats.base import Options
-from jaxdata._formats.channels import channels_last
-from jaxdata._formats.paired import Paired
+from jaxdata._formats.base import RecordLayout
+from jaxdata._formats.paired import Opener, Paired
+from jaxdata._pictures.channels import channels_last
 
 
 @contextlib.contextmanager
@@ -28,6 +29,12 @@ def _open_rows(file: File, row: tuple[int, ...]) -> Iterator[Array]:
         yield Array.streamed(file.name, stream, (rows, *row), np.dtype(np.uint8))
 
 
+@contextlib.contextmanager
+def _open_images(file: File, shape: tuple[int, ...]) -> Iterator[Array]:
+    with _open_rows(file, shape[::-1]) as array:
+        yield array.map(lambda planes: channels_last(planes.swapaxes(2, 3)), shape)
+
+
 class StlBinary(Paired):
     name = "stl_binary"
     suffix = r"\b[xy] bin$"
@@ -36,8 +43,5 @@ class StlBinary(Paired):
     def open_array(file: File) -> contextlib.AbstractContextManager[Array]:
         return _open_rows(file, ())
 
-    @contextlib.contextmanager
-    def open_images(self, file: File, options: Options) -> Iterator[Array]:
-        height, width, channels = shape = options.raw_shape or (96, 96, 3)
-        with _open_rows(file, (channels, width, height)) as array:
-            yield array.map(lambda planes: channels_last(planes.swapaxes(2, 3)), shape)
+    def first_opener(self, layout: RecordLayout) -> Opener:
+        return functools.partial(_open_images, shape=layout.image_shape or (96, 96, 3))

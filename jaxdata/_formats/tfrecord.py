@@ -1,109 +1,83 @@
 """TFRecord shards of encoded images, alone or in a folder of TensorFlow Datasets."""
 
 import contextlib
-import dataclasses
-import itertools
+import functools
 from collections.abc import Iterator, Sequence
 
-from jaxdata._base.errors import DataError, some
 from jaxdata._files.file import File, damaged
-from jaxdata._formats import columns, examples, pictures
-from jaxdata._formats.arrays import Table
-from jaxdata._formats.base import Format, Options, Part
-from jaxdata._formats.pictures import Encoded
+from jaxdata._formats import tf_examples, values
+from jaxdata._formats.base import Format, Part, RecordLayout
+from jaxdata._formats.table import Column, Habits, Table
+from jaxdata._formats.tf_examples import Example, Feature
+from jaxdata._pictures.pictures import Picture
 
-_IMAGE_KEYS = ("image", "img", "image/encoded")
 _SLIM_LABEL = "image/class/label"  # ImageNet's count from 1 under this key, and others' from 0.
-
-
-@dataclasses.dataclass(frozen=True)
-class Shards(Part):
-    """All the shards of a split. Its `class_names` go by the records' keys."""
-
-    lengths: tuple[int, ...] = ()  # Of each shard, if TFDS has listed them.
 
 
 class TfRecord(Format):
     name = "tfrecord"
+    is_slow_to_open = True
     suffix = r" tfrec(ords?)?( \d+ of \d+)?$"
 
     def has_magic(self, head: bytes) -> bool:
-        return examples.starts_a_record(head) or examples.starts_a_zlib_record(head)
+        return tf_examples.starts_a_record(head) or tf_examples.starts_a_zlib_record(head)
 
     @contextlib.contextmanager
-    def open(self, files: Sequence[File], part: Part, options: Options) -> Iterator[Table]:
-        lengths = part.lengths if isinstance(part, Shards) else ()
-        name = files[0].name + f" and {len(files) - 1:,} more" * (len(files) > 1)
-        first = next((example for _, example in _examples(files, lengths)), {})
-        image = _image_key(name, first, options)
-        others = sorted(set(first) - {image})
-        labels = _label_keys(name, others, options)
-
-        def images() -> Iterator[Encoded]:
-            for row, example in _examples(files, lengths):
-                fields = {
-                    field: _single(row, example, key, "number") for field, key in labels.items()
-                }
-                data = _single(row, example, image, "image file")
-                assert isinstance(data, bytes)
-                yield Encoded.held(row, data, **fields)
-
-        shape = pictures.shape_of(images(), options)
-        names = part.class_names
-        yield Table(
-            name,
-            part.rows,
-            shape,
-            pictures.blocks(images(), shape, options),
-            {field: names[key] for field, key in labels.items() if names.get(key)},
-            unread=tuple(key for key in others if key not in labels.values()),
-            base_in_doubt=labels.get("label") == _SLIM_LABEL,
-            lists_classes=True,
-        )
+    def open(self, files: Sequence[File], part: Part, layout: RecordLayout) -> Iterator[Table]:
+        records = _Records(files[0], part)
+        habits = Habits(labels_may_start_at_one=_SLIM_LABEL in records.first)
+        yield Table(records.name, list(map(records.column, sorted(records.first))), habits)
 
 
-def _examples(
-    files: Sequence[File], lengths: Sequence[int]
-) -> Iterator[tuple[str, examples.Example]]:
-    for file, length in itertools.zip_longest(files, lengths):
+class _Records:
+    """The first record's keys are the columns."""
+
+    def __init__(self, file: File, part: Part) -> None:
+        """The part has the number of records and the names of classes, if TFDS has listed them."""
+        self.name = file.name
+        self._file = file
+        self._part = part
+        self.first = next((example for _, example in self._examples()), {})
+
+    def _examples(self) -> Iterator[tuple[str, Example]]:
         count = 0
-        for count, record in enumerate(examples.records(file), 1):
-            row = f"Record {count - 1} of {file.name}"
-            yield row, examples.parse(row, record)
-        if length not in (None, count):
-            raise damaged(file.name, f"has {count:,} records, and TFDS wrote {length:,}")
+        for count, record in enumerate(tf_examples.records(self._file), 1):
+            row = f"Record {count - 1} of {self.name}"
+            yield row, tf_examples.parse(row, record)
+        if self._part.rows not in (None, count):
+            raise damaged(self.name, f"has {count:,} records, and TFDS wrote {self._part.rows:,}")
 
+    def _holds_pictures(self, key: str) -> bool:
+        return values.holds_image_file(_value(self.first[key]))
 
-def _image_key(name: str, example: examples.Example, options: Options) -> str:
-    wanted = [options.hints.image_key] if options.hints.image_key else _IMAGE_KEYS
-    for key in wanted:
-        if key in example:
-            return key
-    raise DataError(
-        f"{name} holds {some(sorted(example)) or 'nothing'}, but no images under the key "
-        f"{' or '.join(wanted)}. If it is not cut short, pass their key as image_column= "
-        "(--image_column)."
-    )
+    @functools.cached_property
+    def _plain_columns(self) -> dict[str, list[Feature | None]]:
+        """All are read in one pass, since each pass reads the images too."""
+        columns: dict[str, list[Feature | None]] = {
+            key: [] for key in self.first if not self._holds_pictures(key)
+        }
+        for _, example in self._examples():
+            for key, column in columns.items():
+                column.append(example.get(key))
+        return columns
 
+    def _values(self, key: str) -> list[object]:
+        features = self._plain_columns[key]
+        has_lists = any(feature and len(feature) > 1 for feature in features)
+        return [feature if has_lists else _value(feature) for feature in features]
 
-def _label_keys(name: str, keys: Sequence[str], options: Options) -> dict[str, str]:
-    chosen = options.hints.label_column
-    labels = columns.label_titles(name, keys, chosen)
-    if "label" in labels or chosen is not None:
-        return labels
-    if _SLIM_LABEL in keys:
-        return labels | {"label": _SLIM_LABEL}
-    candidates = [key for key in keys if columns.could_be_label(key)]
-    if candidates:
-        raise columns.which_label(name, candidates)
-    return labels
+    def _pictures(self, key: str) -> Iterator[Picture]:
+        return (values.picture_in(row, _value(each.get(key))) for row, each in self._examples())
 
-
-def _single(row: str, example: examples.Example, key: str, kind: str) -> bytes | float:
-    values = example.get(key, [])
-    if len(values) != 1 or isinstance(values[0], bytes) == (kind == "number"):
-        raise DataError(
-            f"{row} has no single {kind} under {key!r}. Name the labels' key with label_column= "
-            "(--label_column), or read it with TensorFlow and pass its arrays to jaxdata.create."
+    def column(self, key: str) -> Column:
+        rows = self._part.rows
+        if self._holds_pictures(key):
+            return Column.of_pictures(key, self.name, rows, functools.partial(self._pictures, key))
+        names = self._part.class_names.get(key, ())
+        return Column.lazy(
+            key, self.name, rows, lambda: values.typed(self._values(key)), class_names=names
         )
-    return values[0]
+
+
+def _value(feature: Feature | None) -> object:
+    return feature[0] if feature and len(feature) == 1 else None

@@ -8,6 +8,7 @@ nothing, and cannot make NumPy allocate more than the file holds.
 import dataclasses
 import pickletools
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,6 +17,7 @@ import numpy as np
 from jaxdata._base.errors import DataError
 from jaxdata._files import limits
 from jaxdata._files.file import File, Stream, damaged, read_exactly
+from jaxdata._formats import values
 from jaxdata._formats.arrays import Array, block_rows
 
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False}
@@ -43,15 +45,23 @@ def _bytes(value: Any, encoding: str = "latin1") -> Any:
     return value.encode("latin-1") if isinstance(value, str) else value
 
 
+def _is_plain(value: object) -> bool:
+    return isinstance(value, str | bytes | int | float | None)
+
+
 def _dtype(code: Any, *flags: Any) -> _Pending:
-    if not re.fullmatch(r"b1|[iu][1248]|f[248]|[SU][1-9]\d{0,3}", _text(code)):
-        raise ValueError(f"it holds an array of type {_text(code)[:20]!r}, such as ragged objects")
-    return _Pending(np.dtype(_text(code)))
+    if not re.fullmatch(r"b1|[iu][1248]|f[248]|[SU][1-9]\d{0,3}|O[48]", _text(code)):
+        raise ValueError(f"it holds an array of type {_text(code)[:20]!r}")
+    return _Pending(np.dtype(_text(code).replace("O4", "O").replace("O8", "O")))
 
 
 def _array(data: Any, dtype: _Pending, shape: Any, order: str = "C") -> np.ndarray:
     if not isinstance(dtype.value, np.dtype) or not all(type(size) is int for size in shape):
         raise TypeError("an array has no valid dtype or shape")
+    if dtype.value.kind == "O":
+        if not (isinstance(data, list) and len(shape) == 1 and all(map(_is_plain, data))):
+            raise ValueError("it holds an array of objects, such as ragged rows")
+        return values.objects(data)
     return np.frombuffer(_bytes(data), dtype.value).reshape(
         shape, order="F" if order == "F" else "C"
     )
@@ -87,11 +97,23 @@ class _Machine:
         self.size += len(line)
         return line
 
+    def opcodes(self) -> Iterator[tuple[str, Any]]:
+        """As `pickletools.genops`, which takes the bytes of protocol 0's strings for ASCII."""
+        while True:
+            opcode = pickletools.code2op[self.read(1).decode("latin-1")]  # type: ignore[attr-defined]
+            if opcode.name == "STRING":
+                quoted = self.readline().rstrip(b"\r\n")
+                yield opcode.name, quoted[1:-1].decode("unicode_escape")
+            else:
+                yield opcode.name, opcode.arg.reader(self) if opcode.arg else None
+            if opcode.name == "STOP":
+                return
+
     def run(self) -> Any:
-        for count, (opcode, argument, _) in enumerate(pickletools.genops(self)):  # type: ignore[arg-type]
+        for count, (opcode, argument) in enumerate(self.opcodes()):
             if count > limits.OBJECTS:
                 limits.check(self.name, "objects", count, limits.OBJECTS)
-            self.step(opcode.name, argument)
+            self.step(opcode, argument)
         return self.stack.pop()
 
     def take(self, count: int | None = None) -> list[Any]:
@@ -170,10 +192,42 @@ class _Machine:
 def read_pickle(file: File) -> Any:
     """Dicts have `str` keys, and tuples are lists. Pass values to `as_array` or `as_names`."""
     with file.open() as stream:
-        try:
-            return _Machine(stream, file.name).run()
-        except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
-            raise damaged(file.name, f"is not a pickle of plain arrays: {error}") from error
+        return _load(file.name, stream)
+
+
+def _load(name: str, stream: Stream) -> Any:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Of odd escapes in a damaged string.
+            return _Machine(stream, name).run()
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
+        raise damaged(name, f"is not a pickle of plain arrays: {error}") from error
+
+
+def as_objects(name: str, stream: Stream) -> np.ndarray:
+    """Returns the plain values in a .npy of objects, whose header has been read."""
+    cells = as_cells(_load(name, stream))
+    if cells is None:
+        raise damaged(name, "holds objects that are not text or numbers")
+    return values.typed(cells)
+
+
+def as_cells(value: object) -> list[object] | None:
+    """Returns a pickled list or array of text, which may have gaps. For anything else, None."""
+    array = value.value if isinstance(value, _Pending) else None
+    if isinstance(array, np.ndarray) and array.dtype.kind in "OSU" and array.ndim == 1:
+        return array.tolist()
+    if not isinstance(value, list):
+        return None
+    is_flat = all(map(_is_plain, value))
+    are_lists = all(isinstance(row, list) and all(map(_is_plain, row)) for row in value)
+    # A list may be another's item many times over, and so be far larger than its file.
+    is_shared = are_lists and len(set(map(id, value))) < len(value)
+    return value if is_flat or (are_lists and not is_shared) else None
+
+
+def rank_of(value: object) -> int:
+    array = value.value if isinstance(value, _Pending) else None
+    return array.ndim if isinstance(array, np.ndarray) else 1
 
 
 def numeric(value: Any) -> np.ndarray | None:
@@ -182,14 +236,11 @@ def numeric(value: Any) -> np.ndarray | None:
 
 
 def as_array(name: str, value: Any) -> Array:
-    """Returns a pickled array, list of numbers or list of equal arrays as an `Array`."""
+    """Returns a pickled array, or a list of equal arrays, as an `Array`."""
     array = numeric(value)
     if array is not None:
         return Array.held(name, array)
-    if isinstance(value, list) and all(type(each) in (int, float) for each in value):
-        if all(abs(each) < 2**53 for each in value):
-            return Array.held(name, np.array(value))
-    elif isinstance(value, list):
+    if isinstance(value, list):
         rows = [row for each in value if (row := numeric(each)) is not None]
         if len(rows) == len(value) and len({(row.shape, row.dtype) for row in rows}) == 1:
             return _stacked(name, rows)

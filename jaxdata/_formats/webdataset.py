@@ -1,18 +1,24 @@
 """WebDataset: tars in which the files whose names agree up to their first dot are one row."""
 
+import collections
 import contextlib
+import functools
 import itertools
 import tarfile
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from jaxdata._base.errors import DataError, some
 from jaxdata._files import limits, scan
 from jaxdata._files.file import File, damaged, reading
-from jaxdata._formats import cells, columns, pictures, sidecars
-from jaxdata._formats.arrays import Table
-from jaxdata._formats.base import NO_LABELS, Format, Options, Part
-from jaxdata._formats.pictures import Encoded
+from jaxdata._formats import text, values
+from jaxdata._formats.base import Format, Part, RecordLayout
+from jaxdata._formats.images import picture_of
+from jaxdata._formats.table import Column, Table
+from jaxdata._pictures import pictures
+from jaxdata._pictures.pictures import Picture
 
 
 class Row(NamedTuple):
@@ -58,41 +64,23 @@ def first_row(file: File) -> tuple[str, set[str]]:
 
 class WebDataset(Format):
     name = "webdataset"
+    is_slow_to_open = True
     packing = "tar"
 
     @contextlib.contextmanager
-    def open(self, files: Sequence[File], part: Part, options: Options) -> Iterator[Table]:
+    def open(self, files: Sequence[File], part: Part, layout: RecordLayout) -> Iterator[Table]:
         name = files[0].name
-        hints = options.hints
         with contextlib.ExitStack() as stack:
-            rows = _rows(files[0], stack)
-            # One file of each ending.
-            sample = {ending: file for row in reversed(rows) for ending, file in row.files.items()}
-            key = _label_key(name, sample, hints.label_column)
-            is_labelled = [key is not None and _image(row, hints.image_key) for row in rows]
-            texts = [_label(row, key or "") for row in itertools.compress(rows, is_labelled)]
-            labels = cells.read_column(name, texts, hints.label_type)
-
-            def images() -> Iterator[Encoded]:
-                fields = ({"label": label} for label in labels.values)
-                for row in rows:
-                    file = _image(row, hints.image_key)
-                    if file:
-                        yield Encoded.of(file, **next(fields, {}))
-                    else:
-                        yield Encoded.absent(row.name, "has no image")
-
-            read = {key, "json"} if key and not _with_suffix(sample, key) else {key}
-            shape = pictures.shape_of(images(), options)
-            yield Table(
-                name,
-                len(rows),
-                shape,
-                pictures.blocks(images(), shape, options),
-                {"label": labels.class_names} if labels.class_names else {},
-                unread=tuple(e for e in sample if not is_image(e) and not read & {e, suffix_of(e)}),
-                label_type=labels.label_type,
-            )
+            every_row = _with_shared_endings(_rows(files[0], stack))
+            rows = [row for row in every_row if _has_image(row)]
+            missing = [f"{row.name} has no image" for row in every_row if not _has_image(row)]
+            counts = collections.Counter(ending for row in rows for ending in row.files)
+            endings = [ending for ending, _ in counts.most_common()]
+            images = _image_endings(name, endings)
+            columns = _image_columns(name, rows, images)
+            for ending in (each for each in endings if each not in images):
+                columns += _columns_of(name, rows, ending)
+            yield Table(name, columns, row_names=lambda at: rows[at].name, missing=tuple(missing))
 
 
 def _rows(shard: File, stack: contextlib.ExitStack) -> list[Row]:
@@ -115,54 +103,77 @@ def _rows(shard: File, stack: contextlib.ExitStack) -> list[Row]:
     return rows
 
 
-def _with_suffix(files: Mapping[str, File], wanted: str) -> list[str]:
-    return [wanted] if wanted in files else [each for each in files if suffix_of(each) == wanted]
+def _with_shared_endings(rows: Sequence[Row]) -> list[Row]:
+    """Endings such as `v1.png` and `v2.png` are one, `png`, if no row has both."""
+    endings = collections.defaultdict(set)
+    repeated = set()
+    for row in rows:
+        suffixes = list(map(suffix_of, row.files))
+        repeated |= {suffix for suffix in suffixes if suffixes.count(suffix) > 1}
+        for suffix, ending in zip(suffixes, row.files, strict=True):
+            endings[suffix].add(ending)
+    shared = {suffix for suffix, own in endings.items() if len(own) > 1} - repeated
+
+    def title(ending: str) -> str:
+        return suffix_of(ending) if suffix_of(ending) in shared else ending
+
+    return [Row(row.name, {title(end): file for end, file in row.files.items()}) for row in rows]
 
 
-def _image(row: Row, chosen: str | None) -> File | None:
-    endings = (
-        _with_suffix(row.files, chosen.lower()) if chosen else list(filter(is_image, row.files))
-    )
-    endings = [each for each in endings if suffix_of(each) != "npy"] or endings
-    if len(endings) > 1:
+def _has_image(row: Row) -> bool:
+    return any(map(is_image, row.files))
+
+
+def _image_endings(name: str, endings: Sequence[str]) -> list[str]:
+    """A .npy beside an image file is an array like any other."""
+    images = [ending for ending in endings if is_image(ending)]
+    images = [ending for ending in images if suffix_of(ending) != "npy"] or images
+    if len(images) > 1 and sum(suffix_of(ending) == "cls" for ending in endings) > 1:
         raise DataError(
-            f"{row.name} has several images in a row ({some(endings)}), as files whose names agree "
-            "up to their first dot are one row. Pass one ending as image_column= (--image_column) "
-            "or, if each is a row, take the dots out of their keys."
+            f"{name} has several images and labels in a row ({some(images)}), as files whose names "
+            "agree up to their first dot are one row. If each is a row, take the dots out of "
+            "their keys."
         )
-    return row.files[endings[0]] if endings else None
+    return images
 
 
-def _json_of(files: Mapping[str, File]) -> dict[str, Any]:
-    for ending in _with_suffix(files, "json"):
-        with sidecars.read_json(files[ending]) as facts:
-            return facts if isinstance(facts, dict) else {}
-    return {}
+def _image_columns(name: str, rows: Sequence[Row], endings: Sequence[str]) -> list[Column]:
+    """Endings that no row has two of, as `jpg` and `png` may be, make one column."""
+
+    def each_picture(own: Sequence[str]) -> Iterator[Picture]:
+        for row in rows:
+            files = [row.files[ending] for ending in own if ending in row.files]
+            yield picture_of(files[0]) if files else Picture.absent(row.name, "has no image")
+
+    are_one = all(len(row.files.keys() & endings) <= 1 for row in rows)
+    groups = [endings] if are_one and endings else [[ending] for ending in endings]
+    return [
+        Column.of_pictures(own[0], name, len(rows), functools.partial(each_picture, own))
+        for own in groups
+    ]
 
 
-def _label_key(name: str, sample: Mapping[str, File], chosen: str | int | None) -> str | None:
-    """Returns the label file's ending, or its key in the row's JSON."""
-    if chosen == NO_LABELS:
-        return None
-    if _with_suffix(sample, str(chosen or "cls")):
-        return str(chosen or "cls")
-    others = [ending for ending in sample if not is_image(ending)]
-    return columns.label_titles(name, [*others, *_json_of(sample)], chosen).get("label")
+def _columns_of(name: str, rows: Sequence[Row], ending: str) -> list[Column]:
+    """Returns the column of the files with one ending, or one for each key of their JSON."""
+    files = [row.files.get(ending) for row in rows]
+    if suffix_of(ending) != "json":
+        return [Column.lazy(ending, name, len(rows), functools.partial(_contents, files))]
+    documents = [_json_of(file) if file else {} for file in files]
+    keys = dict.fromkeys(key for document in documents for key in document)
+    cells = {key: values.typed([document.get(key) for document in documents]) for key in keys}
+    return [Column.held(key, name, array) for key, array in cells.items()]
 
 
-def _label(row: Row, key: str) -> cells.Cell:
-    endings = _with_suffix(row.files, key)
-    if len(endings) > 1:
-        raise columns.which_label(row.name, endings)
-    value: object
-    if endings:
-        value = sidecars.read_text(row.files[endings[0]]).strip()
-    else:
-        value = _json_of(row.files).get(key)
-    is_wrong = suffix_of(key) == "cls" and not columns.WHOLE_NUMBER.fullmatch(str(value))
-    if value is None or value == "" or is_wrong:
-        raise DataError(
-            f"{row.name} has {value or 'nothing'!r:.40} for its label ({key}). Mend that row, or "
-            "name another ending or JSON key with label_column= (--label_column)."
-        )
-    return cells.cell_of(value)
+def _json_of(file: File) -> dict[str, object]:
+    with text.read_json(file) as document:
+        return document if isinstance(document, dict) else {"json": document}
+
+
+def _contents(files: Sequence[File | None]) -> np.ndarray:
+    contents = [picture_of(file).read() if file else None for file in files]
+    if any(isinstance(each, np.ndarray) for each in contents):
+        return values.typed(contents)
+    cells = [values.plain(each) for each in contents]
+    if any(isinstance(cell, bytes) for cell in cells):
+        return values.objects(contents)
+    return values.parsed([str(cell or "").strip().removeprefix("\ufeff") for cell in cells])

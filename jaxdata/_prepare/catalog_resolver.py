@@ -16,7 +16,6 @@ from jaxdata._discovery.plan import SplitPlan
 from jaxdata._discovery.search import Search
 from jaxdata._files.download import Download, cached, fetch, offline
 from jaxdata._files.stamps import Stamps, are_unchanged, stamps_of
-from jaxdata._formats import FORMATS
 from jaxdata._formats.arrays import Block
 from jaxdata._prepare.choice import (
     Action,
@@ -219,13 +218,13 @@ class CatalogResolver:
 
         def blocks() -> Iterator[Block]:
             for block in conversion.blocks(split, plan):
-                if len(block) > 1 and not self.spec.classes:
+                if conversion.reader.labelling.label_type and not self.spec.classes:
                     raise DataError(
                         f"{plan.files[0]} has labels, and {self.name} was registered without "
                         "classes. Give its DatasetSpec classes=, with a name for each."
                     )
                 yield block
-            conversion.report.check()
+            conversion.reader.report.check()
 
         rows = counted(blocks(), f"Converting {self.name} {split}", self.spec.splits[split].rows)
         with contextlib.closing(rows):
@@ -360,9 +359,10 @@ def _is_made_of(copy: StoredSplit, there: Stamps) -> bool:
 def _is_made_by(copy: StoredSplit, plan: SplitPlan) -> bool:
     """Returns whether a copy of unchanged files holds what the plan would read from them."""
     origin = copy.manifest.origin
-    # The first rules passed over a column of splits, and stored all the rows.
-    is_by_column = plan.parts[0].split and FORMATS[plan.format].has_split_column
-    return _paths(origin.files) == _paths(plan.on_disk) and not (is_by_column and origin.rules == 0)
+    # Earlier rules passed over a column of splits, and stored all the rows.
+    first_right_rules = 1 if plan.format in ("csv", "parquet", "arrow") else 2
+    has_all_rows = plan.parts[0].is_by_column and origin.rules < first_right_rules
+    return _paths(origin.files) == _paths(plan.on_disk) and not has_all_rows
 
 
 class SeveralCopiesError(DataError):

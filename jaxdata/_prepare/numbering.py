@@ -36,10 +36,12 @@ class Numbering:
         listed: Names | None = None,
     ) -> None:
         self.listed = listed or {}
+        self.has_class_names = class_names is not None
         self.renames = dict(class_names) if isinstance(class_names, Mapping) else {}
         self.names = {field: self._renamed(field, own) for field, own in self.listed.items()}
         if class_names is not None and not self.renames:
             self.names["label"] = tuple(class_names)
+        self.stated = self.names.get("label", ())
         self._first_split: dict[str, str] = {}  # Of the fields whose classes the files decide.
         self._seen: set[str] = set()
 
@@ -131,6 +133,7 @@ class CatalogNumbering(Numbering):
     def __init__(self, taxonomy: Taxonomy) -> None:
         super().__init__()
         self.names = dict(taxonomy.names)
+        self.stated = self.names.get("label", ())
         self._taxonomy = taxonomy
 
     def labels(

@@ -95,8 +95,9 @@ class Attempt(contextlib.AbstractContextManager["Attempt"]):
             if not self.outrun():
                 raise
 
-    def write(self, split: str, blocks: Iterable[Block], origin: Origin, rows: int | None) -> str:
-        """Returns the split's fingerprint."""
+    def write(
+        self, split: str, blocks: Iterable[Block], origin: Origin, rows: int | None
+    ) -> Written:
         folder = self._store.new_folder(self._name, split, self._key)
         backend = None
         if not self.outrun():
@@ -106,7 +107,7 @@ class Attempt(contextlib.AbstractContextManager["Attempt"]):
         what = f"the {split} split of {self._name}"
         written = write_arrays(backend, folder, blocks, what, rows, self.outrun)
         self._splits[split] = folder, written, origin
-        return written.fingerprint
+        return written
 
     def commit(
         self,

@@ -18,7 +18,8 @@ from jaxdata._files import limits
 from jaxdata._store.stats import stats_from_json
 
 FORMAT_VERSION = 2  # Only a split whose images are not uint8 needs it. Others are written as 1.
-READING_RULES = 1  # Goes up when a release corrects how some files are read.
+READING_RULES = 2  # Goes up when a release corrects how some files are read.
+RULES_WITH_COLUMNS = 2  # From these on, text and the paths of files are stored.
 # These become folder names, so they can hold no separator and cannot start with a dot.
 NAME = re.compile(r"[^\W_][\w.-]{0,59}")
 FIELD = re.compile(r"[^\W_][\w-]{0,59}")
@@ -180,6 +181,30 @@ class Field:
         }
 
 
+@dataclasses.dataclass(frozen=True)
+class StoredColumn:
+    """A column that cannot be in a batch. Its files go by number, as a title may be any text."""
+
+    number: int
+    parts: int
+    sha256: str  # Of its files, end to end.
+
+    @staticmethod
+    def file(number: int, part: int) -> str:
+        return f"_columns/{number}.{part}.jsonl"
+
+    @property
+    def files(self) -> list[str]:
+        return [self.file(self.number, part) for part in range(self.parts)]
+
+
+def _columns_from_json(body: Mapping[str, Any], rows: int) -> dict[str, StoredColumn]:
+    columns = {title: StoredColumn(**each) for title, each in body.get("columns", {}).items()}
+    for each in columns.values():
+        require(type(each.number) is type(each.parts) is int and each.parts <= rows, "column")
+    return columns
+
+
 def fingerprint_of(fields: Mapping[str, Field]) -> str:
     return fingerprint(
         {name: (f.layout.dtype, f.layout.shape, f.sha256) for name, f in fields.items()}
@@ -211,6 +236,7 @@ class Manifest:
     class_names: Mapping[str, tuple[str, ...]]
     origin: Origin
     written_ns: int
+    columns: Mapping[str, StoredColumn] = dataclasses.field(default_factory=dict)  # By title.
 
     @property
     def rows(self) -> int:
@@ -249,4 +275,5 @@ class Manifest:
             names,
             origin,
             int(body["written_ns"]),
+            _columns_from_json(body, image.shape[0]),
         )

@@ -17,16 +17,17 @@ from jaxdata._store.writer import write_arrays
 class MemorySplit:
     arrays: Mapping[str, np.ndarray]  # They must not change.
     manifest: Manifest  # As they would have in a store, so that the fingerprint is the same.
+    aside: Mapping[str, np.ndarray]  # The columns that cannot be in a batch.
     split = "memory"
     is_remote = False
     is_read_directly = True
 
     @classmethod
-    def of(cls, arrays: dict[str, np.ndarray]) -> Self:
+    def of(cls, arrays: dict[str, np.ndarray], aside: Mapping[str, np.ndarray]) -> Self:
         written = write_arrays(None, "", [arrays], "the arrays")
         origin = Origin("arrays")
         manifest = Manifest("", written.fields, written.fingerprint, written.stats, {}, origin, 0)
-        return cls(arrays, manifest)
+        return cls(arrays, manifest, aside)
 
     @property
     def location(self) -> str:
@@ -41,6 +42,13 @@ class MemorySplit:
 
     def column(self, field: str) -> np.ndarray:
         return self.arrays[field]
+
+    @property
+    def titles(self) -> list[str]:
+        return list(self.aside)
+
+    def cells(self, title: str) -> np.ndarray:
+        return self.aside[title]
 
     def take(self, field: str, rows: np.ndarray) -> Callable[[], np.ndarray]:
         return lambda: self.arrays[field][rows]

@@ -101,18 +101,18 @@ class Store:
     ) -> None:
         """Describes the arrays in `folder`, and creates their manifest if the key has none."""
         present = set(self.backend.files(folder))
+        if not present.issuperset(written.files):
+            raise DataError(
+                f"{self.backend.url(folder)} was removed while it was written. Try again."
+            )
         for field, each in written.fields.items():
-            shards = map(each.layout.shard_file, range(each.layout.shards))
-            if not present.issuperset(f"{field}/{shard}" for shard in shards):
-                raise DataError(
-                    f"{self.backend.url(folder)} was removed while it was written. Try again."
-                )
             self.backend.write(f"{folder}/{field}/zarr.json", each.layout.zarr_json())
         self.backend.write(f"{folder}/zarr.json", b'{"zarr_format": 3, "node_type": "group"}')
         body = {
             "folder": folder.rsplit("/", 1)[1],
             "fingerprint": written.fingerprint,
             "fields": {field: each.to_json() for field, each in written.fields.items()},
+            "columns": {title: vars(each) for title, each in written.columns.items()},
             "class_names": dict(names),
             "source": dataclasses.asdict(origin),
             "written_ns": time.time_ns(),

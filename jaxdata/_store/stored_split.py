@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import hashlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,7 +12,7 @@ from jaxdata._base.digests import digest_of
 from jaxdata._base.errors import DataError
 from jaxdata._base.fork import refuse_after_fork
 from jaxdata._base.stats import Stats
-from jaxdata._store import local_shards
+from jaxdata._store import columns, local_shards
 from jaxdata._store.arrays import as_slice, open_array, read_into
 from jaxdata._store.backends import Backend, Bucket, brief, bucket_fault
 from jaxdata._store.manifest import Manifest
@@ -45,6 +46,7 @@ class StoredSplit:
         self._arrays: dict[tuple[str, int], Any] = {}
         self._local: dict[str, local_shards.LocalShards] = {}
         self._columns: dict[str, np.ndarray] = {}
+        self._cells: dict[str, np.ndarray] = {}
         self._checked = {
             name: np.zeros(f.layout.shards, bool) for name, f in self.manifest.fields.items()
         }
@@ -153,6 +155,21 @@ class StoredSplit:
             self._columns[field] = column
         return self._columns[field]
 
+    @property
+    def titles(self) -> list[str]:
+        """Of its columns that cannot be in a batch."""
+        return list(self.manifest.columns)
+
+    def cells(self, title: str) -> np.ndarray:
+        """Returns one of those columns, whole, and checked against its digest."""
+        if title not in self._cells:
+            stored = self.manifest.columns[title]
+            parts = [self.backend.read(f"{self.folder}/{file}") or b"" for file in stored.files]
+            if hashlib.sha256(b"".join(parts)).hexdigest() != stored.sha256:
+                raise self._damaged(stored.file(stored.number, 0), "it is missing or has changed")
+            self._cells[title] = columns.parse(parts)
+        return self._cells[title]
+
     def _check_whole(self, field: str, digest: str) -> None:
         if digest != self.manifest.fields[field].sha256:
             raise self._damaged(field, "its SHA-256 differs from the manifest's")
@@ -202,3 +219,5 @@ class StoredSplit:
         """Reads every byte, checking each CRC and the digests that make up the fingerprint."""
         for field in self.manifest.fields:
             self._check_whole(field, digest_of(self.scan(field, np.arange(self.manifest.rows))))
+        for title in self.titles:
+            self.cells(title)

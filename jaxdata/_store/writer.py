@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import functools
 import hashlib
 from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -16,10 +17,11 @@ from jaxdata._base.image_types import is_float
 from jaxdata._base.progress import say
 from jaxdata._base.stats import Stats
 from jaxdata._files import disk_space, limits
-from jaxdata._formats.arrays import Block
+from jaxdata._formats.arrays import ASIDE, FURTHER, Block
 from jaxdata._store.arrays import open_array
 from jaxdata._store.backends import Backend, brief
-from jaxdata._store.manifest import DRAFT, Field, Layout, fingerprint_of
+from jaxdata._store.columns import ColumnWriter, field_name
+from jaxdata._store.manifest import DRAFT, Field, Layout, StoredColumn, fingerprint_of
 from jaxdata._store.stats import Sums, stats_from_json, sums_for
 
 SHARD_BYTES = 64 << 20
@@ -33,10 +35,21 @@ class Written:
 
     fields: Mapping[str, Field]
     statistics: dict[str, Any]
+    columns: Mapping[str, StoredColumn]
 
     @property
     def fingerprint(self) -> str:
         return fingerprint_of(self.fields)
+
+    @property
+    def files(self) -> list[str]:
+        layouts = {name: field.layout for name, field in self.fields.items()}
+        shards = [
+            f"{name}/{layout.shard_file(shard)}"
+            for name, layout in layouts.items()
+            for shard in range(layout.shards)
+        ]
+        return shards + [file for column in self.columns.values() for file in column.files]
 
     @property
     def stats(self) -> Stats:
@@ -136,6 +149,52 @@ class _FieldWriter:
                 future.exception()
 
 
+class _Columns:
+    """The entries of blocks that are not yet fields."""
+
+    def __init__(self, backend: Backend | None, folder: str, outrun: Callable[[], bool]) -> None:
+        self._backend = backend
+        self._folder = folder
+        self._outrun = outrun
+        self._writers: dict[str, ColumnWriter] = {}
+        self._rows = 0
+
+    def add(self, block: Block) -> None:
+        for key in (key for key in block if not _is_field(key)):
+            title = key.partition(":")[2]
+            if title not in self._writers:
+                write = functools.partial(self._write, len(self._writers))
+                self._writers[title] = ColumnWriter(title, key.startswith(FURTHER), write)
+            self._writers[title].pad_to(self._rows)
+            self._writers[title].add(block[key])
+        self._rows += len(block["image"])
+
+    def _write(self, number: int, part: int, data: bytes) -> None:
+        try:
+            if self._backend:
+                self._backend.write(f"{self._folder}/{StoredColumn.file(number, part)}", data)
+        except DataError:
+            if not self._outrun():
+                raise
+
+    def finish(self, taken: Collection[str]) -> tuple[Block, dict[str, StoredColumn]]:
+        """Returns those that can be fields after all, and stores the others."""
+        fields: Block = {}
+        columns = {}
+        for number, (title, writer) in enumerate(self._writers.items()):
+            writer.pad_to(self._rows)
+            numbers = writer.as_field([*taken, *fields])
+            if numbers is None:
+                columns[title] = writer.finish(number)
+            else:
+                fields[field_name(title)] = numbers
+        return fields, columns
+
+
+def _is_field(key: str) -> bool:
+    return not key.startswith((FURTHER, ASIDE))
+
+
 def write_arrays(
     backend: Backend | None,
     folder: str,
@@ -156,20 +215,20 @@ def write_arrays(
     first = _kinds(block)
     sums = sums_for(block["image"][0])
     seen = 0
-    row_bytes = sum(array[:1].nbytes for array in block.values())
+    row_bytes = sum(block[name][:1].nbytes for name in first)
     free = backend.free_bytes() if backend else None
     if backend:
         disk_space.check(f"{what} in {backend.url('')}", (rows or 0) * row_bytes, free)
         _check_letter_case(backend, folder, first)
     with contextlib.ExitStack() as stack:
-        writers = {
-            name: _FieldWriter(
-                backend, f"{folder}/{name}", block[name], sums if name == "image" else None, outrun
-            )
-            for name in first
-        }
-        for writer in writers.values():
-            stack.callback(writer.close)
+
+        def new_writer(name: str, rows: np.ndarray) -> _FieldWriter:
+            own_sums = sums if name == "image" else None
+            writer = _FieldWriter(backend, f"{folder}/{name}", rows, own_sums, outrun)
+            return stack.enter_context(contextlib.closing(writer))
+
+        writers = {name: new_writer(name, block[name]) for name in first}
+        further = _Columns(backend, folder, outrun)
         try:
             while block is not None:
                 kinds = _kinds(block)
@@ -182,15 +241,20 @@ def write_arrays(
                 seen += len(block["image"])
                 for name, writer in writers.items():
                     writer.add(block[name])
+                further.add(block)
                 block = next(blocks, None)
-            fields = {name: writer.finish() for name, writer in writers.items()}
+            numbers, columns = further.finish(first)
+            for name, array in numbers.items():
+                writers[name] = new_writer(name, array)
+                writers[name].add(array)
+            fields = {name: writers[name].finish() for name in sorted(writers)}
         except _WriteError as error:
             shortage = disk_space.shortage((rows or seen) * row_bytes, free, at_least=not rows)
             raise DataError(
                 f"{error}{shortage} "
                 "Check the space and the permissions there, or pass another data_dir."
             ) from error.__cause__
-    return Written(fields, sums.to_json())
+    return Written(fields, sums.to_json(), columns)
 
 
 def _check_finite(images: np.ndarray, first_row: int, what: str) -> None:
@@ -203,7 +267,8 @@ def _check_finite(images: np.ndarray, first_row: int, what: str) -> None:
 
 
 def _kinds(block: Block) -> dict[str, tuple[str, tuple[int, ...]]]:
-    return {name: (rows.dtype.name, rows.shape[1:]) for name, rows in sorted(block.items())}
+    names = sorted(filter(_is_field, block))
+    return {name: (block[name].dtype.name, block[name].shape[1:]) for name in names}
 
 
 def _check_letter_case(backend: Backend, folder: str, fields: Collection[str]) -> None:

@@ -33,25 +33,20 @@ def test_fields_are_narrowed_and_reach_the_batch_untouched():
 @pytest.mark.parametrize(
     ("fields", "error", "message"),
     [
-        ({"id": [0, 0, 0, 2**31]}, ValueError, "2147483648, which does not fit"),
-        ({"x": [0, 0, 0, 1e300]}, ValueError, "does not fit"),
         ({"index": range(4)}, ValueError, "reserved"),
         ({"mask": range(4)}, ValueError, "reserved"),
-        ({"text": list("abcd")}, TypeError, "numeric"),
         ({"label": [0, 1]}, ValueError, "as many rows"),
-        ({"label": [0, 1, -1, 0]}, ValueError, "count from 0"),
-        ({"label": np.eye(4, dtype=int)}, ValueError, "one integer per row"),
-        ({"label": np.ones(4)}, TypeError, "integers"),
-        ({"image": IMAGE.astype("i4")}, TypeError, "uint8"),
+        ({"label": [0, 1, -1, 0]}, jaxdata.DataError, "label -1, which is out of range"),
+        ({"image": IMAGE.astype("i4") - 1}, jaxdata.DataError, "image_dtype='float32'"),
         ({"image": [IMAGE[0], IMAGE[1, :1]]}, ValueError, "'image' differ in shape"),
-        ({"image": IMAGE[0]}, ValueError, r"\[N, H, W\]"),
+        ({"image": IMAGE[0]}, jaxdata.DataError, r"\[N, H, W\]"),
         ({"image": IMAGE[:0]}, jaxdata.DataError, "no rows"),
     ],
 )
 def test_wrong_fields(store, fields, error, message):
     with pytest.raises(error, match=message):
         _create(**fields)
-    assert not list(store.iterdir())
+    assert not files_in(store)
 
 
 def test_wrong_arguments():
@@ -59,7 +54,7 @@ def test_wrong_arguments():
     for error, message, name, arguments in [
         (ValueError, "either splits= or source=", "mine", {}),
         (TypeError, "or map names", "mine", {"splits": "a/folder"}),
-        (TypeError, "order", "mine", {"splits": {"train": rows}, "class_names": {0: "a"}}),
+        (jaxdata.DataError, "no key", "mine", {"splits": {"train": rows}, "class_names": {0: "a"}}),
         (TypeError, "order", "mine", {"splits": {"train": rows}, "class_names": set("abcd")}),
         (ValueError, "not 'all'", "mine", {"splits": {"all": rows}}),
         (
@@ -69,7 +64,7 @@ def test_wrong_arguments():
             {"splits": {"train": rows}, "class_names": ["a", "b"]},
         ),
         (
-            ValueError,
+            jaxdata.DataError,
             "one shape",
             "mine",
             {"splits": {"train": rows, "test": {"image": IMAGE[:, :1]}}},
@@ -186,18 +181,18 @@ def test_pairs_as_keras_gives_them_need_their_splits_names():
     jaxdata.create("mine", {"train": train, "test": test})
     assert jaxdata.info("mine").splits == {"train": 3, "test": 1}
     with pytest.raises(TypeError, match="Call the images 'image'"):
-        jaxdata.create("plural", {"images": IMAGE, "labels": np.arange(4)})
+        jaxdata.create("bare", {"train": IMAGE, "test": IMAGE})
 
 
 @pytest.mark.parametrize("scale", [1, 255])
-def test_floats_that_are_eight_bit_pixels_normalize_as_those_do(scale):
-    data = jaxdata.create("mine", {"image": IMAGE.astype("f4") * 11 / scale})
+def test_floats_that_are_eight_bit_pixels_are_converted_on_request(scale):
+    data = jaxdata.create("mine", {"image": IMAGE.astype("f4") * 11 / scale}, image_dtype="uint8")
     np.testing.assert_array_equal(data.read()["image"][..., 0], IMAGE * 11, strict=True)
 
 
 def test_labels_that_count_from_one_are_pointed_out():
     rows = {"image": IMAGE, "label": [1, 2, 2, 1]}
-    with pytest.raises(ValueError, match="If the labels count from 1, subtract 1"):
+    with pytest.raises(ValueError, match="If the labels count from 1, pass label_base=1"):
         jaxdata.create("mine", rows, class_names=["cat", "dog"])
     with says("No row has the label 0"):
         jaxdata.create("mine", rows)

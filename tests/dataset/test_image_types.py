@@ -60,11 +60,14 @@ def test_a_large_mean_does_not_swamp_a_small_spread():
 def test_eight_bit_pixels_stay_uint8_and_version_1(store, src):
     levels = np.random.default_rng(0).integers(0, 256, (9, 5, 6, 3), np.uint8)
     np.save(src / "train.npy", levels.astype("f4"))
-    for data in (_create(levels / 255), jaxdata.create("file", source=src)):
+    exact = {"image_dtype": "uint8"}
+    for data in (_create(levels / 255, **exact), jaxdata.create("file", source=src, **exact)):
         np.testing.assert_array_equal(data.read()["image"], levels, strict=True)
     assert _versions(store) == {1}
-    assert _create(levels / 255, "kept", image_dtype=np.float32).image_dtype == np.float32
-    np.save(src / "train.npy", levels.astype("f4") * 1e-7)
+    assert _create(levels / 255, "kept").image_dtype == np.float32
+    np.save(src / "train.npy", levels.astype("f4") * 1e-15)
+    with pytest.raises(DataError, match="image_dtype='float32'"):
+        jaxdata.create("faint", source=src, **exact)
     assert jaxdata.create("faint", source=src).image_dtype == np.float32
 
 

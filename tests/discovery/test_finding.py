@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 import writers as w
-from helpers import assert_rows, says
+from helpers import assert_rows
 
 import jaxdata
 
@@ -240,8 +240,7 @@ def test_class_folders_agree_when_one_split_is_zipped_and_strays_lie_about(src):
 def test_words_in_a_path_do_not_change_a_users_own_rows(src):
     w.npz(src / "tiny-imagenet/train.npz", images=COLOUR[0], labels=COLOUR[1] + 1, weight=[1] * 4)
     w.idx(src / "x/FEMNIST", *ROWS)
-    with says("Not stored: weight"):
-        assert_rows(jaxdata.create("a", source=src / "tiny-imagenet"), COLOUR[0], COLOUR[1] + 1)
+    assert_rows(jaxdata.create("a", source=src / "tiny-imagenet"), COLOUR[0], COLOUR[1] + 1)
     assert_rows(jaxdata.create("b", source=src / "x"), *ROWS)
 
 

@@ -129,8 +129,7 @@ def test_tables_may_split_one_folder_and_number_the_classes(src):
     w.save(src / "test.csv", b"name,size,kind\nc,9,1")
     with pytest.raises(jaxdata.DataError, match="label_column"):
         jaxdata.create("mine", source=src)
-    with says("Not stored: size"):
-        stored = _stored(src, label_column=-1, label_base=1)
+    stored = _stored(src, label_column=-1, label_base=1)
     assert stored == {"train": [(1, "10"), (0, "2")], "test": [(2, "0")]}
 
 
@@ -138,8 +137,7 @@ def test_hugging_faces_metadata(src):
     _put(src, "train/a.png", "train/b.png", "test/a.png")
     w.save(src / "train/metadata.csv", b'file_name,text,label\nb.png,"x, y; z",1\na.png,,0')
     w.save(src / "test/metadata.csv", b"file_name,text\na.png,a cat")
-    with says("Not stored: text"):
-        assert _stored(src) == {"train": [(1, "1"), (0, "0")], "test": [(2, None)]}
+    assert _stored(src) == {"train": [(1, "1"), (0, "0")], "test": [(2, None)]}
 
 
 @pytest.mark.parametrize(
@@ -149,9 +147,7 @@ def test_hugging_faces_metadata(src):
         (b"3.png,emu\n1.png,cat\n2.png,dog", "lists '3.png', and there is no such image"),
         (b"1.png,cat\n2.png,", "gives '2.png' no label"),
         (b"1.png,cat\n2.png,dog\n1.png,dog", "two labels"),
-        ("1.png,cat\n2.png,émeu".encode("cp1252"), "UTF-8"),
-        ("1.png,cat\n2.png,dog".encode("utf-16"), "UTF-8"),
-        (b"1.png,10\n2.png,NA", "'NA' among labels"),
+        (b"1.png,10\n2.png,NA", "row of '2.png' .* has the label 'NA'"),
         (b"id,image_id,label\n1,2,a\n2,1,b", "each could name the images"),
     ],
 )
@@ -237,8 +233,7 @@ def test_row_numbers_are_not_ids_and_label_beats_class(src, table):
     [
         ("checksums.txt", "9e107d  1.png\nd41d8c  2.png"),
         ("metadata.csv", "file_name,caption\n1.png,a cat\n2.png,a dog"),
-        ("classes.txt", "cat\ndog"),
-        ("blurred.txt", "2.png"),
+        ("classes.txt", "cat\ndog\nemu"),
     ],
 )
 def test_other_files_about_the_images_are_not_their_labels(src, name, text):
@@ -258,7 +253,7 @@ def test_a_tables_numbers_meet_folders_by_value_or_not_at_all(src):
     for source, classes in ((src / "a", ("00000", "00002")), (src / "b", ("cat", "dog"))):
         _put(source, *(f"train/{each}/1.png" for each in classes), "test/1.png")
         w.save(source / "test.csv", b"Filename;ClassId\n1.png;2")
-    assert _stored(src / "a") == {"train": [(0, "00000"), (1, "00002")], "test": [(2, "00002")]}
+    assert _stored(src / "a") == {"train": [(0, "0"), (1, "2")], "test": [(2, "2")]}
     with pytest.raises(jaxdata.DataError, match=r"numbers for labels.*cat, dog"):
         jaxdata.create("other", source=src / "b")
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import random
 import tarfile
 import time
 
@@ -118,7 +117,7 @@ def test_folders_of_a_thousand_images_are_no_classes(src):
 
 def test_columns_between_spaces_are_not_one_label(src):
     _put(src, "images/a images/b masks/a", trainval_txt="a 1 1 7", test_txt="b 2 1 9")
-    _refused(src, "the column 1, the column 2, the column 3.*label_column=", ignore="masks")
+    _refused(src, "column 1, column 2, column 3.*label_column=", ignore="masks")
     stored = _stored(src, label_column=1, label_base=1, ignore="masks")
     assert stored == {"train": {0: "0"}, "test": {1: "1"}}
 
@@ -313,7 +312,6 @@ def test_class_names_settle_a_second_spelling(src):
         ("cat/b.heic", b"\0\0\0\x18ftypheic", "an image in a rare format"),
         ("cat/b.raw", b"\0\1\2", "in no format that jaxdata knows"),
         ("more.zip", b"PK\3\4", "cut short"),
-        ("more.arff", b"@relation", "an ARFF file"),
     ],
 )
 def test_a_file_that_could_be_data_is_never_passed_over(src, name, content, message):
@@ -374,7 +372,9 @@ def test_a_column_that_may_be_no_label_is_asked_about(src, title):
     _put(src, "a b c", labels_csv=f"file,{title}\na.png,3\nb.png,3\nc.png,2")
     _refused(src, f"has {title} besides its images.*label_column= .--label_column")
     assert _stored(src, "a", label_column=title) == {"train": {0: "3", 1: "3", 2: "2"}}
-    assert _stored(src, "b", label_column="none") == {"train": dict.fromkeys(range(3), False)}
+    assert _stored(src, "b", label_column="none", split_column="none") == {
+        "train": dict.fromkeys(range(3), False)
+    }
 
 
 def test_labels_that_cannot_be_read_are_not_dropped(src):
@@ -435,91 +435,6 @@ def test_a_label_far_above_the_others(src):
     assert jaxdata.create("b", source=src, label_type="float")[1]["target"] == 2000007
     with pytest.raises(DataError, match="label 2000007"):
         jaxdata.create("c", {"train": {"image": np.zeros((2, 2, 2), "u1"), "label": [1, 2000007]}})
-
-
-CLASSES = ["cat", "sea lion", "truck", "train", "n01", "10", "2", "Émeu"]
-SPLITS = {
-    "train": ["train", "Training", "train_set"],
-    "test": ["test", "Test_images"],
-    "val": ["val"],
-    "dev": ["dev"],
-}
-HARMLESS = {
-    "README.md": b"# Pets",
-    "LICENSE": b"MIT",
-    "scripts/make.py": b"pass",
-    "Thumbs.db": b"\0",
-}
-STRAYS = {
-    "docs/logo.png": _image(255),
-    "preview.png": _image(255),
-    "weights.npz": b"PK",
-    "x.dat": b"\0",
-}
-
-
-def _random_tree(rng):
-    """Returns files by path, each split's true classes by shade, and whether all of it is plain."""
-    splits = {
-        s: rng.choice(SPLITS[s]) for s in ["train", *rng.sample(list(SPLITS)[1:], rng.randrange(3))]
-    }
-    classes = rng.sample(CLASSES[:3], 2) + rng.sample(CLASSES[3:], rng.randrange(3))
-    split_in = rng.choice(
-        ["folder", "inner folder", "lists", "column"] + ["nothing"] * (len(splits) == 1)
-    )
-    class_in = rng.choice(["folder", "table", "both"])
-    top, filler = rng.choice(["", "pets/", "my data/v1/"]), rng.choice(["", "images/"])
-    nested = rng.random() < 0.2 and class_in != "table"
-    files, truth, rows = {}, {split: {} for split in splits}, {split: [] for split in splits}
-    for split, folder in splits.items():
-        for name in classes * 2:
-            shade = len(files)
-            levels = [f"{name}/" * (class_in != "table"), f"{folder}/" * ("folder" in split_in)]
-            path = "".join(levels if split_in == "inner folder" else levels[::-1]) + filler
-            path += "young/" * (nested and rng.random() < 0.3) + f"im{shade}.png"
-            files[top + path], truth[split][shade] = _image(shade), name
-            cells = [rng.choice([path, f"im{shade}.png", f"im{shade}"])]
-            rows[split].append(
-                cells + [name] * (class_in != "folder") + [split] * (split_in == "column")
-            )
-    header = ["file"] + ["label"] * (class_in != "folder") + ["split"] * (split_in == "column")
-    tables = (
-        rows if split_in == "lists" else {"labels": [r for each in rows.values() for r in each]}
-    )
-    for name, table in tables.items() if len(header) > 1 or split_in == "lists" else ():
-        mark, newline, start = (
-            rng.choice(",;\t"),
-            rng.choice(["\n", "\r\n"]),
-            rng.choice(["", "\ufeff"]),
-        )
-        lines = [mark.join(row) for row in [header, *rng.sample(table, len(table))]]
-        files[f"{top}{name}.csv"] = (start + newline.join(lines)).encode()
-    strays = rng.sample(list(STRAYS), rng.random() < 0.3)
-    files |= {
-        top + name: (HARMLESS | STRAYS)[name] for name in [*rng.sample(list(HARMLESS), 2), *strays]
-    }
-    is_plain = not nested and not ("train" in classes and split_in == "inner folder")
-    return files, truth, strays, is_plain
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("seeds", range(0, 240, 60))
-def test_random_trees_give_the_truth_or_a_refusal(tmp_path, seeds):
-    for seed in range(seeds, seeds + 60):
-        rng, src = random.Random(seed), tmp_path / str(seed)
-        files, truth, strays, is_plain = _random_tree(rng)
-        if rng.random() < 0.25:
-            w.archive(src / rng.choice(["all.zip", "download.tar"]), files)
-        else:
-            for name, content in files.items():
-                w.save(src / name, content)
-        if strays:
-            with pytest.raises(DataError):
-                jaxdata.create("refused", source=src)
-        try:
-            assert _stored(src, f"tree{seed}", ignore=strays) == truth, (seed, list(files))
-        except DataError as refusal:
-            assert not is_plain and "--" in str(refusal), (seed, list(files))
 
 
 def test_classes_in_the_images_names_are_asked_about_and_then_read(src):

@@ -202,8 +202,10 @@ def test_a_csv_with_one_more_column(src, remarks, title):
     titles = ",".join([title, *(f"pixel{at}" for at in range(784)), "Remarks"])
     lines = map(",".join, zip(w.csv_lines(*GREY), remarks * 4, strict=True))
     w.save(src / "train.csv", "\n".join([titles, *lines]).encode())
-    with says("Not stored: Remarks"):
-        assert_rows(jaxdata.create("mine", source=src), *GREY)
+    chosen = {} if title == "label" else {"label_column": title}
+    data = jaxdata.create("remarks", source=src, **chosen)
+    assert_rows(data, *GREY)
+    assert data.column("Remarks").tolist() == [each.strip('"') or None for each in remarks] * 4
     w.save(src / "train.csv", (src / "train.csv").read_bytes().replace(b"Remarks", b"Writer"))
     if title != "label":
         with pytest.raises(jaxdata.DataError, match=r"Ziffer, Writer.*label_column"):

@@ -116,7 +116,7 @@ CASES = {
     "cut npz": ("imagenet32", "cut short", lambda src: _cut(_npz(src, COLOUR[1] + 1))),
     "label 0": ("imagenet32", "label 0, .* from 1 to 1000", lambda src: _npz(src, np.arange(5))),
     "half label": ("imagenet32", "label 1.5", lambda src: _npz(src, np.full(5, 1.5))),
-    "objects": ("imagenet32", "holds object", lambda src: _npz(src, np.ones(5, object))),
+    "objects": ("imagenet32", "holds object", lambda src: _npz(src, np.ones((5, 2), object))),
     "scaled": (
         "imagenet32",
         "scaled or normalized",
@@ -152,8 +152,8 @@ def test_a_pickle_never_runs(src, protocol):
 
 def test_create_does_not_guess_where_labels_start(src):
     for write in (
-        lambda: w.pickled(src / "mine.pkl", *COLOUR),
-        lambda: w.npz(src / "mine.npz", data=w.planar(COLOUR[0]), labels=COLOUR[1]),
+        lambda: w.pickled(src / "mine.pkl", COLOUR[0], COLOUR[1] + 1),
+        lambda: w.npz(src / "mine.npz", data=w.planar(COLOUR[0]), labels=COLOUR[1] + 1),
     ):
         with pytest.raises(jaxdata.DataError, match=r"count from 0.* or from 1"):
             jaxdata.create("mine", source=write())

@@ -84,8 +84,8 @@ def test_bare_records_ask_where_imagenets_labels_start(src):
     path = w.save(src / "train-00000-of-00001.gz", c.framed(*map(c.example, keys)))
     with pytest.raises(DataError, match="label_base=1"):
         jaxdata.create("mine", source=path)
-    with says("Not stored: x"):
-        assert_rows(jaxdata.create("mine", source=src, label_base=1), *ROWS)
+    assert_rows(jaxdata.create("mine", source=src, label_base=1), *ROWS)
+    assert jaxdata.dataset("mine").read()["x"].tolist() == [0.5] * 5
 
 
 def _flip(at):
@@ -100,7 +100,7 @@ def _flip(at):
         ("*00001-of*", lambda data: data[:-1], "cut short"),
         ("*00001-of*", lambda data: data[: len(data) // 2], "has 1 records, and TFDS wrote 2"),
         ("*00001-of*", lambda data: c.framed(b"\x0a\x7f"), "not a tf.train.Example"),
-        ("*00001-of*", lambda data: c.framed(c.example({"image": FILES[0]})), "no single number"),
+        ("*00001-of*", lambda data: c.framed(*[c.example({"image": FILES[0]})] * 2), "same fields"),
         (
             "*00000-of*",
             lambda data: c.framed(c.example({"text": b""})),
@@ -176,7 +176,7 @@ def test_webdataset_labels_in_json_or_nowhere(src):
     path = w.archive(src / "a/00000.tar", members)
     assert_rows(jaxdata.create("a", source=path), *ROWS)
     assert_rows(jaxdata.create("b", source=path, label_column="age"), IMAGES, range(5))
-    with pytest.raises(DataError, match="holds json, label, age"):
+    with pytest.raises(DataError, match="holds file, label, age"):
         jaxdata.create("c", source=path, label_column="kind")
     w.archive(src / "b/shard-0.tar", {"a.png": FILES[0]})
     assert jaxdata.create("d", source=src / "b", format="webdataset").labels is None
@@ -185,12 +185,12 @@ def test_webdataset_labels_in_json_or_nowhere(src):
 @pytest.mark.parametrize(
     ("members", "message"),
     [
-        ({"b.png": FILES[1]}, "has 'nothing' for its label"),
-        ({"b.png": FILES[1], "b.cls": b"cat"}, "has 'cat' for its label"),
+        ({"b.png": FILES[1]}, "has no label"),
+        ({"b.png": FILES[1], "b.cls": b"NaN"}, "b has the label 'NaN'"),
         ({"b.cls": b"1"}, "b has no image"),
         ({"b.png": b"", "b.cls": b"1"}, r"b\.png is cut short"),
         ({"./a.cls": b"2"}, "twice"),
-        ({"a.seg.png": FILES[1]}, "several images in a row"),
+        ({"a.seg.png": FILES[1]}, "png, seg.png, and each could be the images"),
     ],
 )
 def test_a_bad_webdataset_row_is_named(src, store, members, message):
@@ -202,11 +202,11 @@ def test_a_bad_webdataset_row_is_named(src, store, members, message):
 
 def test_a_first_row_without_a_label_does_not_hide_the_others(src):
     members = {"a.png": FILES[0], "a.txt": b"A cat", "b.png": FILES[1], "b.cls": b"1"}
-    with pytest.raises(DataError, match="/a has 'nothing' for its label"):
+    with pytest.raises(DataError, match="/a has no label"):
         jaxdata.create("mine", source=w.archive(src / "00.tar", members))
-    with says("Not stored: txt"):
-        path = w.archive(src / "00.tar", members | {"a.cls": b"\xef\xbb\xbf2\r\n"})
-        assert_rows(jaxdata.create("mine", source=path), IMAGES[:2], [2, 1])
+    path = w.archive(src / "00.tar", members | {"a.cls": b"\xef\xbb\xbf2\r\n"})
+    assert_rows(jaxdata.create("mine", source=path), IMAGES[:2], [2, 1])
+    assert jaxdata.dataset("mine").column("txt").tolist() == ["A cat", None]
 
 
 def test_missing_and_cut_shards_are_noticed(src):

@@ -67,12 +67,12 @@ def test_the_same_rows(src, variant):
 
 
 REFUSED = {
-    "column 1, holds '#VALUE!'": HEADED.replace(f"\n{ROWS[1][0]},", "\n#VALUE!,", 1),
+    "line 2, has the label '#VALUE!'": HEADED.replace(f"\n{ROWS[1][0]},", "\n#VALUE!,", 1),
     "784 values under a header of 785": "\n".join(
         [f"label,{PIXELS}", *(line.rsplit(",", 1)[0] + "," for line in LINES)]
     ),
     "line 8, has 3 values where the first row has 785": HEADED + "1,2,3\n",
-    "line 2, column 1, holds 'x'": HEADED.replace(f"\n{ROWS[1][0]},", "\nx,", 1),
+    "line 2, has the label 'x'": HEADED.replace(f"\n{ROWS[1][0]},", "\nx,", 1),
     "line 1, column 2, holds ''": "\n".join(LINES).replace(",0,", ",,", 1),
     "pixel value 256": HEADED.replace(",0,", ",256,"),
     "pixel value 0.5": HEADED.replace(",0,", ",0.5,"),
@@ -113,6 +113,6 @@ def test_two_classes_last_are_noticed_though_a_corner_is_not_always_blank(src):
         jaxdata.create("last", source=src)
 
 
-def test_utf16_is_named(src):
-    with pytest.raises(jaxdata.DataError, match="UTF-8"):
-        _load(src, HEADED, "utf-16")
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "cp1252"])
+def test_other_encodings(src, encoding):
+    assert_rows(_load(src, "Données\n" + HEADED, encoding), *ROWS)

@@ -257,4 +257,6 @@ def test_grey_palette_and_alpha_images_mix(src):
     grey = GREY[0][0]
     for mode in ("L", "LA", "P", "RGB", "RGBA"):
         w.save(src / f"a/{mode}.PNG", w.png(grey, mode))
-    assert_rows(jaxdata.create("mine", source=src), np.tile(grey, (5, 1, 1, 3)), [0] * 5)
+    assert_rows(
+        jaxdata.create("mine", source=src, class_depth=1), np.tile(grey, (5, 1, 1, 3)), [0] * 5
+    )

@@ -74,8 +74,8 @@ def test_3d_shapes_has_a_row_of_factors_and_is_read_in_blocks(src):
 
 
 def test_what_cannot_be_read_says_why(src, tmp_path, monkeypatch):
-    path = _write(src / "train.h5", {"scans": IMAGES, "labels": LABELS})
-    with pytest.raises(DataError, match="labels, scans.*image_column="):
+    path = _write(src / "train.h5", {"scans": IMAGES, "maps": ~IMAGES, "labels": LABELS})
+    with pytest.raises(DataError, match="maps, scans.*image_column="):
         jaxdata.create("mine", source=src)
     assert_rows(jaxdata.create("mine", source=src, image_column="scans"), IMAGES, LABELS)
     path.write_bytes(path.read_bytes()[:3000])
@@ -87,3 +87,50 @@ def test_what_cannot_be_read_says_why(src, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "h5py", None)
     with pytest.raises(DataError, match="`hdf5` extra"):
         jaxdata.create("other", source=src)
+
+
+@pytest.mark.parametrize("link", ["soft", "hard"])
+def test_labels_behind_a_link(src, link):
+    with h5py.File(src / "a.h5", "w") as file:
+        file["images"], file["annotations/v2"] = IMAGES, LABELS
+        file["labels"] = (
+            h5py.SoftLink("/annotations/v2") if link == "soft" else file["annotations/v2"]
+        )
+        file["annotations/top"] = file  # A cycle.
+    assert_rows(jaxdata.create("mine", source=src), IMAGES, LABELS)
+
+
+def test_a_link_to_another_file_is_named_and_not_followed(src, tmp_path):
+    other = _write(tmp_path / "other.h5", {"labels": LABELS})
+    _write(src / "a.h5", {"images": IMAGES})
+    with h5py.File(src / "a.h5", "a") as file:
+        file["labels"] = h5py.ExternalLink(other, "labels")
+    with pytest.raises(DataError, match=r"keeps labels in another file, .*other\.h5"):
+        jaxdata.create("mine", source=src)
+
+
+def test_an_enum_keeps_its_names(src):
+    codes = {"wren": 0, "owl": 7, "emu": 1, "robin": 2}
+    with h5py.File(src / "a.h5", "w") as file:
+        file["images"] = IMAGES
+        file.create_dataset(
+            "bird", data=np.array([0, 1, 2, 7])[LABELS], dtype=h5py.enum_dtype(codes)
+        )
+    data = jaxdata.create("mine", source=src)
+    assert_rows(data, IMAGES, LABELS)
+    assert data.class_names == ("wren", "emu", "robin", "owl")
+
+
+def test_a_missing_filter_is_not_called_damage(src):
+    with h5py.File(src / "a.h5", "w") as file:
+        images = file.create_dataset(
+            "images",
+            IMAGES.shape,
+            "u1",
+            chunks=IMAGES.shape,
+            compression=32001,
+            allow_unknown_filter=True,
+        )
+        images.id.write_direct_chunk((0, 0, 0, 0), b"blosc")
+    with pytest.raises(DataError, match="filter 32001.*hdf5plugin"):
+        jaxdata.create("mine", source=src)

@@ -71,8 +71,8 @@ def _folders(src):
 @pytest.fixture
 def workers(monkeypatch):
     """Every image is a task of its own for a worker process."""
-    monkeypatch.setattr("jaxdata._formats.decoders.SECONDS_WITHOUT_WORKERS", 0)
-    monkeypatch.setattr("jaxdata._formats.pictures._TASK_ROWS", 1)
+    monkeypatch.setattr("jaxdata._pictures.decoders.SECONDS_WITHOUT_WORKERS", 0)
+    monkeypatch.setattr("jaxdata._pictures.pictures._TASK_ROWS", 1)
     before = threading.active_count(), psutil.Process().children()
     yield
     assert (threading.active_count(), psutil.Process().children()) == before
@@ -165,7 +165,7 @@ def test_workers_keep_the_order_and_name_what_is_broken(src, store, workers):
 
 def test_a_worker_that_dies_is_an_error(src, store, workers, monkeypatch):
     script = w.save(src / "die.py", b"import os; os._exit(9)")
-    monkeypatch.setattr("jaxdata._formats.decoding.__file__", str(script))
+    monkeypatch.setattr("jaxdata._pictures.decoding.__file__", str(script))
     with pytest.raises(DataError, match="decodes images could not start, or has died"):
         jaxdata.create("mine", source=_folders(src), size=8)
     assert not files_in(store)
@@ -202,14 +202,14 @@ def test_sixteen_bits_are_scaled_and_not_clipped(src, format, order):
 @pytest.mark.parametrize(
     ("picture", "message"),
     [
-        (Image.new("F", (4, 4)), "32-bit or signed"),
-        (Image.new("I", (4, 4)), "32-bit or signed"),
+        (Image.new("F", (4, 4), 0.3), "the pixel value 0.3"),
+        (Image.new("I", (4, 4), 300), "the pixel value 300"),
         (Image.new("1", (1, 40000)), "past the limit for pixels"),
     ],
 )
 def test_what_cannot_be_resized_is_named(src, picture, message):
     picture.save(src / "odd.tif")
-    with pytest.raises(DataError, match=rf"odd\.tif (has|is) {message}"):
+    with pytest.raises(DataError, match=rf"odd\.tif (holds|is) {message}"):
         jaxdata.create("mine", source=src, size=64, fit="adm")
 
 

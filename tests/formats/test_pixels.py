@@ -190,7 +190,9 @@ def test_more_than_four_channels_need_an_argument(src, form, channels):
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
 def test_floats_that_are_all_a_level_over_255(src, form, dtype):
     images = np.resize(np.arange(255, dtype="u1"), COLOUR.shape)
-    assert_rows(_create(src, form, (images / 255).astype(dtype)), images, LABELS)
+    floats = (images / 255).astype(dtype)
+    assert_rows(_create(src, form, floats), floats.astype("f4" if dtype == "f8" else dtype), LABELS)
+    assert_rows(_create(src, form, floats, image_dtype="uint8", overwrite=True), images, LABELS)
     others = (images / 300).astype(dtype)
     with pytest.raises(DataError, match="scaled or normalized otherwise"):
         _create(src, form, others, image_dtype="uint8")
@@ -468,10 +470,10 @@ def _digits():
     return data["image"], data["label"]
 
 
-@pytest.mark.parametrize("key", ["split", "is_train", "test_idx", "train_mask"])
+@pytest.mark.parametrize("key", ["test_idx", "trainIndices"])
 def test_an_array_that_divides_the_rows_is_not_passed_over(src, key):
     images, labels = _digits()
-    np.savez(src / "all.npz", images=images, labels=labels, **{key: labels % 2})
+    np.savez(src / "all.npz", images=images, labels=labels, **{key: np.arange(20)})
     with pytest.raises(jaxdata.DataError, match=f"holds {key}, which may divide its rows"):
         jaxdata.create("mine", source=src)
 

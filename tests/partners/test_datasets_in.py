@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import writers as w
-from helpers import assert_rows, says
+from helpers import assert_rows
 from PIL import Image
 
 import jaxdata
@@ -30,8 +30,8 @@ def test_a_hugging_face_dataset_is_taken_as_it_stands(hub):
     for number, form in enumerate(
         [chosen, chosen.to_iterable_dataset(), chosen.with_format("torch")]
     ):
-        with says("Not stored: note"):
-            data = jaxdata.create(f"birds{number}", form)
+        data = jaxdata.create(f"birds{number}", form)
+        assert data.column("note").tolist() == ["x"] * 10
         assert_rows(data, IMAGES[rows], LABELS[rows])
         assert data.class_names == tuple(NAMES) and data.read()["row"].tolist() == rows
         np.testing.assert_array_equal(data.read()["mass"], LABELS[rows] / 4)
@@ -86,7 +86,11 @@ def test_torchvision_folders_keep_their_pixels_and_classes(folders, form):
 
     transform = None if form == "pillow" else getattr(transforms, form)()
     splits = {each: datasets.ImageFolder(folders / each, transform) for each in ("test", "train")}
-    assert jaxdata.create("birds", splits).class_names == ("owl", "robin", "wren")
+    assert jaxdata.create("birds", splits, image_dtype="uint8").class_names == (
+        "owl",
+        "robin",
+        "wren",
+    )
     for split, given in splits.items():
         rows = [int(path[-6:-4]) for path, _ in given.samples]
         assert_rows(jaxdata.dataset("birds", split), IMAGES[rows], 2 - LABELS[rows])
@@ -156,15 +160,125 @@ def test_batches_of_grey_images_are_not_taken_for_channels(is_labelled):
     np.testing.assert_array_equal(stored["image"][..., 0], grey)
 
 
-def test_long_ids_are_left_out_and_masks_are_not_resized_apart(hub):
+def test_long_ids_stay_out_of_batches_and_masks_are_not_resized_apart(hub):
     import datasets
 
     undecoded = hub.cast_column("img", datasets.Image(decode=False))
-    with says("Not stored: note, id"):
-        assert_rows(
-            jaxdata.create("birds", undecoded.add_column("id", [2**40] * 30)), IMAGES, LABELS
-        )
+    data = jaxdata.create("birds", undecoded.add_column("id", [2**40] * 30))
+    assert_rows(data, IMAGES, LABELS)
+    assert "id" not in data.read() and data.column("id").tolist() == [2**40] * 30
     masked = hub.map(lambda row: {"regions": row["img"].convert("L")})
     assert jaxdata.create("masked", masked).read()["regions"].shape == (30, 8, 10)
     with pytest.raises(ValueError, match="for each pixel in 'regions'"):
         jaxdata.create("resized", masked, size=4)
+
+
+def _image_folder(root, names):
+    from torchvision import datasets
+
+    for number, name in enumerate(names):
+        w.save(root / name / f"{number}.png", w.png(np.full((4, 5, 3), len(name), "u1")))
+    return datasets.ImageFolder(root)
+
+
+def _names_match_pixels(data):
+    rows = [(data.class_names[row["label"]], row["image"].item(0)) for row in data]
+    return bool(rows) and all(len(name) == shade for name, shade in rows)
+
+
+def test_joined_datasets_go_by_their_classes_names(src):
+    from torch.utils.data import DataLoader, Subset
+
+    both = _image_folder(src / "a", ["cat", "dodo"]) + _image_folder(src / "b", ["dodo", "finch"])
+    for number, given in enumerate([both, Subset(both, [3, 0, 2])]):
+        data = jaxdata.create(f"mine{number}", given)
+        assert data.class_names == ("cat", "dodo", "finch") and _names_match_pixels(data)
+    with pytest.raises(DataError, match="joins datasets whose classes differ"):
+        jaxdata.create("loader", DataLoader(both, None))
+
+
+def test_timms_test_set_may_lack_a_class(src):
+    from timm.data import ImageDataset
+
+    _image_folder(src / "train", ["cat", "dodo", "finch"]), _image_folder(src / "test", ["finch"])
+    jaxdata.create("mine", {split: ImageDataset(str(src / split)) for split in ("train", "test")})
+    assert _names_match_pixels(jaxdata.dataset("mine", "all"))
+
+
+def test_a_class_to_idx_of_ones_own(src):
+    from torchvision import datasets
+
+    class Own(datasets.ImageFolder):
+        def find_classes(self, directory):
+            return ["cat", "dodo"], {"cat": 1, "dodo": 0}
+
+    changed_too_late = _image_folder(src, ["cat", "dodo"])
+    changed_too_late.class_to_idx = {"cat": 1, "dodo": 0}
+    assert _names_match_pixels(jaxdata.create("a", Own(src)))
+    assert _names_match_pixels(jaxdata.create("b", changed_too_late))
+
+
+def test_without_names_a_split_that_may_lack_a_class_is_asked_about(src):
+    splits = {
+        "train": _image_folder(src / "a", ["cat", "dodo"]),
+        "test": _image_folder(src / "b", ["dodo"]),
+    }
+    for dataset in splits.values():
+        dataset.target_transform = int
+    with pytest.raises(DataError, match="do not name their classes.*class_names="):
+        jaxdata.create("mine", splits)
+
+
+def test_oxford_pets_binary_target_and_food101s_split(src):
+    from torchvision import datasets
+
+    for name in ("Bengal_1", "pug_1", "food"):
+        (folder := src / "oxford-iiit-pet/images").mkdir(parents=True, exist_ok=True)
+        PICTURES[0].save(folder / f"{name}.jpg")
+    w.save(src / "oxford-iiit-pet/annotations/trainval.txt", b"Bengal_1 1 1 1\npug_1 2 2 1\n")
+    pets = jaxdata.create("pets", datasets.OxfordIIITPet(src, target_types="binary-category"))
+    assert pets.class_names == ("Cat", "Dog") and jaxdata.info("pets").splits == {"train": 2}
+    w.save(src / "food-101/images/pie/1.jpg", (folder / "food.jpg").read_bytes())
+    w.save(src / "food-101/meta/test.json", b'{"pie": ["pie/1"]}')
+    jaxdata.create("food", datasets.Food101(src, split="test"))
+    assert jaxdata.info("food").splits == {"test": 1}
+
+
+def test_rows_that_change_when_read_twice_are_refused(folders, hub):
+    import tensorflow as tf
+    import torch
+    from torchvision import datasets, transforms
+
+    flip = transforms.Compose([transforms.RandomHorizontalFlip(), transforms.PILToTensor()])
+    flipped = datasets.ImageFolder(folders / "train", flip)
+    forms = [
+        flipped,
+        torch.utils.data.DataLoader(flipped, 4),
+        hub.with_transform(lambda rows: rows | {"img": list(map(flip, rows["img"]))}),
+        tf.data.Dataset.from_tensor_slices(IMAGES).map(tf.image.random_flip_left_right),
+    ]
+    for form in forms:
+        with pytest.raises(DataError, match="other rows when it is read again"):
+            jaxdata.create("mine", form)
+
+
+def test_bfloat16_tensors_uint16_arrays_and_undecoded_paths(src):
+    import datasets
+    import torch
+
+    latents = torch.randn(5, 2, 6, 6).bfloat16()
+    expected = latents.float().numpy().transpose(0, 2, 3, 1).astype("bfloat16")
+    forms = [{"image": latents}, torch.utils.data.TensorDataset(latents)]
+    for data in [
+        jaxdata.from_arrays(latents),
+        *(jaxdata.create("latents", form) for form in forms),
+    ]:
+        np.testing.assert_array_equal(data.read()["image"], expected, strict=True)
+    deep = IMAGES[..., 0] * np.uint16(200)
+    features = datasets.Features({"image": datasets.Array2D((8, 10), "uint16")})
+    stored = jaxdata.create("deep", datasets.Dataset.from_dict({"image": deep}, features)).read()
+    np.testing.assert_array_equal(stored["image"][..., 0], deep, strict=True)
+    paths = [str(w.save(src / f"{row}.png", w.png(image))) for row, image in enumerate(IMAGES)]
+    listed = datasets.Dataset.from_dict({"image": paths, "label": LABELS})
+    undecoded = listed.cast_column("image", datasets.Image(decode=False))
+    assert_rows(jaxdata.create("paths", undecoded), IMAGES, LABELS)

@@ -6,7 +6,7 @@ import unicodedata
 import numpy as np
 import pytest
 import writers as w
-from helpers import assert_rows, says
+from helpers import assert_rows
 
 import jaxdata
 
@@ -165,8 +165,7 @@ def test_an_image_is_told_by_its_content(src):
 
 
 @pytest.mark.parametrize("title", ["Label", "class", "category_id", "fine_label"])
-def test_a_parquet_column_is_stored_or_named(src, title):
-    columns = {"id": [4, 5, 6], "y": [7, 8, 9], "url": list("abc"), title: [2, 0, 1]}
+def test_the_usual_titles_of_labels(src, title):
+    columns = {"id": [4, 5, 6], "age": [7, 8, 9], "url": list("abc"), title: [2, 0, 1]}
     w.hub_parquet(src / "train.parquet", _images(SHADES), "Image", **columns)
-    with says("Not stored: y, url"):
-        assert_rows(jaxdata.create("mine", source=src), _images(SHADES), [2, 0, 1])
+    assert_rows(jaxdata.create("mine", source=src), _images(SHADES), [2, 0, 1])

@@ -31,7 +31,11 @@ with instrumented:
     from jaxdata._discovery import shards, tables
     from jaxdata._files.file import File
     from jaxdata._files.scan import Entry
-    from jaxdata._formats import FORMATS, base, examples, idx
+    from jaxdata._formats import FORMATS, base, idx, tf_examples
+    from jaxdata._pictures.decoders import Decoders
+    from jaxdata._prepare.numbering import Numbering
+    from jaxdata._prepare.table_reader import Portion, TableReader
+    from jaxdata._roles.hints import Hints
     from jaxdata._store import manifest
 
 
@@ -44,14 +48,17 @@ def _idx(data):
         return array.read()
 
 
-def _format(name, data, shape=None, **hints):
-    options = base.Options(base.Hints(**hints), shape)
-    with FORMATS[name].open([_file(data)], base.Part(("fuzz",)), options) as table:
-        return [block["image"].shape for block in table.blocks]
+def _format(name, data, shape=None):
+    spec = jaxdata.DatasetSpec(name="fuzz", splits={}, editions=[], image_shape=shape)
+    reader = TableReader(spec, Numbering())
+    opened = FORMATS[name].open([_file(data)], base.Part(("fuzz",)), base.RecordLayout(shape))
+    with opened as table, Decoders() as decoders:
+        portion = Portion(table, jaxdata.Edition(name, planar=True, image_dtype=None), "train")
+        return [block["image"].shape for block in reader.blocks(portion, decoders)]
 
 
 def _example(data):
-    examples.parse("fuzz", data)
+    tf_examples.parse("fuzz", data)
     return _format(
         "tfrecord", c.framed(data)
     )  # With its CRCs, which would stop nearly every input.
@@ -67,7 +74,7 @@ def _label_table(data):
     table, *images = (
         Entry.of(_file(data), (name,), "") for name in ("labels.csv", "1.png", "b.png")
     )
-    return tables.read_table(table, tables.ImageIndex(images), base.Hints())
+    return tables.read_tables(table, tables.ImageIndex(images), Hints())
 
 
 def _manifest(data):

@@ -16,8 +16,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from jaxdata._base.errors import DataError
 from jaxdata._base.machine import usable_cores
-from jaxdata._formats import decoding
-from jaxdata._formats.decoding import Outcome, Span, Target
+from jaxdata._pictures import decoding
+from jaxdata._pictures.decoding import Outcome, Span, Target
 
 SECONDS_WITHOUT_WORKERS = 0.1  # About what they take to start, so a small job starts none.
 # Or glibc hands each image's memory back, and faulting it in again costs 8% of a worker's time.
@@ -34,7 +34,7 @@ class Decoders(contextlib.AbstractContextManager["Decoders"]):
         self._spent = 0.0
 
     def submit(self, files: Sequence[bytes | Span], target: Target) -> Future[list[Outcome]]:
-        if self._spent >= SECONDS_WITHOUT_WORKERS:
+        if self._spent >= SECONDS_WITHOUT_WORKERS and any(files):
             return self._threads.submit(self._in_worker, files, tuple(target))
         done = Future[list[Outcome]]()
         start = time.thread_time()

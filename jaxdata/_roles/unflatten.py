@@ -10,9 +10,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from jaxdata._base.errors import DataError
-from jaxdata._formats.arrays import Block, Shape
-from jaxdata._formats.channels import channels_last
+from jaxdata._base.questions import Answer, Question, asking
+from jaxdata._formats.arrays import Shape
+from jaxdata._pictures.channels import channels_last
 
 _MARGIN = 1.2  # How many times smaller a reading's differences must be than its rival's.
 _ROWS_FROM_EACH_BLOCK = 128
@@ -54,12 +54,12 @@ def layouts(shape: Shape, channels: str | None) -> list[Layout]:
     return [Layout(shape, is_planar=order == "first") for order in orders]
 
 
-def _differences(blocks: Iterable[Block], strides: Iterable[int]) -> dict[int, float]:
+def _differences(pieces: Iterable[np.ndarray], strides: Iterable[int]) -> dict[int, float]:
     """Returns how much values differ at each distance, over rows from across the file."""
     totals = dict.fromkeys(strides, 0.0)
-    for block in blocks:
-        step = max(1, len(block["image"]) // _ROWS_FROM_EACH_BLOCK)
-        rows = block["image"][::step].astype(np.float32)
+    for piece in pieces:
+        step = max(1, len(piece) // _ROWS_FROM_EACH_BLOCK)
+        rows = piece[::step].astype(np.float32)
         for stride in totals:
             totals[stride] += (
                 np.abs(rows[:, stride:] - rows[:, :-stride]).mean(1, dtype=float).sum()
@@ -70,7 +70,7 @@ def _differences(blocks: Iterable[Block], strides: Iterable[int]) -> dict[int, f
 def evident_layout(
     name: str,
     size: int,
-    blocks: Iterable[Block],
+    pieces: Iterable[np.ndarray],
     shape: Shape | None,
     channels: str | None,
     is_usually_planar: bool,
@@ -84,7 +84,7 @@ def evident_layout(
     candidates = layouts(shape or square, channels) if shape or square else []  # type: ignore[arg-type]
     shortest = 4 * (candidates[0].shape[2] if candidates else 1)
     rivals = {stride for stride in range(shortest, size // 4 + 1) if size % stride == 0}
-    differences = _differences(blocks, rivals | {each.stride for each in candidates} - {size})
+    differences = _differences(pieces, rivals | {each.stride for each in candidates} - {size})
     for layout in candidates:
         own = differences.get(layout.stride, 0.0)
         best_rival = min((d for s, d in differences.items() if s != layout.stride), default=np.inf)
@@ -96,28 +96,40 @@ def evident_layout(
         is_published = is_usually_planar and bool(candidates)
     if is_published and differences[candidates[0].stride] <= _MARGIN * min(differences.values()):
         return candidates[0]
-    raise _in_doubt(name, size, shape, differences)
+    raise asking(_about_layout(name, size, shape, differences))
 
 
-def _in_doubt(
+def _about_layout(
     name: str, size: int, shape: Shape | None, differences: dict[int, float]
-) -> DataError:
+) -> Question:
     square = square_shape(size)
     advice = []
+    shapes = [] if shape else _likely_shapes(size, differences)
     if not shape:
-        readings = [square] if square else []
-        if differences:
-            width = min(differences, key=differences.__getitem__)
-            if not (square and square[2] == 3 and width in (square[1], 3 * square[1])):
-                readings.insert(0, (size // width, width, 1))
-        examples = " or ".join(str(each) for each in dict.fromkeys(readings)) or "(H, W, C)"
+        examples = " or ".join(map(str, shapes)) or "(H, W, C)"
         advice.append(f"Pass shape={examples} (--shape H,W,C).")
     if (shape or square or (0, 0, 1))[2] > 1:
         advice.append(
             "For the order of its channels, pass channels='first' if all of an image's red comes "
             "before its green, or channels='last' if a pixel's values stand together (--channels)."
         )
-    return DataError(
+    answers: list[Answer] = []
+    for each in [shape] if shape else shapes:
+        orders = [{"channels": order} for order in ("first", "last")] if each[2] > 1 else [{}]
+        answers += [({} if shape else {"shape": each}) | order for order in orders]
+    text = (
         f"{name} has flat rows of {size:,} values, and its pixels do not show how they are laid "
         f"out. {' '.join(advice)}"
     )
+    return Question(text, tuple(answers))
+
+
+def _likely_shapes(size: int, differences: dict[int, float]) -> list[Shape]:
+    square = square_shape(size)
+    shapes = [square] if square else []
+    if differences:
+        width = min(differences, key=differences.__getitem__)
+        is_of_square = square and square[2] == 3 and width in (square[1], 3 * square[1])
+        if not is_of_square:
+            shapes.insert(0, (size // width, width, 1))
+    return list(dict.fromkeys(shapes))

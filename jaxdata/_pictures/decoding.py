@@ -12,9 +12,12 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from PIL import ExifTags, Image, ImageOps
+
+if TYPE_CHECKING:
+    import numpy as np  # Few workers need it, so the functions that do import it.
 
 MAX_PIXELS = 1 << 27  # In a photograph, at any stage of resizing it.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
@@ -22,7 +25,16 @@ _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG200
 Span = tuple[str, int, int]  # A path, and the start and the length of some bytes in that file.
 # OK and pixels, or a fault and its cause; remarks; and the highest value of a 16-bit image.
 Outcome = tuple[str, bytes | str, list[str], int]
-OK, BROKEN, MISFIT = "ok", "broken", "misfit"  # A misfit is sound, but unlike the dataset's others.
+OK = "ok"
+BROKEN = "broken"
+# The images with these faults are sound, but unlike the dataset's others.
+MISFIT = "misfit"
+OTHER_SIZE = "other size"
+TOO_DEEP = "too deep"
+_PPM_HEADER = re.compile(rb"P([2356])" + rb"(?:\s|#.*)+(\d+)" * 3 + rb"\s")
+_JPEG2000_SIZES = b"\xff\x4f\xff\x51"
+_TIFF_PREVIEW_OR_MASK = 0b101  # In the tag NewSubfileType.
+GDAL_NODATA = 42113  # A TIFF tag.
 SEVERAL_FRAMES = "has several pages or frames. Save each as an image of its own"
 
 
@@ -40,7 +52,7 @@ class Target(NamedTuple):
 
 
 class Fault(Exception):
-    """Its arguments are BROKEN or MISFIT, and the rest of a sentence about the file."""
+    """Its arguments are its kind, such as BROKEN, and the rest of a sentence about the file."""
 
 
 def _check_size(width: int, height: int) -> None:
@@ -116,38 +128,85 @@ def _low_bytes(data: bytes) -> Image.Image:
     """Pillow keeps only the high bytes of 16-bit colour. In the other byte order, it is the low."""
     image = Image.open(io.BytesIO(data), formats=_FORMATS)
     for at, tile in enumerate(image.tile):
-        mode = _raw_mode(tile)
-        is_big_endian = mode.endswith("B") or (mode.endswith("N") and sys.byteorder == "big")
-        swapped = mode[:-1] + ("L" if is_big_endian else "B")
+        swapped = _raw_mode(tile).removesuffix("B") + "L"
         args = (swapped, *tile.args[1:]) if isinstance(tile.args, tuple) else swapped
         image.tile[at] = tile._replace(args=args)
     return image
 
 
-def _to_eight_bits(data: bytes, image: Image.Image, target: Target) -> tuple[Image.Image, int]:
-    """Returns a 16-bit image scaled to 8 bits, and its highest value. Pillow would clip or cut."""
-    import numpy as np  # Few workers need it.
+def white_of(data: bytes, image: Image.Image) -> int:
+    """Returns the highest value that a file other than a TIFF can hold."""
+    if image.format == "PNG":
+        return 2 ** max(8, data[24]) - 1
+    if image.format == "JPEG2000":
+        return 2 ** max(8, data[data.index(_JPEG2000_SIZES) + 42] % 128 + 1) - 1
+    header = _PPM_HEADER.match(data)
+    return max(255, int(header[4])) if header else 255
 
-    values = np.asarray(image).astype(np.uint32)
-    if values.ndim == 3:
-        values = values << 8 | np.asarray(_low_bytes(data))
-    elif not (target.fit or target.max_value):
+
+def deep_values(data: bytes, image: Image.Image) -> "np.ndarray | None":
+    """Returns all the bits of a file that has more than 8, or None if Pillow cannot give them."""
+    import numpy as np
+
+    header = _PPM_HEADER.match(data)
+    if header:
+        bands = len(image.getbands())
+        body = data[header.end() :]
+        values = np.array(body.split(), "u2") if header[1] in b"23" else np.frombuffer(body, ">u2")
+        return values.astype(np.uint16).reshape(image.height, image.width, bands)
+    if image.mode.startswith("I;16"):  # Pillow shifts 12 bits to the top.
+        return (
+            np.atleast_3d(np.asarray(image)).astype(np.uint16)
+            >> 16 - white_of(data, image).bit_length()
+        )
+    tiles = getattr(image, "tile", ())
+    if any(re.fullmatch(r"RGBA?;16B", _raw_mode(tile)) for tile in tiles):
+        return np.asarray(image).astype(np.uint16) << 8 | np.asarray(_low_bytes(data))
+    return None
+
+
+def to_eight_bits(values: "np.ndarray", white: int, target: Target) -> tuple[Image.Image, int]:
+    """Returns [H, W, C] values scaled to 8 bits, and their peak if nothing says what is white."""
+    import numpy as np
+
+    if not (target.fit or target.max_value):
         raise Fault(
-            MISFIT,
+            TOO_DEEP,
             "has more than 8 bits per channel, where this dataset has 8. To scale it, name "
             "the value that is white, as max_value= (--max_value): 4095 for 12 bits, or 65535 for "
             "16.",
         )
-    colours = values[..., :3] if values.ndim == 3 else values
+    colours = values[..., : 3 if values.shape[-1] >= 3 else 1].astype(np.uint32)
     peak = int(colours.max())
-    white = target.max_value or 2**16 - 1
-    if peak > white:
-        raise Fault(MISFIT, f"holds the value {peak}, which is above max_value={white}.")
-    scaled = (values >> 8).astype(np.uint8)
-    scaled[..., : colours.shape[-1]] = colours * 256 // (white + 1)
-    result = Image.fromarray(scaled).convert(image.mode if values.ndim == 3 else "L")
-    result.info = {key: image.info[key] for key in ("exif",) if key in image.info}
-    return result, 0 if target.max_value else peak
+    if target.max_value and peak > target.max_value:
+        raise Fault(MISFIT, f"holds the value {peak}, which is above max_value={target.max_value}.")
+    scaled = (values.astype(np.uint32) * 256 // (white + 1)).astype(np.uint8)
+    scaled[..., : colours.shape[-1]] = colours * 256 // ((target.max_value or white) + 1)
+    is_white_known = target.max_value or white < 2**16 - 1
+    return picture_of(scaled), 0 if is_white_known else peak
+
+
+def picture_of(levels: "np.ndarray") -> Image.Image:
+    """Returns uint8 [H, W, C] as Pillow's image."""
+    return Image.fromarray(levels[..., 0] if levels.shape[-1] == 1 else levels)
+
+
+def is_plain_tiff(image: Any) -> bool:
+    """Returns whether a TIFF is one picture of 8 bits, which is all that Pillow reads rightly."""
+    tags = image.tag_v2
+    is_signed_or_float = set(tags.get(ExifTags.Base.SampleFormat, (1,))) != {1}
+    is_deep = max(tags.get(ExifTags.Base.BitsPerSample, (1,))) > 8
+    extra_bands = tags.get(ExifTags.Base.ExtraSamples, ())
+    has_unknown_band = 0 in extra_bands or len(extra_bands) > 1
+    has_gaps = GDAL_NODATA in tags and image.mode != "P"
+    if is_signed_or_float or is_deep or has_unknown_band or has_gaps or image.mode == "RGBA":
+        return False
+    for page in range(1, image.n_frames):
+        image.seek(page)
+        if not image.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & _TIFF_PREVIEW_OR_MASK:
+            return False
+    image.seek(0)
+    return True
 
 
 def _on_background(image: Image.Image, target: Target, notes: list[str]) -> Image.Image:
@@ -170,18 +229,20 @@ def _is_light_ink(image: Image.Image) -> bool:
 
 def _loaded(data: bytes, image: Image.Image, target: Target) -> tuple[Image.Image, int]:
     """Returns the one picture in a file with 8 bits a channel, and its peak if it had 16."""
+    if image.format == "TIFF" and not is_plain_tiff(image):
+        raise Fault(BROKEN, "is a TIFF that Pillow may misread")
     # A camera's MPO is a photograph and its previews.
-    if image.format != "MPO" and getattr(image, "is_animated", False):
+    if image.format not in ("MPO", "TIFF") and getattr(image, "is_animated", False):
         raise Fault(BROKEN, SEVERAL_FRAMES)
-    tiles = getattr(image, "tile", ())
-    is_deep_colour = any(re.fullmatch(r"RGB[AX]?;16[BLN]", _raw_mode(tile)) for tile in tiles)
+    white = white_of(data, image)
+    if white > 255:
+        values = deep_values(data, image)
+        if values is None:
+            raise Fault(BROKEN, "has more bits than Pillow can read")
+        scaled, peak = to_eight_bits(values, white, target)
+        scaled.info = {key: image.info[key] for key in ("exif",) if key in image.info}
+        return scaled, peak
     image.load()  # Before its EXIF data, which may load it too, but without a word of any fault.
-    if (
-        is_deep_colour
-        or image.mode.startswith("I;16")
-        or (image.mode, image.format) == ("I", "PPM")
-    ):
-        return _to_eight_bits(data, image, target)
     if image.mode in ("I", "F"):
         raise Fault(BROKEN, "has 32-bit or signed pixels, whose range is unknown")
     return image, 0
@@ -193,7 +254,7 @@ def pixels_of(image: Image.Image, target: Target, notes: list[str]) -> bytes:
         notes.append("Turned upright by their EXIF orientation (see upright=)")
     if not target.fit and (image.height, image.width) != target[:2]:
         raise Fault(
-            MISFIT,
+            OTHER_SIZE,
             f"is {image.height}×{image.width} pixels (height × width), not {target.height}×"
             f"{target.width}. All of a dataset's images must have one size. "
             + (target.advice or "Give create size=64, or --size 64, to resize them."),
@@ -207,7 +268,9 @@ def pixels_of(image: Image.Image, target: Target, notes: list[str]) -> bytes:
         image = image.getchannel(0)
         if colour.tobytes() != image.convert("RGB").tobytes():
             raise Fault(
-                MISFIT, "is in colour, but this dataset's images are grey. Check the source."
+                MISFIT,
+                "is in colour, but this dataset's images are grey. Check the source. With "
+                "create's size=, all images become RGB.",
             )
     return (image if target.channels == 1 else image.convert("RGB")).tobytes()
 
@@ -222,6 +285,8 @@ def _read(path: str, start: int, length: int) -> bytes:
 def _outcome(file: bytes | Span, target: Target) -> Outcome:
     notes: list[str] = []
     data = file if isinstance(file, bytes) else _read(*file)
+    if not data:
+        return BROKEN, "is cut short or is not an image", [], 0
     try:
         with opened(data) as stored:
             image, peak = _loaded(data, stored, target)

@@ -1,51 +1,64 @@
-"""A small table of text as rows of cells: CSV however it was saved, a plain list, or JSON."""
+"""A small table as rows of text: CSV however it was saved, a plain list, JSON or a workbook."""
 
-import csv
 import io
 import json
 import re
 import unicodedata
+import warnings
+import zipfile
 from typing import Any
 
-from jaxdata._base.errors import WRONG_JSON, DataError
+from jaxdata._base.errors import WRONG_JSON, needing_extra
 from jaxdata._files import limits, naming
-from jaxdata._files.file import File
-from jaxdata._formats import pictures
-from jaxdata._formats.delimiters import delimiter_of
+from jaxdata._files.file import File, Stream, damaged, reading
+from jaxdata._formats.text import delimited_rows, delimiter_of, read_text, with_decimal_point
+from jaxdata._pictures import pictures
 
 Row = list[str]
-
-_MAX_BYTES = 512 << 20
 _FILE_FIRST = re.compile(rf"(?i)(.*?(?:{'|'.join(map(re.escape, pictures.SUFFIXES))})) +(.*)")
 
 _HEADER = re.compile(r"(?i)(?=.*\b(label|class|split|file|image|path))([^\W\d]+\s*)++")
 
 
-def read_rows(file: File) -> list[Row]:
+def read_rows(file: File, spaces_part_cells: bool = True) -> list[Row]:
     """Returns the rows that are not empty. JSON's keys become a header."""
-    with file.open() as stream:
-        data = stream.read(_MAX_BYTES + 1)
-    limits.check(file.name, "bytes in a table of labels", len(data), _MAX_BYTES)
-    text = unicodedata.normalize("NFC", data.decode("utf-8-sig", "replace"))
-    if "\0" in text[:100]:
-        raise DataError(f"{file.name} is not UTF-8 text. Save it as that.")
+    text = unicodedata.normalize("NFC", read_text(file))
     if re.match(r'\s*(\{\s*"|\[\s*[\[{"])', text):
         return _json_rows(text)
     lines = [line for line in text[: 1 << 16].splitlines() if line.strip()]
     lines = [line for line in lines if not line.startswith("sep=")]
-    has_spaces = 2 * sum(" " in line for line in lines) > len(lines)
+    has_spaces = spaces_part_cells and 2 * sum(" " in line for line in lines) > len(lines)
     delimiter = delimiter_of(lines) or (" " if has_spaces else ",")
     if delimiter == " " or (has_spaces and _is_file_then_label(lines[-1], delimiter)):
         return _spaced_rows(text)
-    try:
-        table = csv.reader(
-            io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True
-        )
-        rows = [[cell.strip(" \t\xa0") for cell in cells] for cells in table]
-    except csv.Error:
-        return []
+    rows = list(delimited_rows(file.name, io.StringIO(text, newline=None), delimiter))
     if delimiter == ";":  # As spreadsheets save it where the comma is the decimal mark.
-        rows = [[re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", cell) for cell in row] for row in rows]
+        rows = [list(map(with_decimal_point, row)) for row in rows]
+    return [row for row in rows if any(row)]
+
+
+def read_sheets(file: File) -> dict[str, list[Row]]:
+    """Returns the rows of each sheet of an .xlsx file. A formula gives its last result."""
+    with needing_extra("excel", file.name):
+        import openpyxl
+    with file.open(seekable=True) as stream, warnings.catch_warnings(action="ignore"):
+        _check_unpacked_size(file, stream)
+        try:
+            workbook = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+            return {sheet.title: _rows_of_sheet(sheet) for sheet in workbook.worksheets}
+        except Exception as error:  # openpyxl has no one class for a malformed file.
+            raise damaged(file.name, f"is cut short or is not a workbook ({error})") from error
+
+
+def _check_unpacked_size(file: File, stream: Stream) -> None:
+    with reading(file.name), zipfile.ZipFile(stream) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+    limits.check(file.name, "unpacked bytes", size, limits.unpacked(file.size))
+
+
+def _rows_of_sheet(sheet: Any) -> list[Row]:
+    sheet.reset_dimensions()  # Some programs write wrong ones.
+    rows = ([text_of(value) for value in row] for row in sheet.iter_rows(values_only=True))
     return [row for row in rows if any(row)]
 
 
@@ -103,9 +116,9 @@ def _json_rows(text: str) -> list[Row]:
             records = [json.loads(line) for line in text.split("\n") if line.strip()]
         records = _records_in(records) if isinstance(records, dict) else records
         if not isinstance(records[0], dict):
-            return [[_text(value) for value in _listed(row)] for row in records]
+            return [[text_of(value) for value in _listed(row)] for row in records]
         header = list({key: None for record in records for key in record})
-        return [header, *([_text(record.get(key)) for key in header] for record in records)]
+        return [header, *([text_of(record.get(key)) for key in header] for record in records)]
     except WRONG_JSON:
         return []
 
@@ -126,7 +139,5 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _text(value: Any) -> str:
-    if isinstance(value, bool):
-        return str(int(value))
+def text_of(value: object) -> str:
     return "" if value is None else unicodedata.normalize("NFC", str(value)).strip()

@@ -1,0 +1,203 @@
+"""The user's own table of image files. Its rows are read, and nothing else is looked at."""
+
+import contextlib
+import functools
+import os
+import re
+from collections.abc import Iterator, Sequence
+
+from jaxdata._base.errors import DataError, MissingError, some
+from jaxdata._base.questions import Question, asking, choices
+from jaxdata._discovery import row_files, tables
+from jaxdata._discovery.contents import look_into
+from jaxdata._discovery.grid_layout import FILE_TITLE, Listing, listing_in
+from jaxdata._discovery.image_index import ImageIndex, has_suffix, path_key
+from jaxdata._discovery.source import Source
+from jaxdata._files.file import File
+from jaxdata._files.scan import Entry
+from jaxdata._formats import recognize, values
+from jaxdata._formats.arrays import FILE_COLUMN
+from jaxdata._formats.others import Foreign
+from jaxdata._formats.table import Column, Table
+from jaxdata._pictures.pictures import Picture
+from jaxdata._roles import splits, titles
+from jaxdata._roles.hints import Hints, Known
+
+_PATH_TITLE = re.compile(r"images?|img|((image|img)[ _]?)?(file|path)([ _]?(name|path))?s?")
+_CELLS_TRIED = 100
+
+
+class Finder:
+    """Finds the files that cells name: full paths, or paths within some folders or archives."""
+
+    def __init__(self, roots: Sequence[str], stack: contextlib.ExitStack) -> None:
+        for root in roots:
+            if not os.path.exists(root):
+                raise MissingError(f"source {root} does not exist. Check the path.")
+        self.has_roots = bool(roots)
+        self._roots = roots
+        self._folders = [root for root in roots if os.path.isdir(root)] if roots else [os.curdir]
+        self._stack = stack
+
+    def on_disk(self, cell: str) -> str | None:
+        spellings = dict.fromkeys([os.path.expanduser(cell), cell.replace("\\", "/")])
+        paths = (
+            os.path.join(folder, each) for folder in self._folders or [""] for each in spellings
+        )
+        may_be_there = (path for path in paths if self._folders or os.path.isabs(path))
+        return next(filter(os.path.isfile, may_be_there), None)
+
+    @functools.cached_property
+    def _source(self) -> Source:
+        return self._stack.enter_context(Source(self._roots, lambda entry: None))
+
+    @functools.cached_property
+    def _index(self) -> ImageIndex:
+        given = [each for each in self._source.loose if each.given and self._source.packing(each)]
+        entries = self._source.listing(given)
+        for fault in self._source.faults.values():
+            raise fault
+        return ImageIndex(entry for entry in entries if has_suffix(entry.base))
+
+    def by_end_of_path(self, cell: str) -> list[Entry]:
+        """Returns the images whose paths end in the whole cell, which may lack its suffix."""
+        key = path_key(cell)
+        found = [
+            entry
+            for entry in self._index.find(cell)
+            if path_key("/".join(entry.parts))[-len(key) :] == key
+            and (not has_suffix(cell) or _suffix(cell) == _suffix(entry.base))
+        ]
+        is_whole = [each for each in found if len(each.parts) - each.depth <= len(key)]
+        return is_whole or found
+
+    def files(self, cells: Sequence[str]) -> list[File | None]:
+        """Searches only if a source is an archive, or if no cell is a path as it stands."""
+        paths = [self.on_disk(cell) for cell in cells]
+        must_search = bool(self._roots) and (
+            len(self._folders) < len(self._roots) or not any(paths)
+        )
+        return [
+            File.at(path) if path else self._only(cell) if must_search and cell else None
+            for cell, path in zip(cells, paths, strict=True)
+        ]
+
+    def _only(self, cell: str) -> File | None:
+        found = self.by_end_of_path(cell)
+        if len(found) > 1:
+            raise DataError(
+                f"The table lists {cell!r}, which could be {some(each.name for each in found)}. "
+                "Put the folder and the suffix in each row."
+            )
+        return found[0].file if found else None
+
+    def path_of(self, file: File) -> str:
+        """Returns a file's path within the source or, if it lies outside, as it was given."""
+        inside = (root + os.sep for root in self._roots if file.name.startswith(root + os.sep))
+        return file.name.removeprefix(next(inside, os.curdir + os.sep)).replace(os.sep, "/")
+
+
+def _suffix(name: str) -> str:
+    return name.lower().rpartition(".")[2]
+
+
+def _texts(column: Column) -> list[str]:
+    return [cell if isinstance(cell, str) else "" for cell in column.values[:_CELLS_TRIED]]
+
+
+def _holds_images(column: Column) -> bool:
+    is_titled = bool(column.row_shape) and bool(titles.IMAGE.fullmatch(titles.leaf(column.title)))
+    return bool(column.pictures) or len(column.row_shape) > 1 or is_titled
+
+
+def column_of_paths(table: Table, hints: Hints, has_source: bool) -> Column | None:
+    """Returns the column that names each row's file, or None if the table holds its images."""
+    plain = [each for each in table.columns if not (each.pictures or each.row_shape)]
+    if hints.image_key:
+        chosen = titles.titled(table.columns, hints.image_key)
+        return chosen if chosen in plain else None
+    if any(map(_holds_images, table.columns)) and not has_source:
+        return None
+    if any(_holds_images(each) and titles.plain(each.title) == "image" for each in table.columns):
+        raise ValueError(
+            "create needs either splits= or source=, and both only for a table of paths."
+        )
+    with_suffix = [each for each in plain if any(map(has_suffix, _texts(each)))]
+    titled = [
+        each for each in with_suffix or plain if _PATH_TITLE.fullmatch(titles.leaf(each.title))
+    ]
+    named = [each for each in plain if each.title and FILE_TITLE.fullmatch(titles.leaf(each.title))]
+    ids = [each for each in named if not titles.is_label(each.title)] if has_source else []
+    found = [each for each in titled if titles.leaf(each.title) == "image"] or titled
+    found = found or with_suffix or ids
+    if len(found) > 1 or (has_source and not found):
+        candidates = found or [each for each in plain if not splits.is_split_title(each.title)]
+        text = (
+            f"{table.name} has {titles.described(table, candidates or table.columns)}, and does "
+            "not show which names the images. Pass its title as image_column= (--image_column)."
+        )
+        raise asking(Question(text, choices("image_column", *(each.title for each in candidates))))
+    return found[0] if found else None
+
+
+def with_images(listing: Listing, finder: Finder, hints: Hints) -> Table:
+    """Returns the table with the files in place of their names, and with their paths."""
+    table, names = listing
+    cells = [cell if isinstance(cell, str) else _as_id(cell) for cell in names.values.tolist()]
+    files = finder.files(cells)
+
+    def pictures() -> Iterator[Picture]:
+        for row, (cell, file) in enumerate(zip(cells, files, strict=True)):
+            absent = f"names {cell!r}, and there is no such file"
+            yield (
+                row_files.picture_in(file, hints)
+                if file
+                else Picture.absent(table.row_name(row), absent)
+            )
+
+    image = Column.of_pictures(hints.image_key or "image", table.name, len(files), pictures)
+    paths = values.objects([finder.path_of(file) if file else None for file in files])
+    kept = [Column.held(FILE_COLUMN, table.name, paths, is_field=True)]
+    if titles.is_worth_keeping(names.title):
+        kept.append(Column.held(names.title, table.name, values.objects(cells), is_field=True))
+    in_place = [image if each is names else each for each in table.columns]
+    return table.with_columns([*in_place, *kept])
+
+
+def _as_id(cell: object) -> str:
+    return "" if cell is None else str(cell).removesuffix(".0")
+
+
+def lone_table(
+    paths: Sequence[str], hints: Hints, known: Known, stack: contextlib.ExitStack
+) -> tuple[Listing, Finder] | None:
+    """Returns the table of files that the source is, if it is that. Its paths start beside it."""
+    if len(paths) != 1 or not os.path.isfile(paths[0]):
+        return None
+    entry = Entry.of(File.at(paths[0]), (os.path.basename(paths[0]),), paths[0], given=True)
+    if not tables.may_be_table(entry) or _has_pixels(entry, hints, known):
+        return None
+    finder = Finder([os.path.dirname(paths[0])], stack)
+    grids = [grid for _, grid in tables.grids_in(entry) if grid.rows]
+    names_files = any(has_suffix(cell) for grid in grids for cell in grid.rows[-1])
+
+    def is_image(cell: str) -> bool:
+        return has_suffix(cell) if names_files else bool(cell and finder.by_end_of_path(cell))
+
+    listings = [each for grid in grids if (each := listing_in(grid, is_image, hints))]
+    if len(listings) > 1:
+        raise DataError(
+            f"{entry.name} has several sheets that list images. Pass the folder that holds it and "
+            "the images, or join the sheets into one table."
+        )
+    return (listings[0], finder) if listings else None
+
+
+def _has_pixels(entry: Entry, hints: Hints, known: Known) -> bool:
+    kind = recognize(entry, open_all=True)
+    if kind is None or isinstance(kind, Foreign):
+        return False
+    contents = look_into(entry.file, kind, hints, known)
+    with entry.file.open() as stream:
+        names_files = any(map(has_suffix, re.split(r"[\s,;|\"]+", str(stream.read(1 << 16)))))
+    return contents.holds_images or (contents.may_hold_images and not names_files)

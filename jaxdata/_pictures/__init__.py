@@ -1,0 +1,1 @@
+"""From one image file to its pixels: decoding, orientation and resizing."""
