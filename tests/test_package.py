@@ -88,3 +88,7 @@ def test_importing_does_nothing_and_only_load_starts_a_backend(store):
         print(jax.device_count())
     """
     assert run(script) == "3\n"
+
+
+def test_there_is_one_csv_parser():
+    assert [pair for pair in _imports() if pair[1] == "csv"] == [("_formats", "csv")]

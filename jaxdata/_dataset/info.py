@@ -195,11 +195,12 @@ def _in_source(resolver: CatalogResolver) -> tuple[dict[str, _Facts], Plan | Non
         for split, known in resolver.spec.splits.items():
             try:
                 plan = search.find(split)
-                rows = Conversion(search.source, resolver.spec).count(split, plan)
+                conversion = Conversion(search.source, resolver.spec)
+                refuse_lookalike(search, conversion, split, plan)
+                rows = conversion.count(split, plan)
             except MissingError as error:
                 missing.append(error)
                 continue
-            refuse_lookalike(search, split, plan)
             plans[split] = plan
             copy = resolver.copy_of_files(search, split)
             if copy:

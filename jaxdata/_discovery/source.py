@@ -86,6 +86,10 @@ class Source(contextlib.AbstractContextManager["Source"]):
     def __exit__(self, *details: object) -> None:
         self._stack.close()
 
+    def closing(self, stack: contextlib.ExitStack) -> contextlib.ExitStack:
+        """Has a stack closed with the source, at the latest."""
+        return self._stack.enter_context(stack)
+
     def _is_ignored(self, entry: Entry) -> bool:
         """Returns whether a glob matches a file, or any folder that it is in."""
         paths = ["/".join(entry.parts[: depth + 1]) for depth in range(len(entry.parts))]

@@ -32,6 +32,7 @@ Line = tuple[int, str]  # Its number, from 1, and its text.
 _LINE_CHARACTERS = 1 << 20
 _PREAMBLE_LINES = 100
 _BLOCK_LINES = 1024
+_KEPT_CHARACTERS = 128 << 20
 _HEAD_BYTES = 64 << 10  # They show the encoding.
 _PADDING = ' \t\r\n\xa0,;|"'
 # One cell that holds all of an image's pixels with spaces between, as FER2013's `pixels` does.
@@ -177,6 +178,7 @@ class _Sheet:
 
     def __init__(self, file: File) -> None:
         self._file = file
+        self._kept: tuple[_Body, list[Line]] | None = None
         with file.open() as stream:
             head = stream.read(_HEAD_BYTES)
         encoding = encoding_of(head)
@@ -190,11 +192,28 @@ class _Sheet:
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[_Body]:
+        if self._kept:
+            body, lines = self._kept
+            yield body._replace(lines=iter(lines))
+            return
+        name = self._file.name
         with (
             self._file.open() as stream,
             io.TextIOWrapper(stream, self._encoding, "replace") as text,
         ):
-            yield _find_body(self._file.name, _lines(text, self._file.name))
+            body = _find_body(name, _lines(text, name))
+            yield body._replace(lines=self._keeping(body))
+
+    def _keeping(self, body: _Body) -> Iterator[Line]:
+        """Yields the lines. Once all those of a small file have gone by, it is not read again."""
+        lines = []
+        size = 0
+        for line in body.lines:
+            size += len(line[1])
+            if size <= _KEPT_CHARACTERS:
+                lines.append(line)
+            yield line
+        self._kept = (body, lines) if size <= _KEPT_CHARACTERS else None
 
     def _column(self, at: int) -> np.ndarray:
         with self._open() as body:

@@ -1,6 +1,7 @@
 """CIFAR's binary layout: records of label bytes and planar pixels, with no header."""
 
 import contextlib
+import functools
 import math
 import os
 from collections.abc import Iterator, Sequence
@@ -8,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from jaxdata._files.file import File, damaged
-from jaxdata._formats.arrays import Array
+from jaxdata._formats.arrays import Array, whole
 from jaxdata._formats.base import Format, Part, RecordLayout
 from jaxdata._formats.table import Column, Habits, Table
 from jaxdata._pictures.channels import channels_last
@@ -46,10 +47,12 @@ class CifarRecords(Format):
                     planes = piece[:, len(titles) :].reshape(-1, channels, height, width)
                     yield channels_last(planes)
 
-            starts = [piece[:, : len(titles)].copy() for piece in records()]
-            first_bytes = np.concatenate([np.zeros((0, len(titles)), np.uint8), *starts])
+            def byte_at(at: int) -> np.ndarray:
+                return whole(name, (piece[:, at].copy() for piece in records()))
+
             columns = [
-                Column.held(each, name, first_bytes[:, at]) for at, each in enumerate(titles)
+                Column.lazy(title, name, rows, functools.partial(byte_at, at))
+                for at, title in enumerate(titles)
             ]
             image = Column("image", name, rows, shape, images)
             yield Table(name, [image, *columns], Habits(channels="last"))

@@ -9,15 +9,16 @@ from typing import Any
 
 import google_crc32c
 
+from jaxdata._base.errors import DataError
 from jaxdata._files import limits
 from jaxdata._files.file import File, Stream, checked, damaged, read_exactly
 
 Feature = list[bytes] | list[int] | list[float]
-Example = dict[str, Feature]
 
 _HEADER = struct.Struct("<8sI")  # A record's length, and the CRC of that.
 _VARINT = 0
 _BYTES = 2
+_FIRST, _SECOND, _THIRD = 0x0A, 0x12, 0x1A  # The tags of those fields, when they hold bytes.
 _FIXED_BYTES = {1: 8, 5: 4}  # By protobuf's wire type.
 
 
@@ -81,7 +82,7 @@ def records(file: File) -> Iterator[bytes]:
             count += 1
 
 
-def _varint(data: memoryview, at: int) -> tuple[int, int]:
+def _varint(data: bytes, at: int) -> tuple[int, int]:
     """Returns a variable-length integer, and where it ends."""
     value = 0
     for count, byte in enumerate(data[at : at + 10]):
@@ -91,53 +92,73 @@ def _varint(data: memoryview, at: int) -> tuple[int, int]:
     raise ValueError("a number has no end")
 
 
-def _fields(message: memoryview) -> Iterator[tuple[int, int, memoryview]]:
-    """Yields the number, wire type and bytes of each field of a message."""
+def _fields(message: bytes) -> list[tuple[int, bytes]]:
+    """Returns the tag and the bytes of each field. A tag is 8 × its number + its wire type."""
+    fields = []
     at = 0
-    while at < len(message):
-        tag, start = _varint(message, at)
-        kind = tag & 7
-        if kind == _VARINT:
-            at = _varint(message, start)[1]
-        elif kind == _BYTES:
-            size, start = _varint(message, start)
-            at = start + size
-        elif kind in _FIXED_BYTES:
-            at = start + _FIXED_BYTES[kind]
+    end = len(message)
+    while at < end:
+        tag = message[at]
+        if tag & 0x87 == _BYTES and at + 1 < end and message[at + 1] < 0x80:  # Nearly always.
+            start = at + 2
+            at = start + message[at + 1]
         else:
-            raise ValueError(f"it has the wire type {kind}")
-        if at > len(message):
+            tag, start, at = _any_field(message, at)
+        if at > end:
             raise ValueError("a field runs past its end")
-        yield tag >> 3, kind, message[start:at]
+        fields.append((tag, message[start:at]))
+    return fields
 
 
-def _inner(message: memoryview) -> Iterator[memoryview]:
-    return (value for number, kind, value in _fields(message) if (number, kind) == (1, _BYTES))
+def _any_field(message: bytes, at: int) -> tuple[int, int, int]:
+    """Returns the tag of the field at a place, and where its bytes start and end."""
+    tag, start = _varint(message, at)
+    kind = tag & 7
+    if kind == _VARINT:
+        return tag, start, _varint(message, start)[1]
+    if kind == _BYTES:
+        size, start = _varint(message, start)
+        return tag, start, start + size
+    if kind in _FIXED_BYTES:
+        return tag, start, start + _FIXED_BYTES[kind]
+    raise ValueError(f"it has the wire type {kind}")
 
 
-def _integers(packed: memoryview) -> Iterator[int]:
+def _inner(message: bytes) -> list[bytes]:
+    return [value for tag, value in _fields(message) if tag == _FIRST]
+
+
+def _integers(packed: bytes) -> Iterator[int]:
     at = 0
     while at < len(packed):
         value, at = _varint(packed, at)
         yield (value + 2**63) % 2**64 - 2**63
 
 
-def _feature(message: memoryview) -> Feature:
-    for number, _, values in _fields(message):
-        if number == 1:
-            return list(map(bytes, _inner(values)))
-        if number == 2:
-            floats = b"".join(packed for _, _, packed in _fields(values))
-            return list(struct.unpack_from(f"<{len(floats) // 4}f", floats))
-        if number == 3:  # Packed or not, the numbers are varints.
-            return [n for _, _, packed in _fields(values) for n in _integers(packed)]
+def parse(name: str, record: bytes) -> dict[str, bytes]:
+    """Returns each of an example's features, for `feature` to decode if it is needed."""
+    try:
+        pairs = [dict(_fields(entry)) for features in _inner(record) for entry in _inner(features)]
+        whole = (pair for pair in pairs if _FIRST in pair and _SECOND in pair)
+        return {pair[_FIRST].decode(): pair[_SECOND] for pair in whole}
+    except ValueError as error:
+        raise _not_an_example(name, error) from error
+
+
+def feature(name: str, message: bytes) -> Feature:
+    try:
+        for tag, values in _fields(message):
+            if tag == _FIRST:
+                return _inner(values)
+            if tag == _SECOND:
+                floats = b"".join(packed for _, packed in _fields(values))
+                return list(struct.unpack_from(f"<{len(floats) // 4}f", floats))
+            if tag == _THIRD:  # Packed or not, the numbers are varints.
+                return [number for _, packed in _fields(values) for number in _integers(packed)]
+    except ValueError as error:
+        raise _not_an_example(name, error) from error
     return list[int]()
 
 
-def parse(name: str, record: bytes) -> Example:
-    try:
-        entries = (entry for features in _inner(memoryview(record)) for entry in _inner(features))
-        pairs = ({number: value for number, _, value in _fields(entry)} for entry in entries)
-        return {str(pair[1], "utf-8"): _feature(pair[2]) for pair in pairs if {1, 2} <= set(pair)}
-    except ValueError as error:
-        raise damaged(name, f"is not a tf.train.Example ({error})") from error
+def _not_an_example(name: str, error: ValueError) -> DataError:
+    return damaged(name, f"is not a tf.train.Example ({error})")

@@ -8,7 +8,7 @@ from jaxdata._files.file import File, damaged
 from jaxdata._formats import tf_examples, values
 from jaxdata._formats.base import Format, Part, RecordLayout
 from jaxdata._formats.table import Column, Habits, Table
-from jaxdata._formats.tf_examples import Example, Feature
+from jaxdata._formats.tf_examples import Feature
 from jaxdata._pictures.pictures import Picture
 
 _SLIM_LABEL = "image/class/label"  # ImageNet's count from 1 under this key, and others' from 0.
@@ -39,7 +39,7 @@ class _Records:
         self._part = part
         self.first = next((example for _, example in self._examples()), {})
 
-    def _examples(self) -> Iterator[tuple[str, Example]]:
+    def _examples(self) -> Iterator[tuple[str, dict[str, bytes]]]:
         count = 0
         for count, record in enumerate(tf_examples.records(self._file), 1):
             row = f"Record {count - 1} of {self.name}"
@@ -48,7 +48,7 @@ class _Records:
             raise damaged(self.name, f"has {count:,} records, and TFDS wrote {self._part.rows:,}")
 
     def _holds_pictures(self, key: str) -> bool:
-        return values.holds_image_file(_value(self.first[key]))
+        return values.holds_image_file(_value(tf_examples.feature(self.name, self.first[key])))
 
     @functools.cached_property
     def _plain_columns(self) -> dict[str, list[Feature | None]]:
@@ -56,9 +56,10 @@ class _Records:
         columns: dict[str, list[Feature | None]] = {
             key: [] for key in self.first if not self._holds_pictures(key)
         }
+        decoded = functools.lru_cache(4096)(functools.partial(tf_examples.feature, self.name))
         for _, example in self._examples():
             for key, column in columns.items():
-                column.append(example.get(key))
+                column.append(decoded(example[key]) if key in example else None)
         return columns
 
     def _values(self, key: str) -> list[object]:
@@ -67,7 +68,8 @@ class _Records:
         return [feature if has_lists else _value(feature) for feature in features]
 
     def _pictures(self, key: str) -> Iterator[Picture]:
-        return (values.picture_in(row, _value(each.get(key))) for row, each in self._examples())
+        for row, example in self._examples():
+            yield values.picture_in(row, _value(tf_examples.feature(row, example.get(key, b""))))
 
     def column(self, key: str) -> Column:
         rows = self._part.rows

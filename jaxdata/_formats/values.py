@@ -121,6 +121,8 @@ def holds_image_file(value: object) -> bool:
 
 
 def picture_in(name: str, value: object) -> Picture:
+    if isinstance(value, bytes):
+        return Picture.held(name, value)
     content = value.get("bytes") if isinstance(value, Mapping) else value
     if isinstance(content, bytes | Image.Image | np.ndarray):
         return Picture.held(name, content)

@@ -212,9 +212,9 @@ class CatalogResolver:
 
     def _convert(self, search: Search, split: str, published: bool = False) -> StoredSplit:
         plan = search.find(split)
-        if not published:
-            refuse_lookalike(search, split, plan)
         conversion = Conversion(search.source, self.spec)
+        if not published:
+            refuse_lookalike(search, conversion, split, plan)
 
         def blocks() -> Iterator[Block]:
             for block in conversion.blocks(split, plan):

@@ -1,7 +1,8 @@
 """Carries a plan out: from a split's files to checked blocks of the rows that are stored."""
 
 import contextlib
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable
+from contextlib import ExitStack
 
 from jaxdata._base.progress import progress
 from jaxdata._base.questions import Question, gathering, refuse_if_open
@@ -14,6 +15,7 @@ from jaxdata._discovery.source import Source
 from jaxdata._discovery.user_source import UserSource
 from jaxdata._formats.arrays import Block
 from jaxdata._formats.base import Part
+from jaxdata._formats.table import Table
 from jaxdata._pictures.decoders import Decoders
 from jaxdata._pictures.pictures import Picture
 from jaxdata._prepare.numbering import Numbering
@@ -39,6 +41,7 @@ class Conversion:
     ) -> None:
         self.reader = TableReader(spec, numbering)
         self._source = source
+        self._open: dict[int, tuple[Part, Table, ExitStack]] = {}  # By each part's identity.
 
     @classmethod
     def of_user_source(
@@ -52,11 +55,11 @@ class Conversion:
             conversion._find_picture_shape(plans.values())
         is_first_read = any(plan is own.first for plan in plans.values())
         if own.first.format == "images" and not is_first_read:
-            with gathering(questions), conversion._opened("first", own.first) as portion:
-                conversion.reader.open(portion)
+            with gathering(questions):
+                conversion.reader.open(conversion.first("first", own.first))
         for split, plan in plans.items():
-            with gathering(questions), conversion._opened(split, plan) as portion:
-                conversion.reader.examine(portion, decodes=not is_for_info)
+            with gathering(questions):
+                conversion.reader.examine(conversion.first(split, plan), decodes=not is_for_info)
         if "train" in plans and options.split is None and options.split_column is None:
             with gathering(questions):
                 questions += conversion._about_holding_out(plans["train"])
@@ -66,18 +69,32 @@ class Conversion:
         options.check_used(conversion.reader.used.union({"ignore", "format"}, *used))
         return conversion
 
-    @contextlib.contextmanager
-    def _opened(self, split: str, plan: SplitPlan, part: Part | None = None) -> Iterator[Portion]:
-        part = part or plan.parts[0]
-        shape = self.reader.raw_shape(plan.edition)
-        with open_part(self._source, plan.edition, part, shape) as table:
-            yield Portion(table, for_table(plan.edition), split, part.split)
+    def _portion(self, split: str, plan: SplitPlan, number: int) -> tuple[Portion, ExitStack]:
+        """A split's first part stays open until it is converted, as it is much looked at."""
+        part = plan.parts[number]
+        if id(part) not in self._open:
+            stack = self._source.closing(ExitStack())
+            shape = self.reader.raw_shape(plan.edition)
+            table = stack.enter_context(open_part(self._source, plan.edition, part, shape))
+            self._open[id(part)] = part, table, stack
+        _, table, stack = self._open[id(part)]
+        return Portion(table, for_table(plan.edition), split, part.split), stack
 
-    def _portions(self, split: str, plan: SplitPlan) -> Generator[Portion, None, None]:
-        for part in plan.parts:
-            with self._opened(split, plan, part) as portion:
+    def first(self, split: str, plan: SplitPlan) -> Portion:
+        return self._portion(split, plan, 0)[0]
+
+    def _portions(
+        self, split: str, plan: SplitPlan, is_last_use: bool = False
+    ) -> Generator[Portion, None, None]:
+        for number, part in enumerate(plan.parts):
+            portion, stack = self._portion(split, plan, number)
+            try:
                 yield portion
+            finally:
                 del portion  # Or two whole pickles would be in memory at once.
+                if number or is_last_use:
+                    del self._open[id(part)]
+                    stack.close()
 
     def _find_picture_shape(self, plans: Iterable[SplitPlan]) -> None:
         """Image files are stored grey only if those of every split are."""
@@ -106,11 +123,13 @@ class Conversion:
 
     def blocks(self, split: str, plan: SplitPlan) -> Generator[Block, None, None]:
         """Yields upright images with labels from 0."""
-        with Decoders() as decoders, contextlib.closing(self._portions(split, plan)) as portions:
+        portions = self._portions(split, plan, is_last_use=True)
+        with Decoders() as decoders, contextlib.closing(portions):
             for portion in portions:
                 yield from self.reader.blocks(portion, decoders)
                 del portion
 
     def count(self, split: str, plan: SplitPlan) -> int:
         """Returns the number of rows, without reading their images where the format allows."""
-        return sum(self.reader.open(portion).count for portion in self._portions(split, plan))
+        portions = self._portions(split, plan, is_last_use=True)
+        return sum(self.reader.open(portion).count for portion in portions)

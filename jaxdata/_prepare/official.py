@@ -79,14 +79,13 @@ def _lookalike(spec: DatasetSpec, labels: np.ndarray) -> str | None:
     return alike[0].name if alike else None
 
 
-def refuse_lookalike(search: Search, split: str, plan: SplitPlan) -> None:
+def refuse_lookalike(search: Search, conversion: Conversion, split: str, plan: SplitPlan) -> None:
     """Raises if the first labels show that files which any of a family could have are another's."""
     spec = search.spec
 
     def told_by(split: str, plan: SplitPlan) -> str | None:
-        with contextlib.closing(Conversion(search.source, spec).blocks(split, plan)) as blocks:
-            first = next(blocks, {})
-        return _lookalike(spec, first["label"]) if "label" in first else None
+        labels = conversion.reader.open(conversion.first(split, plan)).labels
+        return _lookalike(spec, labels["label"]) if "label" in labels else None
 
     if spec.registered or plan.edition.files:
         return

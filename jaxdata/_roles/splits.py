@@ -78,7 +78,8 @@ def is_split_title(title: str) -> bool:
 def _is_split_column(column: Column) -> bool:
     """Returns whether a column gives each row's split, by its title or by all its cells."""
     title = titles.leaf(column.title)
-    if column.is_field or column.row_shape or column.pictures or titles.is_label(title):
+    is_label = titles.is_label(title) or title == "y"
+    if column.is_field or column.row_shape or column.pictures or is_label:
         return False
     if is_split_title(title):
         return True

@@ -86,7 +86,7 @@ def test_the_manuals_format_is_read_once_it_is_listed(src, monkeypatch):
     monkeypatch.setitem(_formats.FORMATS, "tiles", tiles := namespace["Tiles"]())
     monkeypatch.setattr(_formats, "_KINDS", (tiles, *_formats._KINDS))
     edition = jaxdata.Edition("tiles", example="train.tiles", image_dtype=None)
-    monkeypatch.setattr("jaxdata._discovery.user_source.CREATE_EDITIONS", (edition,))
+    monkeypatch.setattr("jaxdata._discovery.editions.CREATE_EDITIONS", (edition,))
     images, labels = w.rows(3, (8, 8, 1), 5)
     rows = (bytes([label]) + image.tobytes() for image, label in zip(images, labels, strict=True))
     w.save(src / "train.gz", b"TILE\3\0\0\0" + b"".join(rows))

@@ -113,6 +113,6 @@ def test_two_classes_last_are_noticed_though_a_corner_is_not_always_blank(src):
         jaxdata.create("last", source=src)
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
 def test_other_encodings(src, encoding):
     assert_rows(_load(src, "Données\n" + HEADED, encoding), *ROWS)

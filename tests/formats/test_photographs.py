@@ -177,7 +177,7 @@ def test_a_script_needs_no_main_guard_and_shows_progress(src, tmp_path):
         w.save(src / f"train/{number % 2}/{number}.jpg", PHOTOS[0])
     text = f"""
         import jaxdata
-        from jaxdata._formats import decoders
+        from jaxdata._pictures import decoders
         from jaxdata._prepare import convert
         decoders.SECONDS_WITHOUT_WORKERS, bar = 0, convert.progress
         convert.progress = lambda *arguments, delay: bar(*arguments)
