@@ -23,7 +23,12 @@ BATCH = 125
 class Ours:
     def __init__(self, data, seed, augment):
         self.loader = jaxdata.load(
-            data, batch_size=BATCH, seed=seed, augment=augment, normalize=(MEAN, STD)
+            data,
+            batch_size=BATCH,
+            seed=seed,
+            pad_remainder=True,
+            augment=augment,
+            normalize=(MEAN, STD),
         )
 
     def __iter__(self):

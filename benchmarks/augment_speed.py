@@ -39,7 +39,7 @@ def ours(recipe, images, labels):
     with tempfile.TemporaryDirectory() as store:
         data = jaxdata.create("rows", {"train": {"image": images, "label": labels}}, data_dir=store)
         yield None
-        for batch in jaxdata.load(data, batch_size=BATCH, augment=steps).stream():
+        for batch in jaxdata.load(data, batch_size=BATCH, augment=steps).stream(pad_remainder=True):
             yield batch["image"].block_until_ready()
 
 

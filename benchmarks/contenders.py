@@ -43,7 +43,7 @@ def jaxdata_loader(images, labels, size, augmented, **arguments):
         augment = [jaxdata.Flip(), jaxdata.Translate(4)] * augmented
         yield from jaxdata.load(
             data, batch_size=size, augment=augment, sharding=jax.devices()[0], **arguments
-        ).stream()
+        ).stream(pad_remainder=True)
 
 
 def _prepare(images, step, augmented):

@@ -43,7 +43,9 @@ def store(folder):
             yield {"image": jax.device_put(array[rng.integers(0, 50_000, 512)].read().result())}
 
     streams = {
-        name: jaxdata.load("bench", data_dir=folder, batch_size=512, residency=name).stream()
+        name: jaxdata.load("bench", data_dir=folder, batch_size=512, residency=name).stream(
+            pad_remainder=True
+        )
         for name in ("store", "host")
     }
     streams["tensorstore"] = bare()
@@ -72,9 +74,9 @@ def _step_on_eight_devices(folder):
     records = np.zeros((8, 3088), np.uint8)
     resident, fed = (each._dispatcher.feed.tables for each in (device, host))
     streams = {
-        "device": device.stream(),
+        "device": device.stream(pad_remainder=True),
         "bare device": (bare(resident, np.uint32(step)) for step in itertools.count()),
-        "host": host.stream(),
+        "host": host.stream(pad_remainder=True),
         "bare host": (bare(fed, jax.device_put(records, host.sharding)) for _ in itertools.count()),
     }
     return interleaved(
@@ -137,7 +139,9 @@ def floor(folder):
     images = jax.device_put(cifar_shaped(512)[0].reshape(512, -1))
     convert = jax.jit(lambda x: {"image": x.astype(np.float32)})
     streams = {
-        "ours": jaxdata.load("bench", data_dir=folder, batch_size=512, residency="device").stream(),
+        "ours": jaxdata.load("bench", data_dir=folder, batch_size=512, residency="device").stream(
+            pad_remainder=True
+        ),
         "cast": map(convert, itertools.repeat(images)),
     }
     took = interleaved(
@@ -155,9 +159,9 @@ def overlap(folder):
         return take(self, field, positions)
 
     def per_step(prefetch, work):
-        with jaxdata.load(
-            "bench", data_dir=folder, residency="store", prefetch=prefetch
-        ).stream() as steps:
+        with jaxdata.load("bench", data_dir=folder, residency="store", prefetch=prefetch).stream(
+            pad_remainder=True
+        ) as steps:
             return seconds_per_batch((time.sleep(work) or batch for batch in steps), 1)
 
     Rows.take = slow
@@ -179,7 +183,9 @@ def rows(folder):
     ratios = []
     for residency in ("device", "host", "store"):
         streams = {
-            n: jaxdata.load(n, data_dir=folder, batch_size=512, residency=residency).stream()
+            n: jaxdata.load(n, data_dir=folder, batch_size=512, residency=residency).stream(
+                pad_remainder=True
+            )
             for n in ("bench", "large")
         }
         took = interleaved(

@@ -27,7 +27,9 @@ SAMPLERS = None, Blocks(32, 256), Blocks(128, 64), Blocks(128, 512)
 
 def rate(data, sampler):
     """Rows a second over a second epoch or, row by row, over 12 steps after the first four."""
-    loader = jaxdata.load(data, batch_size=BATCH, sampler=sampler, residency="store")
+    loader = jaxdata.load(
+        data, batch_size=BATCH, sampler=sampler, pad_remainder=True, residency="store"
+    )
     skipped, timed = (len(loader), len(loader)) if sampler else (4, 12)
     with loader.stream(0, skipped + timed) as steps:
         for number, batch in enumerate(steps, 1):

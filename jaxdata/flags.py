@@ -31,8 +31,8 @@ _FLAGS: dict[str, tuple[Any, Any, str]] = {
     "shuffle": (_BOOLEAN, None, "By default, rows from the train split are shuffled."),
     "sampler": (_STRING, None, "weighted:balanced[:SAMPLES], pk:CLASSES:ROWS, blocks, repeat, "
                 "repeated:COPIES or poisson:RATE."),
-    "drop_remainder": (_BOOLEAN, False, "Drop the last batch of an epoch instead of filling it."),
-    "pad_remainder": (_BOOLEAN, None, "Fill the last batch. By default, only in training."),
+    "drop_remainder": (_BOOLEAN, False, "Drop the last batch of an epoch if it is short."),
+    "pad_remainder": (_BOOLEAN, None, "Fill the last batch of an epoch if it is short."),
     "normalize": (_STRING, "channel", "channel, pixel_mean, unit, symmetric, nonzero, dequantize, "
                   "dequantize_symmetric, none, or MEAN:STD as in 0.49,0.48,0.45:0.25,0.24,0.26."),
     "dtype": (_STRING, "float32", "Of normalized images: float32, bfloat16 or float16."),
@@ -86,14 +86,17 @@ class DataFlags:
         own = ("name", "train_split", "eval_split", "eval_batch_size", "eval_augment", "dir")
         arguments = {name: self._flag(name) for name in _FLAGS if name not in own}
         arguments |= {"data": self._flag("name"), "split": split, "data_dir": self._flag("dir")}
+        for name in ("seed", "normalize"):  # `load` must see that they have not been chosen.
+            flag = self._values[self._prefix + name]
+            if flag.using_default_value and flag.value == _FLAGS[name][1]:
+                del arguments[name]
         if not isinstance(overrides.get("data", ""), str):  # A Dataset has its rows already.
             del arguments["split"], arguments["source"]
         return load(**arguments | settings | overrides)
 
     def train(self, **overrides: Any) -> Loader:
         """Returns the training loader. `overrides` are arguments of `jaxdata.load`."""
-        settings = {"pad_remainder": self._flag("pad_remainder") is not False}
-        return self._load(self._flag("train_split"), settings, overrides)
+        return self._load(self._flag("train_split"), {}, overrides)
 
     def eval(self, split: str | None = None, **overrides: Any) -> Loader:
         """Returns a loader for evaluation, of `split` or else of `--data_eval_split`.

@@ -6,11 +6,19 @@ import numpy as np
 
 from jaxdata._base.errors import some
 from jaxdata._dataset.dataset import Dataset, Inside
-from jaxdata._dataset.rows import Rows, frozen
+from jaxdata._dataset.rows import Rows, Unmerged, frozen
 from jaxdata._files import limits
 from jaxdata._prepare.numbering import Classes
 from jaxdata._prepare.resolvers import JoinedResolver, MemoryResolver, NamedResolver
 from jaxdata._store.memory_split import Split
+
+_MAKE_THEM_ALIKE = (
+    "Make them alike with select_classes(..., relabel=True), or with create's class_names."
+)
+_RELABEL_AFTERWARDS = (
+    "A relabelled view numbers its own classes from 0. Join the views first, and then call "
+    "select_classes(..., relabel=True)."
+)
 
 
 def concatenate(datasets: Iterable[Dataset], fields: Sequence[str] | None = None) -> Dataset:
@@ -99,10 +107,13 @@ def shared_classes(parts: Sequence[Inside], field: str) -> Classes | None:
             pairs = enumerate(zip(first.names, own.names, strict=False))
             unlike = (f" Class {n} is {a!r} in one and {b!r} in the other." for n, (a, b) in pairs
                       if a != b and part in fixed)  # fmt: skip
+            if field in named.rows.held or field in part.rows.held:
+                advice = _RELABEL_AFTERWARDS
+            else:
+                advice = _MAKE_THEM_ALIKE
             raise ValueError(
                 f"The classes of {field} differ: {_title(named)} has {first.count}, and "
-                f"{_title(part)} has {own.count}.{next(unlike, '')} Make them alike with "
-                "select_classes(..., relabel=True), or with create's class_names."
+                f"{_title(part)} has {own.count}.{next(unlike, '')} {advice}"
             )
     return first
 
@@ -122,8 +133,23 @@ def _joined(parts: Sequence[Rows], fields: Sequence[str]) -> Rows:
         indexes.append(np.empty(len(part), np.int32))
         for copy, places, rows in part.by_copy(part.index):
             indexes[-1][places] = starts[copy.location] + rows
-    joined = Rows(tuple(copies.values()), frozen(np.concatenate(indexes)), only=frozenset(fields))
+    joined = Rows(
+        tuple(copies.values()),
+        frozen(np.concatenate(indexes)),
+        only=frozenset(fields),
+        unmerged=_unmerged(parts),
+    )
     held = (field for field in fields if any(field in part.held for part in parts))
     return joined.holding(
         {field: np.concatenate([part.read(field) for part in parts]) for field in held}
     )
+
+
+def _unmerged(parts: Sequence[Rows]) -> Unmerged | None:
+    own = [part.unmerged or Unmerged(part.copies, part.index) for part in parts]
+    sizes = [sum(copy.manifest.rows for copy in each.copies) for each in own]
+    if sum(sizes) > limits.ROWS:
+        return None
+    starts = np.cumsum([0, *sizes[:-1]], dtype=np.int32)
+    index = np.concatenate([each.rows + start for each, start in zip(own, starts, strict=True)])
+    return Unmerged(tuple(copy for each in own for copy in each.copies), index)

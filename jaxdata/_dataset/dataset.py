@@ -20,10 +20,12 @@ from jaxdata._base.errors import (
 )
 from jaxdata._base.hashing import check_seed
 from jaxdata._base.stats import Stats
+from jaxdata._catalog.spec import names_in_order
 from jaxdata._dataset import html, mapping, splits, subsets
 from jaxdata._dataset.fields import as_field, as_labels, class_count
 from jaxdata._dataset.findings import Findings, inspect_rows
-from jaxdata._dataset.rows import COPY_OF, Rows, frozen
+from jaxdata._dataset.origins import first_copies, origins_of
+from jaxdata._dataset.rows import Rows, frozen
 from jaxdata._dataset.storing import check_own_name
 from jaxdata._discovery.source import SourceArgument, source_paths
 from jaxdata._formats.arrays import MULTILABEL_FIELD
@@ -230,7 +232,7 @@ class Dataset:
     def partition(
         self, fractions: Sequence[float], seed: int = 0, stratify: bool = True
     ) -> tuple["Dataset", ...]:
-        """Disjoint random views that cover this one. The copies of a repeated row stay together.
+        """Disjoint random views that cover this one. The copies of a row stay together.
 
         Args:
             fractions: Each view's share of the rows. They sum to 1.
@@ -259,14 +261,13 @@ class Dataset:
 
     def _divided(self, divide: Callable[[np.ndarray], list[np.ndarray]]) -> tuple["Dataset", ...]:
         """`divide` is given the position of each row's first copy. The other copies follow that."""
-        rows = self._rows.read(COPY_OF) if COPY_OF in self._rows.fields else self.index
-        _, firsts, distinct = np.unique(rows, return_index=True, return_inverse=True)
-        originals = np.sort(firsts)
+        firsts = first_copies(self._rows)
+        originals = np.unique(firsts)
         parts = divide(originals)
         part_of = np.empty(len(self), np.int32)
         for number, part in enumerate(parts):
             part_of[originals[part]] = number
-        return tuple(map(self._select, subsets.members(part_of[firsts[distinct]], len(parts))))
+        return tuple(map(self._select, subsets.members(part_of[firsts], len(parts))))
 
     def map(
         self,
@@ -277,13 +278,14 @@ class Dataset:
         split: str | None = None,
         channels: str | None = None,
         overwrite: bool = False,
+        drop_splits: bool = False,
         data_dir: str | os.PathLike[str] | None = None,
     ) -> "Dataset":
         """Runs `fn` over the rows, jitted, on this process's devices, and stores the result.
 
         Every call runs over all the rows. If it is interrupted, the store is unchanged. Map each
-        split to the same name. If this view repeats rows, the result has the field `copy_of`, by
-        which `partition` and percentages keep the copies of a row together.
+        split to the same name. Each new row counts as a copy of the one that it was made from. If
+        this view repeats rows, the result has the field `copy_of`, which is equal in those.
 
         Args:
             fn: Takes a batch of the stored fields and `index`; its images are not normalized. It
@@ -291,21 +293,45 @@ class Dataset:
                 being compiled in, pass `jax.tree_util.Partial(apply, weights)`.
             name: The dataset to store it in. Its other splits stay.
             batch_size: Rows in a batch, over all the devices.
-            split: The new split's name. By default, that of the split that the rows are from.
+            split: The new split's name. By default, that of the split that this view is all of.
             channels: "first" if `fn` returns images as [B, C, H, W].
             overwrite: Allows different content to replace that split.
+            drop_splits: With `overwrite`, deletes the dataset's other splits.
             data_dir: As for `load`.
         """
         if not callable(fn):
             raise TypeError(f"map needs a function of a batch; got {fn!r:.80}.")
         check_own_name(name)
-        (split,) = check_split_names([Inside(self).only_split if split is None else split])
+        (split,) = check_split_names([self._whole_split() if split is None else split])
         batch_size = check_int("batch_size", batch_size, 1)
         channels = channels and check_choice("channels", channels, ("first", "last"))
         mapped = mapping.Mapped(self._rows, self._classes, fn, batch_size, channels)
         overwrite = check_bool("overwrite", overwrite)
-        created = mapping.store_split(Store(data_dir), name, split, mapped, overwrite)
+        if check_bool("drop_splits", drop_splits) and not overwrite:
+            raise ValueError("drop_splits=True deletes stored rows, so it needs overwrite=True.")
+        created = mapping.store_split(Store(data_dir), name, split, mapped, overwrite, drop_splits)
         return open_split(CreatedResolver(name, created), split)
+
+    def _whole_split(self) -> str:
+        """Returns the name of the rows' split. A part of one may be held out, so that raises."""
+        split = Inside(self).only_split
+        for copy, _, rows in self._rows.by_copy(self.index):
+            if len(np.unique(rows)) < copy.manifest.rows:
+                raise ValueError(
+                    f"This view is a part of {self.name} {split}. Say which split it is to be: "
+                    "split='train' gives the new dataset its statistics, and a name such as "
+                    "split='val' holds these rows out."
+                )
+        return split
+
+    def shares_rows_with(self, other: "Dataset") -> np.ndarray:
+        """Returns the positions of its rows that `other` has too, or has a copy of.
+
+        It goes by where rows came from, and reads no pixels. `check` compares those.
+        """
+        if not isinstance(other, Dataset):
+            raise TypeError(f"shares_rows_with takes a Dataset; got {other!r:.80}.")
+        return np.flatnonzero(np.isin(origins_of(self._rows), origins_of(other._rows)))
 
     def check(self, **others: "Dataset") -> Findings:
         """Looks for what ruins an experiment: repeated, leaked, mislabelled and blank images.
@@ -355,10 +381,15 @@ class Dataset:
             classes = Classes(max(map(class_count, columns)))
         return self._with({"label": labels}, {"label": classes})
 
-    def with_fields(self, /, **arrays: npt.ArrayLike) -> "Dataset":
+    def with_fields(
+        self, /, *, class_names: Sequence[str] | None = None, **arrays: npt.ArrayLike
+    ) -> "Dataset":
         """Returns a view with `arrays` added or replaced as fields, `label` too.
 
         Each has one value per row.
+
+        Args:
+            class_names: Those of a new `label`. Without them it keeps this view's classes.
         """
         if "image" in arrays:
             raise ValueError(
@@ -372,14 +403,22 @@ class Dataset:
                     f"{name} needs one value for each of {len(self)} rows; got {len(values)}."
                 )
         if "label" in fields:
-            count = classes["label"].count
-            classes["label"] = known = self._classes.get("label", classes["label"])
-            if count > known.count:
-                raise ValueError(
-                    f"label holds {count - 1}, but {self.name} has {known.count} classes. For "
-                    "other classes, use with_fields(cluster=...).with_label('cluster')."
-                )
+            classes["label"] = self._classes_of_new_label(classes["label"], class_names)
+        elif class_names is not None:
+            raise ValueError("class_names goes with a new label, as in with_fields(label=...).")
         return self._with(fields, classes)
+
+    def _classes_of_new_label(self, seen: Classes, class_names: Sequence[str] | None) -> Classes:
+        known = self._classes.get("label", seen)
+        if class_names is not None:
+            names = names_in_order("class_names", class_names)
+            known = Classes(len(names), names)
+        if seen.count > known.count:
+            raise ValueError(
+                f"label holds {seen.count - 1}, but there are {known.count} classes. List the new "
+                "label's classes as with_fields(label=..., class_names=[...])."
+            )
+        return known
 
     @property
     def _labelled(self) -> bool:

@@ -14,11 +14,13 @@ from jaxdata._dataset import memory_tables, object_classes, objects
 from jaxdata._dataset.concatenate import shared_classes
 from jaxdata._dataset.content import Content, content_of
 from jaxdata._dataset.dataset import Dataset, Inside
+from jaxdata._dataset.origins import origins_of
+from jaxdata._dataset.rows import ORIGIN
 from jaxdata._dataset.splits import in_order
 from jaxdata._dataset.supplies import Supply
 from jaxdata._discovery.listed import Finder, lone_table
 from jaxdata._discovery.options import SourceOptions
-from jaxdata._formats.arrays import Block
+from jaxdata._formats.arrays import ASIDE, Block
 from jaxdata._pictures.decoders import Decoders
 from jaxdata._pictures.pixel_types import PixelType
 from jaxdata._prepare.numbering import Names, Numbering
@@ -215,8 +217,11 @@ class Given:
 
     def _blocks_of_view(self, view: Dataset) -> Generator[Block, None, None]:
         pixel_type = PixelType(self._options.image_dtype)
-        for block in Inside(view).rows.blocks(with_columns=True):
-            yield block | {"image": pixel_type(view.name, block["image"])}
+        rows = Inside(view).rows
+        origins = origins_of(rows)
+        for block in rows.blocks(with_columns=True):
+            own, origins = np.split(origins, [len(block["image"])])
+            yield block | {"image": pixel_type(view.name, block["image"]), ASIDE + ORIGIN: own}
 
     def _check_at_end(self) -> None:
         refuse_if_open([*self._doubts.questions(), *self._about_numbering()])

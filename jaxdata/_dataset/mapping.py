@@ -10,7 +10,8 @@ from jaxdata._base.errors import DataError
 from jaxdata._base.progress import say
 from jaxdata._dataset.content import Content
 from jaxdata._dataset.fields import as_field, check_rows
-from jaxdata._dataset.rows import COPY_OF, Rows
+from jaxdata._dataset.origins import origins_of
+from jaxdata._dataset.rows import COPY_OF, ORIGIN, Rows
 from jaxdata._dataset.storing import holds_other_content, store_content, summary
 from jaxdata._formats.arrays import ASIDE, Block, Shape
 from jaxdata._pictures.channels import channels_last
@@ -54,6 +55,7 @@ class Mapped:
     def blocks(self) -> Iterator[Block]:
         pixel_type = PixelType(None)
         columns = {ASIDE + title: self.rows.column(title) for title in self.rows.titles}
+        columns[ASIDE + ORIGIN] = origins_of(self.rows)
         start = 0
         for block, result in run_batched(self._function, self._inputs(), self._batch):
             if not isinstance(result, Mapping):
@@ -99,12 +101,14 @@ def _as_images(array: np.ndarray, channels: str) -> np.ndarray:
     return channels_last(array) if channels == "first" else array
 
 
-def store_split(store: Store, name: str, split: str, mapped: Mapped, overwrite: bool) -> Created:
-    """Stores the split, and keeps the dataset's other splits."""
+def store_split(
+    store: Store, name: str, split: str, mapped: Mapped, overwrite: bool, drop_splits: bool
+) -> Created:
+    """Stores the split, and keeps the dataset's other splits unless they are to be dropped."""
     with store.lock(name):
         before = latest(store, name)
         copies = before.copies if before else {}
-        kept = {other: copy for other, copy in copies.items() if other != split}
+        kept = {other: copy for other, copy in copies.items() if other != split and not drop_splits}
         if any(other.lower() == split.lower() for other in kept):
             raise ValueError(f"{name} has a split that differs from {split!r} only in letter case.")
         mapped.note_originals(kept.values())
@@ -113,6 +117,8 @@ def store_split(store: Store, name: str, split: str, mapped: Mapped, overwrite: 
             for number, block in enumerate(mapped.blocks()):
                 if number == 0 and split in copies and not overwrite:
                     _check_starts_alike(store, name, copies[split], block)
+                if number == 0:
+                    _check_fits_the_others(name, kept, block["image"])
                 yield block
             counts = [{field: each.count for field, each in mapped.classes.items()}]
             if before and kept:
@@ -129,6 +135,18 @@ def store_split(store: Store, name: str, split: str, mapped: Mapped, overwrite: 
         created = store_content(store, content, overwrite or (bool(kept) and split not in copies))
     say(f"Stored {name}: {summary(created)}")
     return created
+
+
+def _check_fits_the_others(name: str, kept: Mapping[str, StoredSplit], images: np.ndarray) -> None:
+    for split, copy in kept.items():
+        layout = copy.manifest.fields["image"].layout
+        if (layout.dtype, layout.shape[1:]) != (images.dtype.name, images.shape[1:]):
+            raise ValueError(
+                f"map gives {images.dtype} images of shape {images.shape[1:]}, and the {split} "
+                f"split of {name} has {layout.dtype} of shape {layout.shape[1:]}. All of a "
+                "dataset's images must have one shape and type. To start over, pass overwrite=True "
+                "and drop_splits=True, and then map the other splits again."
+            )
 
 
 def _check_starts_alike(store: Store, name: str, copy: StoredSplit, block: Block) -> None:

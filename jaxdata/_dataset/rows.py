@@ -16,6 +16,7 @@ from jaxdata._store.manifest import digest
 from jaxdata._store.memory_split import Split
 
 COPY_OF = "copy_of"  # A field that is equal in rows which were made from one row.
+ORIGIN = "jaxdata.origin"  # A stored column that users do not see. See `origins.py`.
 
 
 class FieldSpec(NamedTuple):
@@ -37,12 +38,20 @@ def frozen(array: np.ndarray) -> np.ndarray:
     return array
 
 
+class Unmerged(NamedTuple):
+    """A joined view as version 1 of an iterator's state has it, with a split once for each part."""
+
+    copies: tuple[Split, ...]
+    rows: np.ndarray  # As `Rows.index`.
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Rows:
     copies: tuple[Split, ...]
     index: np.ndarray  # For each position, its row among the copies laid end to end.
     held: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)  # By position.
     only: frozenset[str] | None = None  # The stored fields that it keeps, if not all.
+    unmerged: "Unmerged | None" = None
 
     def __len__(self) -> int:
         return len(self.index)
@@ -66,7 +75,9 @@ class Rows:
 
     def select(self, positions: np.ndarray | slice) -> "Rows":
         held = {name: frozen(array[positions]) for name, array in self.held.items()}
-        return dataclasses.replace(self, index=frozen(self.index[positions]), held=held)
+        unmerged = self.unmerged and self.unmerged._replace(rows=self.unmerged.rows[positions])
+        index = frozen(self.index[positions])
+        return dataclasses.replace(self, index=index, held=held, unmerged=unmerged)
 
     def holding(self, arrays: Mapping[str, np.ndarray]) -> "Rows":
         added = {name: frozen(array) for name, array in arrays.items()}
@@ -126,7 +137,7 @@ class Rows:
     def titles(self) -> list[str]:
         """Of the columns that cannot be in a batch, in any of the copies."""
         titles = dict.fromkeys(title for copy in self.copies for title in copy.titles)
-        return [title for title in titles if title not in self.fields]
+        return [title for title in titles if title not in (*self.fields, ORIGIN)]
 
     def column(self, title: str) -> np.ndarray:
         """Returns one of those at every position. The rows of a copy that lacks it get None."""
@@ -158,3 +169,7 @@ class Rows:
             return stored[0]
         held = {name: (a.dtype.name, a.shape, digest_of([a])) for name, a in self.held.items()}
         return digest([stored, digest_of([self.index]), held])
+
+    @property
+    def unmerged_fingerprint(self) -> str:
+        return Rows(*self.unmerged, self.held).fingerprint if self.unmerged else self.fingerprint

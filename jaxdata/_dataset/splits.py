@@ -7,7 +7,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from jaxdata._base.errors import some, suggest
-from jaxdata._dataset.rows import COPY_OF
+from jaxdata._dataset import shares
+from jaxdata._dataset.origins import first_copies
+from jaxdata._dataset.rows import Rows
 from jaxdata._files.naming import VALIDATION
 from jaxdata._store.manifest import FIELD
 from jaxdata._store.stored_split import StoredSplit
@@ -92,12 +94,6 @@ def resolve(split: str, dataset: str, splits: Sequence[str], val_is_test: bool) 
     )
 
 
-def is_class_by_class(labels: np.ndarray) -> bool:
-    """Returns whether each class's rows lie together, as those from class folders do."""
-    runs = 1 + int(np.count_nonzero(np.diff(labels)))
-    return 1 < runs < len(labels) and runs == len(np.unique(labels))
-
-
 def rows_of(term: Term, copies: Mapping[int, StoredSplit]) -> np.ndarray:
     """Returns the `index` of a term's rows, given its splits by the `index` of their first rows."""
     index = np.concatenate(
@@ -105,28 +101,21 @@ def rows_of(term: Term, copies: Mapping[int, StoredSplit]) -> np.ndarray:
     )
     if not term.is_share:
         return index[term.rows(len(index))]
-    order = np.concatenate([start + _order_for_shares(each) for start, each in copies.items()])
-    originals = np.concatenate([start + _originals(each) for start, each in copies.items()])
-    return index[np.isin(originals, order[term.rows(len(order))])]
-
-
-def _originals(copy: StoredSplit) -> np.ndarray:
-    """Returns, for each row, the first that was made from the same row."""
-    if COPY_OF not in copy.manifest.fields:
-        return np.arange(copy.manifest.rows)
-    _, firsts, distinct = np.unique(copy.column(COPY_OF), return_index=True, return_inverse=True)
-    return firsts[distinct]
-
-
-def _order_for_shares(copy: StoredSplit) -> np.ndarray:
-    """Returns a split's original rows in the order that percentages count them.
-
-    That is the stored order, unless it goes class by class. Then the classes are dealt out evenly,
-    so that any stretch holds its share of each.
-    """
-    rows = np.unique(_originals(copy))
-    if "label" not in copy.manifest.fields or not is_class_by_class(copy.column("label")[rows]):
-        return rows
-    _, starts, classes, sizes = np.unique(copy.column("label")[rows], True, True, True)
-    ranks = np.arange(len(classes)) - starts[classes]
-    return rows[np.argsort((ranks + 0.5) / sizes[classes], kind="stable")]
+    rows = Rows(tuple(copies.values()), np.arange(len(index)))
+    firsts = first_copies(rows)
+    originals = np.unique(firsts)
+    order = np.concatenate(
+        [
+            originals[places] - own + shares.in_counting_order(copy, own)
+            for copy, places, own in rows.by_copy(originals)
+        ]
+    )
+    share = term.rows(len(order))
+    if "label" in rows.fields and shares.is_lopsided(rows.read("label")[order], share):
+        raise ValueError(
+            f"The rows of {term.split} lie nearly in the order of their classes, so "
+            f"{term.split}[{term.start or ''}:{term.stop or ''}] would have far more of some "
+            "classes than the other rows. Draw them at random with "
+            "jaxdata.dataset(...).partition([0.9, 0.1]), or slice by row number to keep this order."
+        )
+    return index[np.isin(firsts, order[share])]

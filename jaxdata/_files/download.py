@@ -240,6 +240,8 @@ def _request(url: str, remote: Download, part: Path) -> None:
         raise _Failure(f"the connection failed or was cut ({error})", True) from error
     except requests.RequestException as error:
         raise _Failure(str(error)) from error
+    except ValueError as error:  # As requests raises for a malformed redirect.
+        raise _Failure(f"its address or its reply is malformed ({error})") from error
 
 
 def _extent(reply: requests.Response, held: int) -> tuple[int, int | None]:

@@ -4,14 +4,12 @@ import contextlib
 import dataclasses
 import functools
 import hashlib
-import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from jaxdata._base.errors import some
 from jaxdata._loader.buffers import Donors, is_donor, shard_bytes
 from jaxdata._loader.feeds import Feed, HostFeed
 from jaxdata._loader.program import Program
@@ -19,7 +17,7 @@ from jaxdata._loader.sharding import BatchSharding
 from jaxdata._loader.sizes import sizes_for
 from jaxdata._loader.tables import Tables
 from jaxdata._transforms.stages import Batch
-from jaxdata._transforms.tracing import ADVICE, generator_states
+from jaxdata._transforms.tracing import refuse_impure
 
 
 @contextlib.contextmanager
@@ -37,24 +35,18 @@ def with_traced_steps(program: Program, tables: Tables) -> Program:
     if not steps:
         return program
 
-    def traced() -> tuple[Program, str]:
+    traces: list[tuple[Program, str]] = []
+
+    def trace() -> str:
         fresh = dataclasses.replace(program, recipe=program.recipe.traced_once())
         inputs = tables.without_rows(), HostFeed.input_spec(program, 1)
-        return fresh, jax.jit(lambda *each: fresh.from_records(*each)).lower(*inputs).as_text()
+        text = jax.jit(lambda *each: fresh.from_records(*each)).lower(*inputs).as_text()
+        traces.append((fresh, text))
+        return text
 
-    states = generator_states()
     with own_settings(program.batch_sharding):
-        before = states()
-        modules = len(sys.modules)
-        first_text = traced()[1]
-        if len(sys.modules) > modules:  # Importing may have drawn.
-            before = states()
-        fresh, text = traced()
-    if text != first_text or states() != before:
-        raise ValueError(
-            f"An augmentation draws from random or NumPy, or does something else each time that "
-            f"it is called: {some(steps)}. {ADVICE}"
-        )
+        refuse_impure(steps, trace)
+    fresh, text = traces[0]
     # The text does not show which Python function a callback calls.
     owner = object() if "callback" in text else None
     digest = hashlib.sha256(text.encode()).hexdigest()

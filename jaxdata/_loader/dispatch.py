@@ -105,9 +105,9 @@ class Dispatcher:
                     self._in_flight.popleft().block_until_ready()
         return batches
 
-    def give(self, batch: Batch, step: int) -> Batch:
+    def give(self, batch: Batch, step: int, is_padded: bool) -> Batch:
         batch_sharding = self._program.batch_sharding
-        rows = self.epochs.rows_kept(step)
+        rows = 0 if is_padded else self.epochs.rows_kept(step)
         if rows:
             return shortened(batch, rows, batch_sharding)
         batch = self.buffers.give(batch) if self.compiled.new_donors else batch
@@ -117,10 +117,17 @@ class Dispatcher:
 class Cursor:
     """Gives any step's batch. What else the same dispatch made is kept for the steps after it."""
 
-    def __init__(self, dispatcher: Dispatcher, steps: range = range(0), prefetch: int = 0) -> None:
+    def __init__(
+        self,
+        dispatcher: Dispatcher,
+        steps: range = range(0),
+        prefetch: int = 0,
+        is_padded: bool = False,
+    ) -> None:
         """With `prefetch`, exactly `steps` must be asked for, in order."""
         self.steps = steps
         self._dispatcher = dispatcher
+        self._is_padded = is_padded
         self._made: dict[int, Batch] = {}
         self._prefetcher: Prefetcher | None = None
         firsts = steps[:: dispatcher.compiled.steps]
@@ -139,7 +146,7 @@ class Cursor:
             )
             batch, *later = ready if self._is_made_ahead else self._dispatcher.launch(*ready)
             self._made = dict(enumerate(later, step + 1))
-        return self._dispatcher.give(batch, step)
+        return self._dispatcher.give(batch, step, self._is_padded)
 
     def close(self) -> None:
         self._dispatcher.buffers.rest()

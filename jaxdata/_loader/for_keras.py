@@ -48,6 +48,7 @@ class KerasBatches(keras.utils.PyDataset):
         self._given.add(step)
         values = tuple(batch[name] for name in self._fields)
         mask = np.asarray(batch["mask"])
+        _check_divides(int(mask.sum()))
         if mask.all():
             return values
         return jax.tree.map(lambda each: np.asarray(each)[mask], values)
@@ -56,3 +57,18 @@ class KerasBatches(keras.utils.PyDataset):
         if self._given and self._given.issuperset(self._steps):
             self._loader.next_epoch += 1
             self._given.clear()
+
+
+def _check_divides(rows: int) -> None:
+    distribution = keras.distribution.distribution()
+    if distribution is None:
+        return
+    mesh = distribution.device_mesh
+    sizes = dict(zip(mesh.axis_names, mesh.shape, strict=True))
+    parts = sizes.get(getattr(distribution, "batch_dim_name", None), mesh.shape[0])
+    if rows % parts:
+        raise ValueError(
+            f"A batch has {rows} rows, and keras.distribution cannot divide those among {parts} "
+            "devices. Pass load drop_remainder=True to fit. To evaluate every row, pass a "
+            "batch_size that divides the dataset, or leave the distribution off."
+        )

@@ -3,6 +3,7 @@
 import contextlib
 import threading
 import weakref
+from queue import Empty, SimpleQueue
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from jaxdata._loader.records import Records
 
 BACKGROUND_BYTES = 256 << 20  # A smaller table is read sooner than a program is compiled.
 _PIECE_BYTES = 16 << 20
+_FIRST_PAUSE_SECONDS = 0.05
+_LONGEST_PAUSE_SECONDS = 30
 
 
 class HostTable:
@@ -48,17 +51,28 @@ class _Filling:
         self.records = records
         self.table = np.empty((len(rows), records.dtype.itemsize), np.uint8)
         self.filled = 0  # The positions below this are in the table.
-        self._is_stopped = False
+        self._stop: SimpleQueue[bool] = SimpleQueue()
 
     def run(self) -> None:
         step = max(1, _PIECE_BYTES // self.table.shape[1])
-        with contextlib.suppress(DataError):  # It is raised again at the step that needs the row.
-            while self.filled < len(self.table) and not self._is_stopped:
-                piece = slice(self.filled, min(self.filled + step, len(self.table)))
+        pause = _FIRST_PAUSE_SECONDS
+        while self.filled < len(self.table) and self._stop.empty():
+            piece = slice(self.filled, min(self.filled + step, len(self.table)))
+            try:
                 self.records.read(self.rows.select(piece), self.table[piece])
+            except DataError:  # It may pass. If not, the step that needs the row raises it.
+                self._wait(pause)
+                pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+            else:
                 self.filled = piece.stop
+                pause = _FIRST_PAUSE_SECONDS
+
+    def _wait(self, seconds: float) -> None:
+        """Returns at once when it is stopped."""
+        with contextlib.suppress(Empty):
+            self._stop.put(self._stop.get(timeout=seconds))
 
     def stop(self, thread: threading.Thread) -> None:
-        self._is_stopped = True
+        self._stop.put(True)
         if thread is not threading.current_thread():  # The garbage collector may run on any.
             thread.join()

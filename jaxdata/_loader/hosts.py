@@ -7,11 +7,12 @@ one host spends minutes converting.
 import collections
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import json
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -20,6 +21,7 @@ from jaxdata._base.errors import DataError, some
 from jaxdata.jax_compat import coordination_client
 
 _SAY_AFTER_SECONDS = 10
+_COMPARE_SECONDS = 20
 _ERRORS = {kind.__name__: kind for kind in (DataError, ValueError, TypeError)}
 _rounds: collections.Counter[str] = collections.Counter()
 
@@ -59,6 +61,35 @@ class Hosts:
                 text = f"jaxdata.load failed on process {process}: {kind}: {message}"
                 lines = text.split("\n") if kind == "DataError" else [text]
                 raise _ERRORS.get(kind, RuntimeError)(*lines)
+
+    def comparer(self) -> Callable[[int, int, int], None]:
+        """Returns what compares each epoch of one loader's sampler between the processes."""
+        if len(self._processes) == 1:
+            return lambda *facts: None
+        return functools.partial(self._compare, f"jaxdata/{self._group}/of {_rounds[self._group]}")
+
+    def _compare(self, loader: str, epoch: int, resumes: int, digest: int) -> None:
+        """One process may look at a batch alone, so it does not wait for good.
+
+        The last to arrive always sees the others' rows.
+        """
+        client = coordination_client()
+        folder = f"{loader}/{resumes}/{epoch}/"
+        client.key_value_set(f"{folder}{self._me}", str(digest), allow_overwrite=True)
+        deadline = time.monotonic() + _COMPARE_SECONDS
+        pause = 0.001
+        while True:
+            digests = dict(client.key_value_dir_get(folder))
+            if len(set(digests.values())) > 1:
+                raise ValueError(
+                    f"sampler({epoch}) gives other rows on another process, so a batch would be "
+                    "spliced from both. If it reads scores, give every process the same ones. If "
+                    "it draws, seed it with the epoch."
+                )
+            if len(digests) == len(self._processes) or time.monotonic() > deadline:
+                return
+            pause = min(2 * pause, 0.1)
+            time.sleep(pause)
 
     def _exchange(self, note: Mapping[str, Any], wait: bool = True) -> dict[int, dict[str, Any]]:
         if len(self._processes) == 1:

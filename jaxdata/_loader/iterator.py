@@ -1,5 +1,6 @@
 """The iterator over steps, and the state from which it resumes."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError
@@ -8,6 +9,7 @@ from typing import Any, Protocol, Self
 from jaxdata._base.fork import refuse_after_fork
 from jaxdata._loader.dispatch import Cursor
 from jaxdata._loader.state import Identity
+from jaxdata._loader.unpacking import refuse_if_unpacked
 from jaxdata._sampling.epochs import MAX_STEP, Epochs
 from jaxdata._transforms.stages import Batch
 from jaxdata.jax_compat import is_tracing
@@ -54,6 +56,10 @@ class Steps(Iterator[Batch]):
         self._cursor: Cursor | None = None
         self._closed = False
         self._turn = threading.RLock()
+
+    def __iter__(self) -> Self:
+        refuse_if_unpacked(sys._getframe(1))
+        return self
 
     def __next__(self) -> Batch:
         refuse_if_unsafe("A loader's iterator was advanced")

@@ -28,11 +28,13 @@ from jaxdata._sampling.orders import Arrays
 from jaxdata._sampling.samplers import Sampler
 from jaxdata._store.backends import Bucket, backend_at
 from jaxdata._transforms import normalize as normalizing
-from jaxdata._transforms.latents import SampleLatent, stats_of_samples
+from jaxdata._transforms.latents import SampleLatent
 from jaxdata._transforms.stages import nested
 
 _TRAIN = DefaultStr("train")
 _BATCH_SIZE = DefaultInt(128)
+_SEED = DefaultInt(0)
+_CHANNEL = DefaultStr("channel")
 
 
 def load(
@@ -40,12 +42,12 @@ def load(
     split: str = _TRAIN,
     *,
     batch_size: int | tuple[int, ...] = _BATCH_SIZE,
-    seed: int | jax.Array = 0,
+    seed: int | jax.Array = _SEED,
     shuffle: bool | None = None,
     sampler: Sampler = None,
     drop_remainder: bool = False,
     pad_remainder: bool | None = None,
-    normalize: normalizing.Normalize = "channel",
+    normalize: normalizing.Normalize = _CHANNEL,
     dtype: jax.typing.DTypeLike = np.float32,
     augment: Steps = (),
     transform: Steps = (),
@@ -72,10 +74,7 @@ def load(
             position −1 is a filler row.
         drop_remainder: Drops an epoch's last batch if it is short.
         pad_remainder: Fills that batch with rows from the start of the pass, whose `mask` is false.
-            Pass False if you sum over the rows of a training loader. By default it is filled if you
-            pass `shuffle=True` or a `sampler`. Unless you pass `shuffle=False`, it is also filled
-            for a whole training split, and for an augmented part of one. With a tuple `batch_size`
-            or "pmap" it is always filled.
+            With a tuple `batch_size` or "pmap" it is always filled.
         normalize: "channel", "pixel_mean", "unit", "symmetric", "nonzero", "dequantize",
             "dequantize_symmetric", a dataset's `stats`, (mean, std) in units of pixel / 255, or
             None for the stored pixels.
@@ -142,6 +141,7 @@ def load(
     choices = {process: note["choice"] for process, note in notes.everyone.items()}
     residency_of = residencies.agree(residency, choices)
 
+    plan.epochs.compare_with(hosts.comparer())
     with hosts.together():
         return _start(rows, plan, options, residency_of)
 
@@ -162,18 +162,17 @@ def _start(
     max_steps = min(feed_for(each, recipe.order).max_steps for each in residency_of.values())
     buffers = Buffers(options.batch_sharding, options.reuse)
     dispatcher = Dispatcher(plan.program, feed, buffers, max_steps, plan.epochs)
-    return Loader(data, plan, dispatcher, residency, options.prefetch)
+    return Loader(data, plan, dispatcher, residency, options)
 
 
 def _constants(data: Dataset, options: LoadOptions) -> Arrays:
     """Returns the normalizer's offset and scale."""
-    is_sampled = any(
-        isinstance(each.function, SampleLatent) for each in nested(options.augment_stages)
-    )
+    steps = (each.function for each in nested(options.augment_stages))
+    sampling = next((each for each in steps if isinstance(each, SampleLatent)), None)
 
     def fitted(stats: Stats) -> Stats:
         is_of_stored = len(stats.mean) == data.image_shape[-1]
-        return stats_of_samples(stats) if is_sampled and is_of_stored else stats
+        return sampling.stats_of_samples(stats) if sampling and is_of_stored else stats
 
     mode = options.normalize
     mode = fitted(mode) if isinstance(mode, Stats) else mode

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import sys
 import threading
 from typing import Any
 
@@ -9,15 +10,18 @@ import jax
 import numpy as np
 import numpy.typing as npt
 
-from jaxdata._base.errors import check_choice, check_int
+from jaxdata._base.errors import check_bool, check_choice, check_int
 from jaxdata._base.fork import refuse_after_fork
 from jaxdata._dataset.dataset import Dataset, Inside
 from jaxdata._formats.arrays import MULTILABEL_FIELD, TARGET_FIELD
+from jaxdata._loader import columns
 from jaxdata._loader.compiling import own_settings
 from jaxdata._loader.dispatch import Cursor, Dispatcher
 from jaxdata._loader.iterator import Steps, refuse_if_unsafe
 from jaxdata._loader.on_device import OnDevice, cached_batch, only_row
+from jaxdata._loader.options import LoadOptions
 from jaxdata._loader.stream_plan import StreamPlan
+from jaxdata._loader.unpacking import refuse_if_unpacked
 from jaxdata._sampling.epochs import MAX_STEP, SampledEpochs
 from jaxdata._sampling.orders import Choice
 from jaxdata._sampling.poisson import PoissonOrder
@@ -34,6 +38,7 @@ class Loader:
     Attributes:
         dataset: What it reads.
         residency: Where rows wait: "device", "sharded", "host" or "store". Never "auto".
+        sampler: As it was passed to `load`.
         next_epoch: The epoch that the next `for` loop runs. It can be set.
     """
 
@@ -43,10 +48,11 @@ class Loader:
         plan: StreamPlan,
         dispatcher: Dispatcher,
         residency: str,
-        prefetch: int,
+        options: LoadOptions,
     ) -> None:
         self.dataset = dataset
         self.residency = residency
+        self.sampler = options.sampler
         self.next_epoch = 0
         self._program = plan.program
         self._constants = plan.tables.normalize
@@ -55,7 +61,7 @@ class Loader:
         self._dispatcher = dispatcher
         self._epochs = dispatcher.epochs
         self._cursor = Cursor(dispatcher)
-        self._cursor_over = functools.partial(Cursor, dispatcher, prefetch=prefetch)
+        self._cursor_over = functools.partial(Cursor, dispatcher, prefetch=options.prefetch)
         self._on_device: OnDevice | None = None
         self._turn = threading.Lock()
 
@@ -68,6 +74,7 @@ class Loader:
 
         So each loop has a new order.
         """
+        refuse_if_unpacked(sys._getframe(1))
         with self._turn:
             steps = self.epoch(self.next_epoch)
             self.next_epoch += 1
@@ -81,17 +88,20 @@ class Loader:
         """Returns the numbers of an epoch's steps."""
         return self._epochs.steps_of(epoch)
 
-    def stream(self, start: int = 0, stop: int | None = None) -> Steps:
+    def stream(
+        self, start: int = 0, stop: int | None = None, *, pad_remainder: bool = False
+    ) -> Steps:
         """Returns the steps from `start` up to `stop`: the epochs, end to end.
 
-        Steps are below 2³¹.
+        Steps are below 2³¹. `pad_remainder` fills each epoch's last batch, as `load`'s does.
         """
         stop = MAX_STEP + 1 if stop is None else check_int("stop", stop, 0, MAX_STEP + 1)
         steps = range(check_int("start", start, 0, MAX_STEP), stop)
-        return self._iterator(steps, one_epoch=False)
+        return self._iterator(steps, False, check_bool("pad_remainder", pad_remainder))
 
-    def _iterator(self, steps: range, one_epoch: bool) -> Steps:
-        return Steps(self, self._identity, self._epochs, self._cursor_over, steps, one_epoch)
+    def _iterator(self, steps: range, one_epoch: bool, is_padded: bool = False) -> Steps:
+        cursor_over = functools.partial(self._cursor_over, is_padded=is_padded)
+        return Steps(self, self._identity, self._epochs, cursor_over, steps, one_epoch)
 
     def batch(self, step: int) -> Batch:
         """Returns the batch of that `step`, in constant time. Steps count on through the epochs."""
@@ -140,7 +150,11 @@ class Loader:
             feed = self._dispatcher.feed.resident()
             classes = tuple(Inside(self.dataset).class_fields.items())
             tables = feed.tables, self._program.batch_sharding.replicate(self._constants)
-            self._on_device = OnDevice(self._program, type(feed), len(self), classes, *tables)
+            rows = Inside(self.dataset).rows
+            read_shared = functools.partial(columns.read_shared, rows, self._program.batch_sharding)
+            self._on_device = OnDevice(
+                self._program, type(feed), len(self), classes, False, *tables, None, read_shared
+            )
         data = self._with_choices(self._on_device, epochs)
         return dataclasses.replace(data, _steps=None) if any_length else data
 
@@ -165,8 +179,9 @@ class Loader:
         """Returns a `keras.utils.PyDataset` of (x, y), for `fit`, `evaluate` and `predict`.
 
         It gives the epoch `next_epoch`, and then the following ones. Filler rows are left out, so
-        metrics are exact. Under `keras.distribution`, every batch must divide among the devices:
-        see `drop_remainder`.
+        metrics are exact. It raises if the rows are shuffled only by default, unless a random
+        augmentation or `drop_remainder` shows that they are for `fit`. Under `keras.distribution`,
+        every batch must divide among the devices: see `drop_remainder`.
 
         Args:
             x: The field that the model takes.

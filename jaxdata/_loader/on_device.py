@@ -12,6 +12,7 @@ import numpy as np
 
 from jaxdata._base.errors import check_int
 from jaxdata._base.hashing import MAX_SEED, is_jax_key, seed_of_key
+from jaxdata._base.purity import text_of
 from jaxdata._loader.feeds import Feed
 from jaxdata._loader.program import Program
 from jaxdata._loader.tables import Tables
@@ -23,10 +24,11 @@ from jaxdata._text.from_text import given_steps
 from jaxdata._transforms.amounts import is_traced
 from jaxdata._transforms.composing import check_places
 from jaxdata._transforms.stages import Batch, nested
+from jaxdata._transforms.tracing import refuse_impure
 from jaxdata.jax_compat import is_tracing
 
 
-@jax.tree_util.register_dataclass
+@jax.tree_util.register_pytree_node_class
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class OnDevice:
     """A loader with its rows on the devices of its mesh, from `Loader.on_device`.
@@ -35,14 +37,32 @@ class OnDevice:
     Passing an equal one later does not compile again.
     """
 
-    _program: Program = dataclasses.field(metadata={"static": True})
-    _feed: type[Feed] = dataclasses.field(metadata={"static": True})
-    _steps: int | None = dataclasses.field(metadata={"static": True})
-    _classes: tuple[tuple[str, int], ...] = dataclasses.field(metadata={"static": True})
+    _program: Program
+    _feed: type[Feed]
+    _steps: int | None
+    _classes: tuple[tuple[str, int], ...]
+    _are_choices_seeded: bool
     _tables: Tables
     _constants: Arrays  # For normalizing images of any size.
     _choices: Choice | None = None  # Of every step, if the sampler is a function.
-    _are_choices_seeded: bool = dataclasses.field(default=False, metadata={"static": True})
+    _read_shared: Callable[[], Arrays] | None = None  # One that comes out of `jit` has its own.
+
+    def tree_flatten(self) -> tuple[tuple[object, ...], tuple[object, ...]]:
+        static = self._program, self._feed, self._steps, self._classes, self._are_choices_seeded
+        return (self._live_tables(), self._constants, self._choices), static
+
+    @classmethod
+    def tree_unflatten(cls, static: tuple[Any, ...], arrays: tuple[Any, ...]) -> "OnDevice":
+        return cls(*static, *arrays)
+
+    def _live_tables(self) -> Tables:
+        """Views share their stored rows, so another's donation may have deleted this one's."""
+        tables = self._tables
+        if self._read_shared and any(each.is_deleted() for each in tables.shared.values()):
+            with jax.ensure_compile_time_eval():
+                tables = dataclasses.replace(tables, shared=self._read_shared())
+            object.__setattr__(self, "_tables", tables)
+        return tables
 
     def __len__(self) -> int:
         """Steps per epoch."""
@@ -124,7 +144,8 @@ class OnDevice:
         augment: Any,
         transform: Any,
     ) -> Batch:
-        tables = self._tables if choice is None else self._tables.choosing(choice)
+        tables = self._live_tables()
+        tables = tables if choice is None else tables.choosing(choice)
         if seed is not None:
             seed = seed_of_key(seed) if is_jax_key(seed) else seed
             tables = dataclasses.replace(tables, seed=_scalar("seed", seed, MAX_SEED))
@@ -135,6 +156,11 @@ class OnDevice:
             steps = [
                 each.function for each in nested(program.recipe.augment + program.recipe.transform)
             ]
+            if program.recipe.users_steps:
+                batch = functools.partial(_batch, program, self._feed)
+                refuse_impure(
+                    program.recipe.users_steps, lambda: text_of(batch, tables, step[None])
+                )
             if program.recipe.users_steps or is_traced(*map(vars, steps)):
                 run = _uncached_batch
         return program.batch_sharding.deliver(run(program, self._feed, tables, step[None]))

@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 
-from jaxdata._base.defaults import DefaultInt
+from jaxdata._base.defaults import DefaultInt, DefaultStr
 from jaxdata._base.errors import check_bool, check_choice, check_int
 from jaxdata._base.hashing import check_seed
 from jaxdata._loader.residency import RESIDENCIES
@@ -44,6 +44,8 @@ class LoadOptions:
         self.batch_sharding: BatchSharding = resolve_sharding(self.batch_size, self.sharding)
         if isinstance(self.sampler, str):
             self.sampler = from_text.sampler(self.sampler)
+        if isinstance(self.sampler, Poisson):
+            self._check_privacy()
         if isinstance(self.normalize, str):
             self.normalize = from_text.normalize(self.normalize)
         self.checked_sampler = _checked_sampler(self.sampler)
@@ -64,6 +66,17 @@ class LoadOptions:
         """Lets a sampler that works out its own batch size do so, unless the user gave one."""
         if isinstance(self.sampler, Poisson) and isinstance(self.batch_size, DefaultInt):
             self.batch_sharding = resolve_sharding(self.sampler.batch_size(rows), self.sharding)
+
+    def _check_privacy(self) -> None:
+        needs = []
+        if isinstance(self.seed, DefaultInt):
+            needs.append("seed=, a secret such as secrets.randbits(32), or its draws are public")
+        if isinstance(self.normalize, DefaultStr):
+            needs.append(
+                "normalize=, such as 'unit', as the default statistics depend on every row"
+            )
+        if needs:
+            raise ValueError(f"Poisson needs {'; and '.join(needs)}.")
 
     def _check_shuffle(self) -> None:
         if self.shuffle is None:

@@ -11,7 +11,12 @@ from jaxdata._base.fusion import made_with, no_fuse
 from jaxdata._base.hashing import Use, key_of
 from jaxdata._sampling.orders import Arrays, Order, StreamPosition
 from jaxdata._transforms.chain import run_chain
-from jaxdata._transforms.checks import check_erases_one_image, check_fields_follow
+from jaxdata._transforms.checks import (
+    check_erases_one_image,
+    check_fields_follow,
+    check_rows_stay_apart,
+    check_spread_is_named,
+)
 from jaxdata._transforms.composing import Jointly
 from jaxdata._transforms.draws import jax_key, subkey
 from jaxdata._transforms.mixing import Loaded, known
@@ -28,6 +33,14 @@ class Recipe:
     normalizer: Normalizer
     transform: tuple[Stage, ...]
     classes: tuple[tuple[str, int], ...]  # For transforms: how many each class field has.
+    is_private: bool = False  # The sampler is `Poisson`, so no row may show in another's place.
+    may_hold_deviations: bool = False  # The second half of the images' channels is all positive.
+
+    def __post_init__(self) -> None:
+        if self.is_private:
+            check_rows_stay_apart(self.transform)
+        if self.may_hold_deviations:
+            check_spread_is_named(self.augment)
 
     def traced_once(self) -> "Recipe":
         """Returns a recipe whose users' steps will be traced afresh, and then never again."""
@@ -57,7 +70,20 @@ class Recipe:
             position = made_with(batch["index"], place.position)
             keys = no_fuse(_keys, place._replace(position=position))
             batch = each(keys, batch, {name: facts[name] for name in axes})
-        return batch | {"image": self.normalizer(tables, place, batch["image"])}
+        return self._blanked(batch | {"image": self.normalizer(tables, place, batch["image"])})
+
+    def _blanked(self, batch: Batch) -> Batch:
+        """Returns a private batch with zeros in its filler rows."""
+        if not self.is_private:
+            return batch
+
+        def blanked(values: jax.Array) -> jax.Array:
+            if jax.dtypes.issubdtype(values.dtype, jax.dtypes.prng_key):
+                return values
+            mask = batch["mask"].reshape(-1, *[1] * (values.ndim - 1))
+            return jnp.where(mask, values, jnp.zeros((), values.dtype))
+
+        return jax.tree.map(blanked, batch)
 
     def _facts(self, place: StreamPosition, batch: Batch) -> Row:
         return {
@@ -112,7 +138,7 @@ class Recipe:
                         f"{jnp.shape(value)}. Every field must keep axis 0, of {self.order.batch} "
                         "rows."
                     )
-        return batch
+        return self._blanked(batch) if "mask" in batch else batch
 
 
 def _keys(place: StreamPosition) -> jax.Array:

@@ -9,6 +9,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxdata._base.errors import check_choice, check_int
+from jaxdata._base.meshes import data_mesh
 from jaxdata.jax_compat import current_mesh
 
 ShardingArgument = Any  # NamedSharding | Mesh | jax.Device | "pmap" | None
@@ -165,8 +166,7 @@ def _named(shape: tuple[int, ...], sharding: ShardingArgument) -> NamedSharding:
         isinstance(sharding, jax.Device | jax.sharding.Sharding) and len(devices_of(sharding)) == 1
     )
     if sharding is None or one:
-        # Auto axes, because ordinary code such as logits[arange, label] fails under Explicit ones.
-        sharding = Mesh(np.array(devices_of(sharding)), ("data",))
+        sharding = data_mesh(devices_of(sharding))
     if not isinstance(sharding, Mesh):
         raise TypeError(
             "sharding must be a NamedSharding, a Mesh, one device, 'pmap' or None; got "

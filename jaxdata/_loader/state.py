@@ -4,7 +4,7 @@ import dataclasses
 import json
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from jaxdata._base.errors import check_int
@@ -19,6 +19,7 @@ class Identity:
 
     arguments: Mapping[str, Any]  # Steps and samplers stand there by their keys.
     short_names: Mapping[str, Any]  # Of the steps and the sampler.
+    unmerged_fingerprint: Callable[[], str]  # What version 1 may have for a joined view.
 
     @property
     def in_short(self) -> dict[str, Any]:
@@ -48,28 +49,37 @@ class Identity:
         return check_int("The state's step", state.get("step"), 0, MAX_STEP + 1)
 
     def _differences(self, state: Mapping[str, Any]) -> list[str]:
-        expected = self.arguments
+        expected = dict(self.arguments)
         if state["version"] == 1:
             state = _as_version_1(state)
             expected = _as_version_1(self.in_short)
+            if state.get("fingerprint") == self.unmerged_fingerprint():
+                del expected["fingerprint"]
         elif state["version"] == STATE_VERSION:
             expected = _as_integers(expected)
+            state = {**state, "seed": _signed(int(state.get("seed", 0)))}
         differences = []
         for name, own in expected.items():
             if name in state and state[name] == own:
                 continue
             shown = self.in_short[name]
-            if isinstance(own, int) and own != self.arguments[name]:  # The state has a checksum.
+            if isinstance(own, int) and own != self.arguments[name]:  # Such as a checksum.
                 differences.append(f"{name} is {shown!r} here, which differs from the state's")
             else:
                 differences.append(f"{name} is {state.get(name)} in the state and {own} here")
         return differences
 
 
+def _signed(seed: int) -> int:
+    """Returns the same 32 bits as an int32, which `jit` and `device_put` take."""
+    return (seed + 2**31) % 2**32 - 2**31
+
+
 def _as_integers(arguments: Mapping[str, Any]) -> dict[str, int]:
     """Returns the arguments with a 31-bit checksum for each text, as Orbax saves only numbers."""
     # The same statistics give the same batches, however they were asked for.
     arguments = {**arguments, "normalize": str(arguments["normalize"]).split()[-1]}
+    arguments["seed"] = _signed(arguments["seed"])
     return {
         name: value if isinstance(value, int) else zlib.crc32(json.dumps(value).encode()) >> 1
         for name, value in arguments.items()

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from jaxdata._base.errors import warn
+from jaxdata._base.image_types import is_float
 from jaxdata._dataset.dataset import Dataset, Inside
-from jaxdata._dataset.splits import is_class_by_class
+from jaxdata._dataset.shares import is_class_by_class
 from jaxdata._files.naming import is_for_training
 from jaxdata._loader.compiling import with_traced_steps
 from jaxdata._loader.keys import describe
@@ -22,9 +24,11 @@ from jaxdata._loader.tables import Tables
 from jaxdata._sampling.base import BuiltInSampler, Request, Schedule
 from jaxdata._sampling.epochs import Epochs, FixedEpochs, SampledEpochs
 from jaxdata._sampling.orders import Arrays, ChosenOrder
+from jaxdata._sampling.poisson import Poisson
 from jaxdata._sampling.samplers import Blocks
 from jaxdata._store.memory_split import MemorySplit
 from jaxdata._transforms import normalize
+from jaxdata._transforms.latents import may_hold_deviations
 from jaxdata._transforms.mixing import check_classes
 from jaxdata._transforms.stages import nested
 
@@ -45,15 +49,20 @@ def plan_stream(data: Dataset, constants: Arrays, options: LoadOptions) -> Strea
     sharding = options.batch_sharding
     augment = options.augment_stages
     transform = options.transform_stages
-    is_training = _is_for_training(data, options)
-    is_padded = is_training if options.pad_remainder is None else options.pad_remainder
+    is_padded = bool(options.pad_remainder)
     (order, order_tables, _), epochs = _schedule(data, options, is_padded)
+    _warn_of_a_large_last_batch(epochs.rows_kept(epochs.length - 1), data, options)
     if transform:
         check_classes(transform[0].function, data.labels)
 
     classes = tuple(inside.class_fields.items()) if transform else ()
     normalizer = dataclasses.replace(options.normalizer, stored=data.image_dtype.name)
-    recipe = Recipe(order, augment, normalizer, transform, classes)
+    is_private = isinstance(options.sampler, Poisson)
+    is_latent = is_float(data.image_dtype) and data.image_shape[-1] % 2 == 0
+    are_deviations = is_latent and any(
+        may_hold_deviations(each.stats) for each in inside.rows.copies
+    )
+    recipe = Recipe(order, augment, normalizer, transform, classes, is_private, are_deviations)
     tables = Tables(np.array(options.seed, np.uint32), order.sizes, order_tables, constants)
     identity = _identity(data, constants, options)
     records = Records(tuple(inside.rows.fields.items()))
@@ -70,7 +79,7 @@ def plan_stream(data: Dataset, constants: Arrays, options: LoadOptions) -> Strea
         "what the augmentations compute": [*step_keys, program.users_code],
         "the sampler's first epoch": epochs.key,
     }
-    is_order_in_doubt = _shuffles(data, options) and not is_training
+    is_order_in_doubt = _is_order_in_doubt(data, options)
     return StreamPlan(program, tables, identity, epochs, shared_by_hosts, is_order_in_doubt)
 
 
@@ -129,7 +138,7 @@ def _identity(data: Dataset, constants: Arrays, options: LoadOptions) -> Identit
         "augment": [str(step) for step in options.augment_stages],
         "transform": [str(step) for step in options.transform_stages],
     }
-    return Identity(arguments, short_names)
+    return Identity(arguments, short_names, lambda: Inside(data).rows.unmerged_fingerprint)
 
 
 def _shuffles(data: Dataset, options: LoadOptions) -> bool:
@@ -142,22 +151,25 @@ def _shuffles(data: Dataset, options: LoadOptions) -> bool:
     return bool(options.shuffle)
 
 
-def _is_for_training(data: Dataset, options: LoadOptions) -> bool:
-    if options.sampler is not None or options.shuffle:
-        return True
-    if not _shuffles(data, options):
-        return False
+def _is_order_in_doubt(data: Dataset, options: LoadOptions) -> bool:
+    """Rows that are changed at random or dropped are plainly for training, where order is moot."""
+    is_default = options.shuffle is None and options.sampler is None
     steps = nested(options.augment_stages + options.transform_stages)
-    may_draw = any(not step.is_builtin or step.function.random for step in steps)
-    return may_draw or _has_whole_splits(data)
+    is_random = any(step.is_builtin and step.function.random for step in steps)
+    return is_default and _shuffles(data, options) and not (is_random or options.drop_remainder)
 
 
-def _has_whole_splits(data: Dataset) -> bool:
-    """Arrays in memory do not count, as they may as well be a test set."""
-    return all(
-        not isinstance(copy, MemorySplit) and np.bincount(rows, minlength=copy.manifest.rows).all()
-        for copy, _, rows in Inside(data).rows.by_copy(data.index)
-    )
+def _warn_of_a_large_last_batch(rows: int, data: Dataset, options: LoadOptions) -> None:
+    """`rows` is the length of the short last batch, or 0."""
+    sharding = options.batch_sharding
+    usual = sharding.rows // sharding.parts_of(0)
+    is_shuffled = options.sampler is not None or _shuffles(data, options)
+    if is_shuffled and rows % sharding.parts_of(0) and rows > usual:
+        warn(
+            f"The last batch has {rows:,} rows, which do not divide among the devices. So each "
+            f"gets all of them in place of {usual:,}, and may run out of memory. Pass "
+            "drop_remainder=True or pad_remainder=True."
+        )
 
 
 def _check_blocks_mix(blocks: Blocks, data: Dataset) -> None:

@@ -268,7 +268,7 @@ class CatalogResolver:
             Candidate(copy.manifest.fingerprint, copy.manifest.rows == rows, self.verdict(copy))
             for copy in copies
         ]
-        call = Call(self.download, self._can_fetch(split), self.spec.last_resort)
+        call = Call(self._can_fetch(split), self.spec.last_resort)
         choice = choose(candidates, call)
         return choice.action, [copies[position] for position in choice.positions]
 
@@ -320,11 +320,9 @@ class CatalogResolver:
 
     def _why_not(self, copy: StoredSplit) -> str:
         origin = copy.manifest.origin
-        has_all_rows = copy.manifest.rows == self.spec.splits[copy.split].rows
         return (
             f"The copy from {some(origin.paths)} is not that split, as "
-            f"{self.verdict(copy).difference}. To use it, pass that source="
-            + (", or download=False." if has_all_rows else ".")
+            f"{self.verdict(copy).difference}. To use it, pass that source=."
         )
 
     def _check_store(self, writable: bool) -> None:

@@ -19,7 +19,6 @@ class Candidate(NamedTuple):
 
 
 class Call(NamedTuple):
-    download: bool  # The argument of that name.
     can_fetch: bool  # The published files are in the cache, or can be downloaded.
     is_last_resort: bool  # The download is so large that any fair copy is preferred to it.
 
@@ -59,7 +58,7 @@ def _rank(candidate: Candidate, call: Call) -> int:
         return 0
     if call.can_fetch and not call.is_last_resort:
         return 0
-    return 1 if candidate.verdict.is_reordered or not call.download else 0
+    return 1 if candidate.verdict.is_reordered else 0
 
 
 class SourceCandidate(NamedTuple):

@@ -1,5 +1,6 @@
 """Which steps make up each epoch: a fixed number, or as many as `sampler(epoch)` fills."""
 
+import bisect
 import dataclasses
 import functools
 import threading
@@ -16,6 +17,9 @@ from jaxdata._sampling.orders import Choice
 from jaxdata._sampling.samplers import Weighted, checked_positions
 
 MAX_STEP = 2**31 - 1
+# Given an epoch, how often the loader has been resumed, and the digest of the epoch's rows, it
+# raises if another host has other rows.
+Compare = Callable[[int, int, int], None]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +53,34 @@ class FixedEpochs:
     def resume(self, state: Mapping[str, Any]) -> None:
         pass
 
+    def compare_with(self, compare: Compare) -> None:
+        """Every host works these epochs out alike."""
+
+
+class _Starts:
+    """The first step of each epoch, as far as is known. Resuming leaves a gap."""
+
+    def __init__(self, known: Mapping[int, int]) -> None:
+        self._steps = dict(known)
+        self._epochs = sorted(known)
+
+    def __contains__(self, epoch: int) -> bool:
+        return epoch in self._steps
+
+    def __getitem__(self, epoch: int) -> int:
+        return self._steps[epoch]
+
+    def add(self, epoch: int, step: int) -> None:
+        if epoch not in self._steps:
+            self._steps[epoch] = step
+            bisect.insort(self._epochs, epoch)
+
+    def last_up_to(self, epoch: int) -> int:
+        return self._epochs[bisect.bisect(self._epochs, epoch) - 1]
+
+    def last_begun_at(self, step: int) -> int:
+        return self._epochs[bisect.bisect(self._epochs, step, key=self.__getitem__) - 1]
+
 
 class _Epoch(NamedTuple):
     positions: np.ndarray  # int32 [steps, batch]
@@ -71,22 +103,51 @@ class SampledEpochs:
         self._seed = seed
         self._is_padded = is_padded
         self._lock = threading.RLock()
-        self._starts = {0: 0}  # The first step of each epoch, as far as is known.
+        self._starts = _Starts({0: 0})
         self._digests: dict[int, int] = {}
-        self._latest = 0  # The epoch that was last asked for.
+        self._compare: Compare = lambda *facts: None
+        self._compared = {0}  # `load` has.
+        self._resumes = 0
+        self._checked_first: dict[int, _Epoch] = {}  # By `resume`.
         self._epoch = functools.lru_cache(2)(self._sample)
         self.length = len(self.steps_of(0))  # Of the epoch that gave the latest batch.
         self.key = self._digests[0]
 
-    def _sample(self, number: int) -> _Epoch:
-        epoch = self._checked(number, as_array(self._sampler(number)))
-        if self._digests.setdefault(number, epoch.digest) != epoch.digest:
+    def compare_with(self, compare: Compare) -> None:
+        self._compare = compare
+
+    def _used(self, number: int) -> _Epoch:
+        """Returns an epoch whose batches are about to be made."""
+        epoch = self._epoch(number)
+        if number not in self._compared:
+            self._compare(number, self._resumes, epoch.digest)
+            self._compared.add(number)
+        return epoch
+
+    def _given(self, number: int, digest: int | None) -> _Epoch:
+        """Calls the sampler, and raises if it has given other rows before. Nothing is changed."""
+        try:
+            values = self._sampler(number)
+        except StopIteration as error:
+            raise RuntimeError(
+                f"sampler({number}) raised StopIteration, which would end the loop without a word. "
+                "It must give rows for every epoch; to end a run, use loader.stream(stop=...)."
+            ) from error
+        epoch = self._checked(number, as_array(values))
+        if digest not in (None, epoch.digest):
             raise ValueError(
                 f"sampler({number}) has given other rows than it did before, so a step would not "
                 "keep its batch. If it draws, seed it with the epoch. If it reads scores, keep "
                 "them as they were when the epoch began, and restore those before set_state."
             )
-        self._starts.setdefault(number + 1, self._starts[number] + len(epoch.positions))
+        return epoch
+
+    def _sample(self, number: int) -> _Epoch:
+        epoch = self._checked_first.pop(number, None) or self._given(
+            number, self._digests.get(number)
+        )
+        self._digests[number] = epoch.digest
+        self._starts.add(number + 1, self._starts[number] + len(epoch.positions))
         return epoch
 
     def _checked(self, number: int, values: np.ndarray) -> _Epoch:
@@ -132,32 +193,29 @@ class SampledEpochs:
     def steps_of(self, epoch: int) -> range:
         epoch = check_int("The epoch", epoch, 0, MAX_STEP)
         with self._lock:
-            for number in range(max(n for n in self._starts if n <= epoch), epoch + 1):
+            for number in range(self._starts.last_up_to(epoch), epoch + 1):
                 if number + 1 not in self._starts:
                     self._epoch(number)
             return range(self._starts[epoch], self._starts[epoch + 1])
 
     def locate(self, step: int) -> tuple[int, int]:
         with self._lock:
-            epoch = self._latest
-            if not self._starts[epoch] <= step < self._starts.get(epoch + 1, 0):
-                epoch = max(n for n, start in self._starts.items() if start <= step)
-                while step not in self.steps_of(epoch):
-                    epoch += 1
-            self._latest = epoch
+            epoch = self._starts.last_begun_at(step)
+            while step not in self.steps_of(epoch):
+                epoch += 1
             return epoch, step - self._starts[epoch]
 
     def choice(self, step: int) -> Choice:
         with self._lock:
             epoch, within = self.locate(step)
-            positions = self._epoch(epoch).positions
+            positions = self._used(epoch).positions
         self.length = len(positions)
         return Choice(positions[within], np.uint32(epoch), np.uint32(within))
 
     def choices(self, epochs: int) -> tuple[Choice, bool]:
         """Returns every step's choice in the first epochs, and whether the seed has shaped them."""
         with self._lock:
-            parts = [self._epoch(number) for number in range(epochs)]
+            parts = [self._used(number) for number in range(epochs)]
         lengths = [len(each.positions) for each in parts]
         stacked = Choice(
             np.concatenate([each.positions for each in parts]),
@@ -177,18 +235,25 @@ class SampledEpochs:
     def state_at(self, step: int) -> dict[str, Any]:
         """Holds where the step's epoch starts, so that resuming asks for no earlier epoch."""
         with self._lock:
-            starting = [number for number, start in self._starts.items() if start == step]
-            epoch = starting[0] if starting else self.locate(step)[0]
-            digest = 0 if starting else self._digests[epoch]
+            epoch = self._starts.last_begun_at(step)
+            is_starting = self._starts[epoch] == step
+            epoch = epoch if is_starting else self.locate(step)[0]
+            digest = 0 if is_starting else self._digests[epoch]
             return {"epoch": epoch, "epoch_start": self._starts[epoch], "epoch_rows": digest}
 
     def resume(self, state: Mapping[str, Any]) -> None:
+        """A state that is refused changes nothing."""
+        epoch = check_int("The state's epoch", state.get("epoch"))
+        start = check_int("epoch_start", state.get("epoch_start"))
+        digest = int(state.get("epoch_rows", 0))
         with self._lock:
-            epoch = self._latest = check_int("The state's epoch", state.get("epoch"))
-            self._starts = {0: 0, epoch: check_int("epoch_start", state.get("epoch_start"))}
-            self._digests = {epoch: int(state["epoch_rows"])} if state.get("epoch_rows") else {}
+            self._checked_first = {epoch: self._given(epoch, digest)} if digest else {}
+            self._starts = _Starts({0: 0, epoch: start})
+            self._digests = {}
+            self._compared = set()
+            self._resumes += 1
             self._epoch.cache_clear()
-            if self._digests:
+            if digest:
                 self.length = len(self._epoch(epoch).positions)
 
 

@@ -19,6 +19,23 @@ from jaxdata._files import disk_space
 BUCKET_SECONDS = 45.0  # For listing and for small files; shards may take as long as they need.
 # tensorstore's defaults keep an unreachable bucket silent for about 15 minutes.
 _RETRIES = {"max_retries": 7, "initial_delay": "0.1s", "max_delay": "4s"}
+_MAX_OPEN_FILES = 32  # By default tensorstore opens one for each core.
+_HIDDEN = "HIDDEN"
+_S3_STATUSES = {  # tensorstore passes these on under other statuses.
+    "NoSuchBucket": "NOT_FOUND",
+    "AccessDenied": "PERMISSION_DENIED",
+    "Malformed List response": _HIDDEN,
+    "Error parsing": "INVALID_ARGUMENT",
+}
+_FORBIDDEN = "is forbidden: access was denied. Check your credentials and its permissions"
+_INVALID = "was refused as invalid. Check data_dir and the endpoint"
+_CAUSES = {
+    "NOT_FOUND": "is missing: it does not exist. Create it, or check data_dir",
+    "PERMISSION_DENIED": _FORBIDDEN,
+    "UNAUTHENTICATED": _FORBIDDEN,
+    "INVALID_ARGUMENT": _INVALID,
+    _HIDDEN: _INVALID,
+}
 
 
 def cache_folder() -> Path:
@@ -46,7 +63,10 @@ class Disk:
 
     def context(self) -> dict[str, Any]:
         # Each writer has a folder of its own, and some file systems have no locks.
-        return {"file_io_locking": {"mode": "none"}}
+        return {
+            "file_io_locking": {"mode": "none"},
+            "file_io_concurrency": {"limit": _MAX_OPEN_FILES},
+        }
 
     @contextlib.contextmanager
     def _faults(self, verb: str, path: str) -> Iterator[None]:
@@ -167,7 +187,7 @@ class Bucket:
             store = ts.KvStore.open(self.spec(""), context=ts.Context(self.context())).result()
             return getattr(store, method)(*arguments, **options).result(BUCKET_SECONDS)
         except (ValueError, TimeoutError) as error:
-            raise DataError(f"The bucket of {self.url('')} {bucket_fault(error)}") from error
+            raise bucket_error(self.url(""), error) from error
 
     def _range(self, folder: str) -> Any:
         return ts.KvStore.KeyRange(f"{folder}/", f"{folder}0") if folder else ts.KvStore.KeyRange()
@@ -175,8 +195,8 @@ class Bucket:
     def files(self, folder: str) -> list[str]:
         try:
             keys = self._call("list", self._range(folder))
-        except DataError as error:
-            if "Malformed List response" in str(error):  # tensorstore 0.1.84 hides S3's reason.
+        except BucketError as error:
+            if error.status == _HIDDEN:  # tensorstore 0.1.84 hides S3's reason.
                 self.check_exists()
             raise
         return [key.decode().removeprefix(f"{folder}/") for key in keys]
@@ -217,8 +237,8 @@ class Bucket:
         try:
             self.write(".probe", b"")
             self.delete(".probe")
-        except DataError as error:
-            if writable or "is missing" in str(error):
+        except BucketError as error:
+            if writable or error.status == "NOT_FOUND":
                 raise
 
 
@@ -230,17 +250,31 @@ def brief(error: Exception) -> str:
     return re.split(r" \[(?:source locations|tensorstore_spec)", str(error))[0][:500]
 
 
-def bucket_fault(error: Exception) -> str:
-    status = str(error).split(":")[0]
-    if status == "NOT_FOUND" or "NoSuchBucket" in str(error):
-        cause = "is missing: it does not exist. Create it, or check data_dir"
-    elif status in ("PERMISSION_DENIED", "UNAUTHENTICATED") or "AccessDenied" in str(error):
-        cause = "is forbidden: access was denied. Check your credentials and its permissions"
-    elif status == "INVALID_ARGUMENT" or "Error parsing" in str(error):
-        cause = "was refused as invalid. Check data_dir and the endpoint"
-    else:
-        cause = "is unreachable. Check the network and the endpoint, then try again"
-    return f"{cause}. ({brief(error) or 'No answer in time.'})"
+def status_of(error: Exception) -> str:
+    """Returns the status of a tensorstore error, such as NOT_FOUND.
+
+    All its errors are `ValueError`s, and the status is only in their text.
+    """
+    if isinstance(error, TimeoutError):
+        return "DEADLINE_EXCEEDED"
+    named = [status for mark, status in _S3_STATUSES.items() if mark in str(error)]
+    start = re.match(r"[A-Z_]+(?=:)", str(error))
+    return named[0] if named else start[0] if start else ""
+
+
+class BucketError(DataError):
+    def __init__(self, *lines: str, status: str = "") -> None:
+        super().__init__(*lines)
+        self.status = status
+
+
+def bucket_error(url: str, error: Exception) -> BucketError:
+    status = status_of(error)
+    cause = _CAUSES.get(
+        status, "is unreachable. Check the network and the endpoint, then try again"
+    )
+    detail = brief(error) or "No answer in time."
+    return BucketError(f"The bucket of {url} {cause}. ({detail})", status=status)
 
 
 def backend_at(data_dir: str | os.PathLike[str] | None) -> Backend:

@@ -6,10 +6,10 @@ files are read and not mapped, since a mapped file that is cut short would end t
 signal.
 """
 
-import contextlib
+import collections
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import google_crc32c
 import numpy as np
@@ -18,7 +18,6 @@ from jaxdata._base.digests import digest_of
 from jaxdata._store.manifest import Field
 
 IS_SUPPORTED = hasattr(os, "preadv")  # Not on Windows.
-_MAX_OPEN_FILES = 64
 _CRC_BYTES = 4
 _CRC_OF_CHECKED = 0x48674BC7  # Of any bytes that are followed by their own CRC.
 _COLD_SECONDS = 30e-6  # A read that takes longer has gone to the disk.
@@ -32,9 +31,9 @@ class LocalShards:
     """Its methods raise `ValueError` for damage, and `OSError` for a file that cannot be read."""
 
     def __init__(self, folder: str, field: Field) -> None:
-        self._folder = folder
         self._field = field
         self._layout = layout = field.layout
+        self._paths = [os.path.join(folder, layout.shard_file(at)) for at in range(layout.shards)]
         self._chunks_in_shard = layout.shard_rows // layout.chunk_rows
         self._chunk_bytes = layout.chunk_rows * layout.row_bytes
         chunks = layout.shards * self._chunks_in_shard
@@ -46,91 +45,88 @@ class LocalShards:
 
     def read(self, rows: np.ndarray) -> np.ndarray:
         """Returns the rows' bytes, as uint8 [rows, bytes]."""
-        groups = rows // self._layout.shard_rows // _MAX_OPEN_FILES
-        if not groups.any():
-            return self._read(rows)
-        values = np.empty((len(rows), self._layout.row_bytes), np.uint8)
-        for group in np.unique(groups):
-            values[groups == group] = self._read(rows[groups == group])
-        return values
-
-    def _read(self, rows: np.ndarray) -> np.ndarray:
         chunks, within = np.divmod(rows, self._layout.chunk_rows)
         distinct = np.unique(chunks)
-        with self._opened(distinct // self._chunks_in_shard) as files:
-            if len(distinct) * self._layout.chunk_rows <= 2 * len(rows):  # Few rows are wasted.
-                return self._chunks(files, distinct)[np.searchsorted(distinct, chunks), within]
-            new = distinct[~self._has_row_crcs[distinct]]
-            if len(new):
-                self._row_crcs[new] = list(map(_crcs, self._chunks(files, new)))
-                self._has_row_crcs[new] = True
-            offsets = self._offsets[chunks] + within * np.int64(self._layout.row_bytes)
-            values = self._bytes(
-                files[chunks // self._chunks_in_shard], offsets, self._layout.row_bytes
-            )
+        shards = distinct // self._chunks_in_shard
+        for shard in np.unique(shards[~self._is_indexed[shards]]).tolist():
+            self._read_index(shard)
+        if len(distinct) * self._layout.chunk_rows <= 2 * len(rows):  # Few rows are wasted.
+            return self._chunks(distinct)[np.searchsorted(distinct, chunks), within]
+        new = distinct[~self._has_row_crcs[distinct]]
+        if len(new):
+            self._row_crcs[new] = list(map(_crcs, self._chunks(new)))
+            self._has_row_crcs[new] = True
+        offsets = self._offsets[chunks] + within * np.int64(self._layout.row_bytes)
+        values = self._bytes(chunks // self._chunks_in_shard, offsets, self._layout.row_bytes)
         if (_crcs(values) != self._row_crcs[chunks, within]).any():
             raise ValueError("a row has changed since its chunk's checksum was checked")
         return values
 
-    @contextlib.contextmanager
-    def _opened(self, shards: np.ndarray) -> Iterator[np.ndarray]:
-        """Yields the descriptor of each of these shards, in an array with a place for every one."""
-        files = np.full(self._layout.shards, -1)
-        with contextlib.ExitStack() as stack:
-            for shard in np.unique(shards).tolist():
-                path = os.path.join(self._folder, self._layout.shard_file(shard))
-                files[shard] = descriptor = os.open(path, os.O_RDONLY)
-                stack.callback(os.close, descriptor)
-                if not self._is_indexed[shard]:
-                    self._read_index(files, shard)
-            yield files
-
-    def _read_index(self, files: np.ndarray, shard: int) -> None:
+    def _read_index(self, shard: int) -> None:
         """Finds a shard's chunks, and checks that it is the one that was written."""
         layout = self._layout
         count = self._chunks_in_shard
         length = 16 * count + _CRC_BYTES
-        start = max(0, os.fstat(files[shard]).st_size - length)
-        index = self._checked(files[[shard]], np.array([start]), length)
+        start = max(0, os.stat(self._paths[shard]).st_size - length)
+        index = self._checked(np.array([shard]), np.array([start]), length)
         self._offsets[shard * count :][:count] = index.reshape(-1).view("<i8")[::2]
         probes = layout.probes(shard)
-        chunks = self._chunks(files, np.array([each.start // layout.chunk_rows for each in probes]))
+        chunks = self._chunks(np.array([each.start // layout.chunk_rows for each in probes]))
         probed = (rows[: each.stop - each.start] for rows, each in zip(chunks, probes, strict=True))
         if digest_of(probed) != self._field.shard_digests[shard]:
             raise ValueError(f"{layout.shard_file(shard)} is not the shard written")
         self._is_indexed[shard] = True
 
-    def _chunks(self, files: np.ndarray, chunks: np.ndarray) -> np.ndarray:
+    def _chunks(self, chunks: np.ndarray) -> np.ndarray:
         """Returns uint8 [chunks, rows, bytes]."""
-        own_files = files[chunks // self._chunks_in_shard]
-        values = self._checked(own_files, self._offsets[chunks], self._chunk_bytes + _CRC_BYTES)
+        shards = chunks // self._chunks_in_shard
+        values = self._checked(shards, self._offsets[chunks], self._chunk_bytes + _CRC_BYTES)
         return values.reshape(len(chunks), self._layout.chunk_rows, self._layout.row_bytes)
 
-    def _checked(self, files: np.ndarray, offsets: np.ndarray, length: int) -> np.ndarray:
+    def _checked(self, shards: np.ndarray, offsets: np.ndarray, length: int) -> np.ndarray:
         """Returns runs of bytes that each end in their CRC, without it."""
-        values = self._bytes(files, offsets, length)
+        values = self._bytes(shards, offsets, length)
         if (_crcs(values) != _CRC_OF_CHECKED).any():
             raise ValueError("a CRC-32C checksum does not match")
         return values[:, :-_CRC_BYTES]
 
-    def _bytes(self, files: np.ndarray, offsets: np.ndarray, length: int) -> np.ndarray:
+    def _bytes(self, shards: np.ndarray, offsets: np.ndarray, length: int) -> np.ndarray:
         if (offsets < 0).any():
             raise ValueError("a chunk is missing")
         values = np.empty((len(offsets), length), np.uint8)
-        descriptors = files.tolist()
-        starts = offsets.tolist()
+        reads: dict[int, list[tuple[np.ndarray, int]]] = collections.defaultdict(list)
+        for shard, row, start in zip(shards.tolist(), values, offsets.tolist(), strict=True):
+            reads[shard].append((row, start))
         began = time.perf_counter()
-        if self._is_cold:
-            _ask_ahead(descriptors, starts, length)
-        sizes = list(map(os.preadv, descriptors, zip(values), starts))  # type: ignore[arg-type]
-        self._is_cold = time.perf_counter() - began > _COLD_SECONDS * len(sizes)
-        if sum(sizes) != values.size:
+        if self._is_cold and hasattr(os, "posix_fadvise"):  # macOS lacks it.
+            self._for_each_read(reads, _ask_ahead)
+        size = self._for_each_read(reads, _read_into)
+        self._is_cold = time.perf_counter() - began > _COLD_SECONDS * (len(offsets) + len(reads))
+        if size != values.size:
             raise ValueError("a shard is cut short")
         return values
 
+    def _for_each_read(
+        self,
+        reads: Mapping[int, Sequence[tuple[np.ndarray, int]]],
+        action: Callable[[int, np.ndarray, int], int],
+    ) -> int:
+        """Returns the sum of the results. A thread has only one file open at a time."""
+        total = 0
+        for shard, own in reads.items():
+            descriptor = os.open(self._paths[shard], os.O_RDONLY)
+            try:
+                total += sum([action(descriptor, row, start) for row, start in own])
+            finally:
+                os.close(descriptor)
+        return total
 
-def _ask_ahead(descriptors: Sequence[int], starts: Sequence[int], length: int) -> None:
-    """Has the system start all the reads at once, so that they do not wait for each other."""
-    if hasattr(os, "posix_fadvise"):  # Not on macOS.
-        for descriptor, start in zip(descriptors, starts, strict=True):
-            os.posix_fadvise(descriptor, start, length, os.POSIX_FADV_WILLNEED)
+
+def _read_into(descriptor: int, row: np.ndarray, start: int) -> int:
+    return os.preadv(descriptor, [row], start)  # type: ignore[list-item]
+
+
+def _ask_ahead(descriptor: int, row: np.ndarray, start: int) -> int:
+    """Has the system start a read, so that the reads of a batch do not wait for each other."""
+    os.posix_fadvise(descriptor, start, len(row), os.POSIX_FADV_WILLNEED)
+    return 0

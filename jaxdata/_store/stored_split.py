@@ -14,13 +14,22 @@ from jaxdata._base.fork import refuse_after_fork
 from jaxdata._base.stats import Stats
 from jaxdata._store import columns, local_shards
 from jaxdata._store.arrays import as_slice, open_array, read_into
-from jaxdata._store.backends import Backend, Bucket, brief, bucket_fault
+from jaxdata._store.backends import Backend, Bucket, brief, bucket_error, status_of
 from jaxdata._store.manifest import Manifest
 
 _CACHE_BYTES = 16 << 20  # Mainly for the shards' indexes, which each read would otherwise fetch.
 _BUCKET_READ_SECONDS = 120  # A stalled connection would otherwise hold a loader for good.
 _PIECE_BYTES = 8 << 20
 _DIRECT_PIECE_BYTES = 2 << 20  # It is copied twice, and stays in cache meanwhile.
+# tensorstore's statuses for bytes that are wrong or absent. Our own checks have none.
+_FAILED_CHECKS = (
+    "",
+    "DATA_LOSS",
+    "INVALID_ARGUMENT",
+    "FAILED_PRECONDITION",
+    "OUT_OF_RANGE",
+    "NOT_FOUND",
+)
 _LEAST_RUN = 2  # Rows.
 _SMALL_ROW_BYTES = 64  # Fields up to this, such as labels, are read whole once and kept.
 
@@ -73,11 +82,14 @@ class StoredSplit:
         return self.manifest.rows * sum(f.layout.row_bytes for f in self.manifest.fields.values())
 
     def _damaged(self, field: str, cause: str) -> DataError:
+        """Returns the error for a failed check."""
+        if self.backend.read(f"{self.name}/{self.split}/{self.key}.json") is None:
+            return DataError(
+                f"{self.name} {self.split} has been removed or replaced since it was opened. Open "
+                "it again, with jaxdata.load or jaxdata.dataset."
+            )
         url = self.backend.url(f"{self.folder}/{field}")
-        return DataError(
-            f"{url} is damaged, or has been removed or replaced since it was opened: {cause}. "
-            + repair_advice(self.backend, self.name)
-        )
+        return DataError(f"{url} is damaged: {cause}. {repair_advice(self.backend, self.name)}")
 
     @contextlib.contextmanager
     def _reading(self, field: str) -> Iterator[None]:
@@ -85,15 +97,22 @@ class StoredSplit:
         try:
             yield
         except (ValueError, OSError) as error:
-            url = self.backend.url(f"{self.folder}/{field}")
-            if isinstance(error, PermissionError) or str(error).startswith("PERMISSION_DENIED"):
-                raise DataError(f"Reading {url} is forbidden. Check its permissions.") from error
-            passing = isinstance(error, TimeoutError) or str(error).startswith(
-                ("ABORTED", "UNAVAILABLE")
-            )
-            if self.is_remote and passing:
-                raise DataError(f"The bucket of {url} {bucket_fault(error)}") from error
-            raise self._damaged(field, brief(error)) from error
+            raise self._fault(field, error) from error
+
+    def _fault(self, field: str, error: Exception) -> DataError:
+        url = self.backend.url(f"{self.folder}/{field}")
+        status = status_of(error)
+        if isinstance(error, PermissionError) or status == "PERMISSION_DENIED":
+            return DataError(f"Reading {url} is forbidden. Check its permissions.")
+        is_failed_check = isinstance(error, ValueError) and status in _FAILED_CHECKS
+        if is_failed_check or isinstance(error, FileNotFoundError | NotADirectoryError):
+            return self._damaged(field, brief(error))
+        if self.is_remote:
+            return bucket_error(url, error)
+        return DataError(
+            f"Could not read {url}: {brief(error)}. Nothing shows that it is damaged. Mend the "
+            "cause, such as too low a limit on open files, and try again."
+        )
 
     def _check_metadata(self, field: str) -> None:
         stored = self.backend.read(f"{self.folder}/{field}/zarr.json")

@@ -44,7 +44,7 @@ STEPS: Forms = {
     "rand_augment": (RandAugment, "rand_augment or rand_augment(2, 9, fill=128)"),
     "trivial_augment": (TrivialAugment, "trivial_augment"),
     "auto_augment": (AutoAugment, "auto_augment:cifar10"),
-    "sample_latent": (SampleLatent, "sample_latent"),
+    "sample_latent": (SampleLatent, "sample_latent or sample_latent:std"),
     "maybe": (Maybe, "maybe(0.2, grayscale)"),
     "one_of": (OneOf, "one_of(blur:1, solarize:128)"),
     "stack": (Stack, "stack(4, random_crop:24, flip)"),

@@ -6,6 +6,8 @@ import jax
 
 from jaxdata._transforms.composing import Jointly
 from jaxdata._transforms.erase import Erase
+from jaxdata._transforms.latents import SampleLatent
+from jaxdata._transforms.mixing import Mixing
 from jaxdata._transforms.stages import Batch, BuiltIn, Stage, nested
 
 
@@ -13,7 +15,7 @@ def check_fields_follow(stages: Sequence[Stage], batch: Batch) -> None:
     """Raises if an augmentation would move the images, and leave a per-pixel field behind."""
     sides = batch["image"].shape[1:3]
     for name, values in batch.items():
-        if name == "image" or values.shape[1:3] != sides:
+        if name == "image" or not _is_per_pixel(values.shape[1:], sides):
             continue
         alone = [each for each in stages if not _moves_field(each, name)]
         for step in nested(alone):
@@ -21,9 +23,44 @@ def check_fields_follow(stages: Sequence[Stage], batch: Batch) -> None:
                 raise ValueError(
                     f"The field {name!r} has a value for each pixel, and would no longer match the "
                     f"image that {step} moves. To move both, put it in jaxdata.Jointly("
-                    f"{name!r}, …). To move the image alone, write `lambda key, image: "
-                    "Flip()(key, image)`, or the like, in its place."
+                    f"{name!r}, …), which takes a field that starts with the image's height and "
+                    "width. To move the image alone, write `lambda key, image: Flip()(key, "
+                    "image)`, or the like, in its place."
                 )
+
+
+def _is_per_pixel(shape: tuple[int, ...], sides: tuple[int, ...]) -> bool:
+    """Returns whether a field is a map of the image: of its size or a scaled one, in any layout.
+
+    >>> [_is_per_pixel(each, (32, 32)) for each in [(1, 32, 32), (16, 16, 3), (4, 4), (32,)]]
+    [True, True, False, False]
+    """
+    maps = {sides, tuple(2 * side for side in sides)}
+    for factor in (2, 4, 8, 16, 32):
+        scaled = [tuple((side + up) // factor for side in sides) for up in (0, factor - 1)]
+        # A small one may as well be a matrix, such as a pose.
+        maps |= {each for each in scaled if min(each) > (1 if factor == 2 else 4)}
+    return shape[:2] in maps or shape[1:3] in maps
+
+
+def check_rows_stay_apart(transforms: Sequence[Stage]) -> None:
+    for step in nested(transforms):
+        if isinstance(step.function, Mixing):
+            raise ValueError(
+                f"{step} puts each row into two of a batch's, and Poisson's privacy accounting "
+                "assumes that it is in one. Leave it out."
+            )
+
+
+def check_spread_is_named(stages: Sequence[Stage]) -> None:
+    """For images in which the channels after the means are all positive."""
+    for step in nested(stages):
+        if isinstance(step.function, SampleLatent) and step.function.spread is None:
+            raise ValueError(
+                "The channels after the means are all positive, as standard deviations are and an "
+                "encoder's log-variances are not. Pass SampleLatent(spread='std'), or "
+                "SampleLatent(spread='log_variance')."
+            )
 
 
 def check_erases_one_image(step: Stage, batch: Batch) -> None:

@@ -1,6 +1,7 @@
 """From stored pixels to normalized floats, and back."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -62,13 +63,13 @@ class Normalizer:
                 raise ValueError(
                     "The batch spans hosts. Pass a local part: image.addressable_data(0)."
                 )
-            image = np.asarray(image)
+            image = np.asarray(jax.device_get(image))
         xp = namespace(image)
         values = image.astype(np.float32)
+        tables = {name: _without_leading_ones(table) for name, table in tables.items()}
         for table in tables.values():
-            if any(
-                n not in (1, m) for n, m in zip(table.shape[::-1], values.shape[::-1], strict=False)
-            ):
+            sizes = zip(table.shape[::-1], values.shape[::-1], strict=False)
+            if table.ndim > values.ndim or any(own not in (1, size) for own, size in sizes):
                 raise ValueError(
                     f"denormalize takes images as [..., H, W, C], like this loader's, whose "
                     f"statistics have the shape {table.shape}; got {values.shape}."
@@ -83,6 +84,11 @@ class Normalizer:
         return (
             values if is_float(self.stored) else xp.rint(values).clip(0, white).astype(self.stored)
         )
+
+
+def _without_leading_ones(table: np.ndarray) -> np.ndarray:
+    """Broadcasting it then adds no axis to flat rows."""
+    return table.reshape(tuple(itertools.dropwhile(lambda size: size == 1, table.shape)))
 
 
 def spread(tables: Arrays, shape: tuple[int, ...]) -> Arrays:
@@ -150,6 +156,11 @@ def _mean_and_std(pair: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _check_units(mean: np.ndarray, std: np.ndarray, white: int) -> None:
+    if (mean < 0).any():
+        raise ValueError(
+            f"normalize is a mean and a std, not a range, and no pixels have the mean "
+            f"{mean.min():g}. For values from −1 to 1, pass normalize='symmetric'."
+        )
     for name, values in {"mean": mean, "std": std}.items():
         if (values > 1).any():
             raise ValueError(

@@ -176,6 +176,9 @@ def nested(stages: Iterable[Stage]) -> Iterator[Stage]:
         yield from nested(stage.function.parts if stage.is_builtin else ())
 
 
+_OTHER_LIBRARIES = ("torchvision", "torch", "albumentations", "kornia", "timm")
+
+
 def stages_of(argument: str | None, functions: Any) -> tuple[Stage, ...]:
     """Returns the augmentations for an argument of `load`; with None, for either."""
     listed = isinstance(functions, Iterable) and not isinstance(functions, str | Set)
@@ -186,6 +189,12 @@ def stages_of(argument: str | None, functions: Any) -> tuple[Stage, ...]:
             raise TypeError(
                 f"{argument or 'The arguments'} must list functions, or instances such as "
                 f"jaxdata.{example}; got {function!r}."
+            )
+        library = type(function).__module__.partition(".")[0]
+        if library in _OTHER_LIBRARIES:
+            raise TypeError(
+                f"{type(function).__name__} is {library}'s, and an augmentation runs in JAX on the "
+                "devices. Use jaxdata's own, such as jaxdata.Flip(), or a function fn(key, image)."
             )
         name = operation_name(function)
         if name:

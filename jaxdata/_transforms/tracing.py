@@ -1,22 +1,20 @@
 """A user's augmentation as it was when `load` traced it, whatever changes later."""
 
-import gc
-import pickle
-import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import jax
 import jax.extend.core
 import numpy as np
 
+from jaxdata._base.errors import some
+from jaxdata._base.purity import is_pure
 from jaxdata.jax_compat import varies_by_device
 
 ADVICE = (
     "An augmentation is traced, and not called for each batch. For a schedule, give it an argument "
     "named `step` or `epoch`; for chance, draw from its key with jax.random."
 )
-_GENERATORS = {random.Random, np.random.Generator, np.random.RandomState}
 
 
 class Traces:
@@ -69,14 +67,10 @@ def _text(jaxpr: Any) -> str:
     return jax.jit(jax.extend.core.jaxpr_as_fun(jaxpr)).lower(*shapes).as_text()
 
 
-def generator_states() -> Callable[[], list[bytes]]:
-    """Returns a function that gives the states of all the random generators that there are now."""
-    generators = [each for each in gc.get_objects() if type(each) in _GENERATORS]
-    return lambda: list(map(_state_of, generators))
-
-
-def _state_of(generator: Any) -> bytes:
-    if isinstance(generator, np.random.Generator):
-        return pickle.dumps(generator.bit_generator.state)
-    getter = getattr(generator, "get_state", None) or generator.getstate
-    return pickle.dumps(getter())
+def refuse_impure(steps: Iterable[object], trace: Callable[[], str]) -> None:
+    """`trace` traces the augmentations afresh, and returns what they compute."""
+    if not is_pure(trace):
+        raise ValueError(
+            f"An augmentation draws from random or NumPy, or does something else each time that "
+            f"it is called: {some(steps)}. {ADVICE}"
+        )

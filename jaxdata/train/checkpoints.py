@@ -82,10 +82,39 @@ def _read_state(checkpoints: ocp.CheckpointManager, step: int, like: State) -> S
     return dict(_restore(checkpoints, step, state=ocp.args.StandardRestore(like)))
 
 
+def _has_other_shapes(item: epath.Path, like: State) -> bool:
+    try:
+        saved = ocp.StandardCheckpointHandler().metadata(item)
+    except Exception:  # Then it is damaged.
+        return False
+    shapes = [sorted(leaf.shape for leaf in jax.tree.leaves(each)) for each in (saved, like)]
+    return shapes[0] != shapes[1]
+
+
+def _flag_of(folder: epath.Path, name: str) -> str | None:
+    config = folder / "flags.cfg"
+    found = re.search(rf"(?m)^--{name}=(.+)", config.read_text() if config.exists() else "")
+    return found[1] if found else None
+
+
+def _classes_in_flags(path: str, run: dict[str, Any], loader: jaxdata.Loader) -> list[str]:
+    """The first checkpoints have no names of classes, but their `flags.cfg` names the dataset."""
+    if run["data"]["fingerprint"] == loader.dataset.fingerprint:
+        return list(loader.dataset.class_names or ())
+    name, data_dir = (_flag_of(located(path), flag) for flag in ("data_name", "data_dir"))
+    try:
+        return list(jaxdata.info(name or "", data_dir=data_dir).class_names or ())
+    except (ValueError, jaxdata.DataError) as error:
+        raise ValueError(
+            f"The model in {path} does not list its classes, and the dataset that its flags.cfg "
+            f"names cannot be opened. If {loader.dataset.name} has the same, pass check=False."
+        ) from error
+
+
 def _check_alike(path: str, run: dict[str, Any], loader: jaxdata.Loader) -> None:
     """Raises if a loader's pixels or labels mean something else than the run's did."""
     classes = list(loader.dataset.class_names or ())
-    trained = run.get("classes", classes)  # The first checkpoints have no names.
+    trained = run["classes"] if "classes" in run else _classes_in_flags(path, run, loader)
     if trained != classes:
         raise ValueError(
             f"The model in {path} has the classes {trained[:10]}, and {loader.dataset.name} has "
@@ -132,7 +161,7 @@ def restore(
     try:
         model = trainer.model_of(_read_state(checkpoints, step, state))
     except jaxdata.DataError as error:
-        if "shape" not in str(error.__cause__):
+        if not _has_other_shapes(folder / str(step) / "state", state):
             raise
         raise ValueError(
             f"The model in {path} does not fit {loader.dataset.name}. Pass a loader with the image "
@@ -164,9 +193,7 @@ class Workdir:
 
     def _first_seed(self) -> int:
         """Returns the seed of a run whose checkpoint lacks it, from its `flags.cfg`."""
-        config = self.path / "flags.cfg"
-        found = re.search(r"(?m)^--seed=(\d+)", config.read_text() if config.exists() else "")
-        return int(found[1]) if found else self.seed
+        return int(_flag_of(self.path, "seed") or self.seed)
 
     def _changes_that_refuse(self, run: dict[str, Any], step: int, steps: int) -> str:
         """Returns the changed settings that forbid resuming.

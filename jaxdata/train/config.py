@@ -37,6 +37,7 @@ class TrainConfig:
     seed: int = setting(0, "For the initial parameters; --data_seed is for the data.", 0)
     workdir: str | None = setting(None, "For metrics and checkpoints. A restart resumes from it.")
     checkpoint_every: int | None = setting(None, "Steps between checkpoints within an epoch.", 1)
+    eval_on_train: bool = setting(False, "Allows rows for evaluation that are trained on too.")
     scan: bool | None = setting(None, "Many steps in a dispatch. The default on accelerators.")
 
     def __post_init__(self) -> None:

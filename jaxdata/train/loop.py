@@ -102,12 +102,12 @@ def train(
     with on_sigterm(stop if jax.process_count() == 1 else preempted.set):
         workdir = Workdir(str(config.workdir), config, flag_lines) if config.workdir else None
         loader, test = load_data()
-        check_loaders(loader, test)
+        check_loaders(loader, test, config)
         steps = config.steps or config.epochs * len(loader)
         trainer = Trainer(config, build_model, loader, steps)
     every = config.checkpoint_every or len(loader)
     scan = suits_scan(loader) if config.scan is None else config.scan
-    with on_sigterm(preempted.set), loader.stream() as batches:
+    with on_sigterm(preempted.set), loader.stream(pad_remainder=True) as batches:
         say(repr(loader))
         state = trainer.initial()
         if workdir:

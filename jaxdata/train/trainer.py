@@ -39,7 +39,48 @@ def rows_first(batch: Batch) -> Batch:
     return jax.tree.map(lambda array: array.reshape(-1, *array.shape[axes:]), batch)
 
 
-def check_loaders(train: jaxdata.Loader, test: jaxdata.Loader) -> None:
+def without_filler(batch: Batch) -> Batch:
+    """Returns a batch with its real rows, which come first, repeated in place of its filler.
+
+    Batch normalization then sees only real rows.
+    """
+    mask = batch["mask"]
+    rows = jnp.arange(len(mask)) % jnp.maximum(1, mask.sum())
+    return batch | {"image": batch["image"][rows]}
+
+
+def check_loaders(train: jaxdata.Loader, test: jaxdata.Loader, config: TrainConfig) -> None:
+    _check_shapes(train, test)
+    _check_classes(train, test)
+    normalizations = {loader.stream().get_state()["normalize"] for loader in (train, test)}
+    if len(normalizations) > 1:
+        raise ValueError(
+            "The loader for evaluation has another normalization than the one for training. Pass "
+            "both the same normalize=, which by default is the training dataset's stats."
+        )
+    shared = len(test.dataset.shares_rows_with(train.dataset))
+    if shared and not config.eval_on_train:
+        raise ValueError(
+            f"{shared:,} of the {len(test.dataset):,} rows for evaluation are trained on too. Hold "
+            "them out, as with --data_train_split='train[:90%]' --data_eval_split='train[90%:]'. "
+            "If that is meant, pass --eval_on_train."
+        )
+
+
+def _check_classes(train: jaxdata.Loader, test: jaxdata.Loader) -> None:
+    """Classes that have only numbers take the other loader's names."""
+    trained, tested = (loader.dataset.class_names or () for loader in (train, test))
+    are_numbers = any(each == tuple(map(str, range(len(each)))) for each in (trained, tested))
+    if trained and not (
+        len(tested) <= len(trained) if are_numbers else tested == trained[: len(tested)]
+    ):
+        raise ValueError(
+            f"Training has the classes {list(trained[:10])}, and evaluation has "
+            f"{list(tested[:10])}. Put them in one order with select_classes(..., relabel=True)."
+        )
+
+
+def _check_shapes(train: jaxdata.Loader, test: jaxdata.Loader) -> None:
     if "label" in train.element_spec and "label" not in test.element_spec:
         raise ValueError(
             "The split for evaluation has no labels. Hold some training rows out instead, as with "
@@ -62,10 +103,18 @@ class Trainer:
     def __init__(
         self, config: TrainConfig, build_model: ModelBuilder, loader: jaxdata.Loader, steps: int
     ) -> None:
+        if loader.num_classes is None and "labels" in loader.element_spec:
+            raise ValueError(
+                f"{loader.dataset.name} has several classes to a row, in the field `labels`, and "
+                "this trainer takes one. Write a loop with a sigmoid loss, or choose one with "
+                "with_fields(label=...)."
+            )
         if loader.num_classes is None:
             raise ValueError(f"{loader.dataset.name} has no labels to train on.")
         self.config = config
         self.classes = loader.num_classes
+        # Elsewhere filler is real rows from the start of the pass, which are as good as any.
+        self.masks_filler = isinstance(loader.sampler, jaxdata.Poisson)
         self.optimizer = build_optimizer(config, steps)
         image_shape = loader.element_spec["image"].shape[-3:]
         self.build = functools.partial(build_model, config, image_shape, self.classes)
@@ -98,13 +147,18 @@ class Trainer:
 
     def _step(self, state: State, batch: Batch) -> State:
         batch = rows_first(batch)
+        batch = without_filler(batch) if self.masks_filler else batch
         labels = batch["label"]  # Mixup and CutMix have made them one-hot already.
         labels = jax.nn.one_hot(labels, self.classes) if labels.ndim == 1 else labels
         labels = optax.smooth_labels(labels, self.config.label_smoothing)
 
         def loss_of(params: Any) -> tuple[jax.Array, Any]:
             logits, batch_stats = self._forward(state | {"params": params}, batch["image"], True)
-            return optax.softmax_cross_entropy(logits, labels).mean(), batch_stats
+            losses = optax.softmax_cross_entropy(logits, labels)
+            if not self.masks_filler:
+                return losses.mean(), batch_stats
+            mask = batch["mask"]
+            return jnp.where(mask, losses, 0).sum() / jnp.maximum(1, mask.sum()), batch_stats
 
         (loss, batch_stats), grads = jax.value_and_grad(loss_of, has_aux=True)(state["params"])
         updates, optimizer = self.optimizer.update(grads, state["optimizer"], state["params"])

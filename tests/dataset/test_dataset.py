@@ -57,7 +57,7 @@ def test_wrong_split_expressions(toy_dir, split):
 
 def test_a_share_of_a_split_stored_class_by_class_is_that_share_of_each_class():
     images, labels = np.zeros((100, 2, 2), np.uint8), np.repeat([2, 0, 1], [50, 30, 20])
-    rows = {"train": labels, "test": np.roll(labels, 1)}
+    rows = {"train": labels, "test": np.random.default_rng(0).permutation(labels)}
     jaxdata.create("folders", {s: {"image": images, "label": each} for s, each in rows.items()})
     head, tail = (jaxdata.dataset("folders", f"train[{part}]") for part in (":80%", "80%:"))
     assert np.bincount(head.labels).tolist() == [24, 16, 40]

@@ -37,8 +37,8 @@ def test_each_split_is_mapped_to_one_name_and_replaced_only_on_request(toy, toy_
     assert test.map(_halved, "codes").stats.mean.tolist() == train.stats.mean.tolist()
     assert toy.map(_halved, "codes").fingerprint == train.fingerprint
     with pytest.raises(DataError, match="different content.*overwrite=True"):
-        test[:5].map(_halved, "codes")
-    test[:5].map(_halved, "codes", overwrite=True)
+        test[:5].map(_halved, "codes", split="test")
+    test[:5].map(_halved, "codes", split="test", overwrite=True)
     assert jaxdata.info("codes").splits == {"train": 101, "test": 5}
     assert len(list(store.glob("codes/*/*"))) == 4 and len(train.read()["image"]) == 101
     with pytest.raises(ValueError, match="one shape and type"):
@@ -169,3 +169,23 @@ def test_no_client_is_empty_and_the_seed_decides(toy):
     assert sorted(row for each in indexes(0) for row in each) == list(range(101))
     with pytest.raises(ValueError, match="clients must be from 1 to 101"):
         toy.dirichlet(102, 1)
+
+
+def test_the_shape_of_two_mapped_splits_can_be_changed(toy, toy_dir):
+    toy.map(_halved, "codes")
+    jaxdata.dataset("toy", "test", data_dir=toy_dir).map(_halved, "codes")
+    with pytest.raises(ValueError, match="overwrite=True and drop_splits=True"):
+        toy.map(lambda batch: batch["image"][:, :2], "codes", overwrite=True)
+    toy.map(lambda batch: batch["image"][:, :2], "codes", overwrite=True, drop_splits=True)
+    assert jaxdata.info("codes").splits == {"train": 101}
+
+
+def test_stored_deviations_are_not_taken_for_log_variances():
+    means = np.random.default_rng(0).normal(size=(64, 4, 4, 2))
+    data = jaxdata.from_arrays(np.concatenate([means, np.full_like(means, 0.001)], -1).astype("f4"))
+    plain = {"batch_size": 64, "shuffle": False, "normalize": None}
+    with pytest.raises(ValueError, match=r"SampleLatent\(spread='std'\)"):
+        jaxdata.load(data, augment=[jaxdata.SampleLatent()], **plain)
+    for spread, deviation in (("std", 0.001), ("log_variance", 1)):
+        drawn = jaxdata.load(data, augment=f"sample_latent:{spread}", **plain).batch(0)["image"]
+        assert np.std(drawn - means) == pytest.approx(deviation, rel=0.1)

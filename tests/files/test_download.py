@@ -39,6 +39,8 @@ class Site:
                     part = data[start : start + 4000]
                     span = f"bytes {start}-{start + len(part) - 1}/{len(data)}"
                     return self.reply(206, part, Content_Range=span)
+                if behaviour == "bad redirect":
+                    return self.reply(302, Location="http://[127.0.0.1/")
                 if isinstance(behaviour, tuple):
                     return self.reply(behaviour[0], Retry_After=behaviour[1])
                 status, rest = 206 if start else 200, data[start:]
@@ -128,6 +130,7 @@ def test_resumes_where_it_stopped(site, fault):
         (404, "404"),
         (503, "503"),
         (302, "redirects"),
+        ("bad redirect", "malformed"),
         ("html", "HTML page"),
         ("wrong", "checksum"),
         ("short", "checksum"),

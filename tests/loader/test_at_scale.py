@@ -77,7 +77,12 @@ def test_each_device_holds_a_part_that_is_read_alone(toy, monkeypatch):
         Rows, "read", lambda self, *a, **k: sizes.append(len(self)) or read(self, *a, **k)
     )
     loader = jaxdata.load(
-        toy, batch_size=16, sampler=Blocks(4, 3), normalize=None, residency="sharded"
+        toy,
+        batch_size=16,
+        sampler=Blocks(4, 3),
+        pad_remainder=True,
+        normalize=None,
+        residency="sharded",
     )
     tables = [each for each in jax.tree.leaves(loader.on_device()) if each.size > 100]
     assert {len(shard.data) for each in tables for shard in each.addressable_shards} == {13}

@@ -88,6 +88,7 @@ def test_if_one_host_fails_or_differs_all_raise(toy_dir, tmp_path):
     for result in _two_hosts(tmp_path, "disagreements", damaged, toy_dir)[0]:
         assert "seed is 0 on process 0 and 1 on process 1" in result["seed"]
         assert "what the augmentations compute" in result["closure"]
+        assert "sampler(1) gives other rows on another process" in result["later epoch"]
         assert result["data"].startswith("DataError: The processes' data differ")
         assert result["argument"].startswith("ValueError") and "batch_size=9" in result["argument"]
         assert result["source"].startswith("DataError") and "Could not find" in result["source"]

@@ -1,4 +1,7 @@
-"""An evaluation's last batch holds only real rows, and a training loop's is filled."""
+"""An epoch's last batch holds only real rows, unless filler is asked for."""
+
+import random
+import re
 
 import jax
 import numpy as np
@@ -39,30 +42,89 @@ def test_the_short_batch_is_the_padded_ones_real_rows(toy):
     assert short.on_device().batch(6)["mask"].tolist() == batch["mask"].tolist()
 
 
-@pytest.mark.slow
+def _channels_first(key, batch):
+    return batch | {"image": batch["image"].transpose(0, 3, 1, 2)}
+
+
+AUGMENTATIONS = [
+    {},
+    {"augment": [jaxdata.Flip()]},
+    {"augment": [jaxdata.CenterCrop(4)]},
+    {"transform": [_channels_first]},
+    {"transform": [jaxdata.Mixup(1)]},
+]
+VIEWS = [
+    lambda data: data,
+    lambda data: data[::-2],
+    lambda data: data.partition([0.7, 0.3])[0],
+    lambda data: data.select_classes(np.unique(data.labels)[:2].tolist()),
+    lambda data: jaxdata.concatenate([data[:3], data[5:]]),
+    lambda data: jaxdata.from_arrays(data.read()["image"], data.labels),
+]
+
+
 @pytest.mark.parametrize(
-    ("split", "arguments", "is_padded"),
+    "seed", [0, 1, *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 30))]
+)
+def test_a_default_loop_gives_each_row_exactly_once(toy_dir, seed):
+    pick = random.Random(seed).choice
+    split = pick(["train", "test", "all", "train[:90%]", "train[90%:]"])
+    data = jaxdata.concatenate([jaxdata.dataset("toy", split, data_dir=toy_dir)], fields=["label"])
+    data = pick(VIEWS)(data)
+    devices = pick([1, 2, 4, 8])
+    arguments = pick(AUGMENTATIONS) | {
+        "batch_size": devices * pick([1, 3, 5, 32]),
+        "sharding": jax.sharding.Mesh(jax.devices()[:devices], ("data",)),
+        "residency": pick(["device", "sharded", "host", "store"]),
+        "normalize": "unit",
+    }
+    order = pick([{}, {}, {"shuffle": True}, {"shuffle": False}, {"sampler": "blocks"}, None])
+    if order is None:
+        order = {"sampler": lambda epoch: np.roll(np.arange(len(data)), epoch)}
+    loader = jaxdata.load(data, **arguments, **order)
+    for _ in range(2):
+        rows = joined(loader)
+        assert sorted(rows["index"]) == sorted(data.index) and rows["mask"].all()
+        assert {len(values) for values in rows.values()} == {len(data)}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "size"),
     [
-        ("train", {}, True),
-        ("all", {}, True),
-        ("train[:90%]", {"shuffle": True}, True),
-        ("train[:90%]", {"augment": [jaxdata.Flip()]}, True),
-        ("train[:90%]", {"transform": [jaxdata.Mixup(1)]}, True),
-        ("train[:90%]", {"sampler": jaxdata.Weighted("balanced")}, True),
-        ("test", {"pad_remainder": True}, True),
-        ("test", {"batch_size": (2, 8)}, True),
-        ("train[90%:]", {}, False),
-        ("train[90%:]", {"augment": [jaxdata.CenterCrop(4)]}, False),
-        ("train", {"shuffle": False}, False),
-        ("test", {"augment": [jaxdata.CenterCrop(4)]}, False),
+        ({}, 5),
+        ({"sampler": jaxdata.Weighted("balanced")}, 5),
+        ({"pad_remainder": True}, 16),
+        ({"batch_size": (2, 8)}, 16),
+        ({"batch_size": (8, 2), "sharding": "pmap"}, 16),
+        ({"sampler": np.r_[:101, [-1] * 11].reshape(7, 16)}, 16),
     ],
 )
-def test_only_a_call_that_is_plainly_for_training_pads(toy_dir, split, arguments, is_padded):
-    arguments = {"batch_size": 16, "residency": "store", "data_dir": toy_dir} | arguments
-    loader = jaxdata.load("toy", split, **arguments)
-    mask = np.asarray(loader.batch(len(loader) - 1)["mask"])
-    real = len(loader.dataset) % 16
-    assert (mask.sum(), mask.size) == (real, 16 if is_padded else real)
+def test_only_what_needs_a_fixed_shape_pads(toy, arguments, size):
+    loader = jaxdata.load(toy, **{"batch_size": 16, "residency": "store"} | arguments)
+    mask = np.asarray(loader.batch(6)["mask"])
+    assert (mask.sum(), mask.size) == (5, size)
+
+
+def test_a_stream_can_be_padded_alone(toy):
+    loader = jaxdata.load(toy, batch_size=16)
+    padded = jaxdata.load(toy, batch_size=16, pad_remainder=True)
+    assert_same(joined(loader.stream(5, 8, pad_remainder=True)), joined(padded.stream(5, 8)))
+
+
+@pytest.mark.parametrize(
+    ("rows", "arguments", "warns"),
+    [
+        (101, {}, True),
+        (98, {}, False),  # Each device gets the two rows that it always does.
+        (88, {}, False),
+        (101, {"shuffle": False}, False),
+        (101, {"drop_remainder": True}, False),
+    ],
+)
+def test_a_large_replicated_batch_is_warned_of(toy, recwarn, rows, arguments, warns):
+    jaxdata.load(toy[:rows], batch_size=16, residency="store", **arguments)
+    pattern = "5 rows.*memory.*drop_remainder=True or pad_remainder=True"
+    assert any(re.search(pattern, str(each.message)) for each in recwarn) == warns
 
 
 def test_a_fixed_shape_cannot_be_short(toy):

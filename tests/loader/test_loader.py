@@ -130,7 +130,9 @@ def test_shuffle_follows_the_split(toy_dir, split, shuffled):
 
 @pytest.mark.parametrize("residency", RESIDENCIES)
 def test_batches_own_their_buffers_and_match_the_spec(toy, residency):
-    loader = jaxdata.load(toy, batch_size=16, normalize=None, residency=residency, prefetch=4)
+    loader = jaxdata.load(
+        toy, batch_size=16, pad_remainder=True, normalize=None, residency=residency, prefetch=4
+    )
     expected = joined(loader.epoch(0))
     donate = jax.jit(
         lambda batch: jax.tree.map(jnp.zeros_like, batch), donate_argnums=0, keep_unused=True
@@ -179,7 +181,7 @@ def test_seeking_is_instant(toy):
 
 
 def test_state_resumes_mid_epoch_and_moves_next_epoch(toy):
-    old = jaxdata.load(toy, batch_size=16, residency="host", prefetch=4)
+    old = jaxdata.load(toy, batch_size=16, pad_remainder=True, residency="host", prefetch=4)
     with old.epoch(2) as steps:
         next(steps), next(steps)
         state = json.loads(json.dumps(steps.get_state()))
@@ -451,3 +453,48 @@ def test_blocks_are_refused_if_a_batch_would_hold_only_some_classes():
     with pytest.raises(ValueError, match=r"class by class.*Blocks\(window=4000\)"):
         jaxdata.load(data, sampler=jaxdata.Blocks(2))
     assert len(jaxdata.load(data, sampler=jaxdata.Blocks(2, 4000), residency="store")) == 32
+
+
+def test_a_state_with_any_seed_passes_through_jit(toy):
+    steps = jaxdata.load(toy, batch_size=8, seed=2**32 - 5).stream(3)
+    state = jax.jit(lambda state: state)(jax.device_put(steps.get_state()))
+    next(steps)
+    steps.set_state(state)
+    assert steps.get_state()["step"] == 3
+
+
+def test_donating_one_views_rows_leaves_anothers(toy, arrays):
+    first, second = (
+        jaxdata.load(view, batch_size=8, shuffle=False, normalize=None).on_device()
+        for view in (toy[:50], toy[50:])
+    )
+    jax.jit(lambda data: data, donate_argnums=0)(first)
+    batch = jax.jit(lambda data: data.batch(0))(second)
+    np.testing.assert_array_equal(batch["image"], arrays["image"][50:58])
+
+
+def test_denormalize_keeps_the_shape_and_obeys_a_transfer_guard(toy, arrays):
+    loader = jaxdata.load(toy, batch_size=8, shuffle=False)
+    images = loader.batch(0)["image"]
+    with jax.transfer_guard("disallow"):
+        np.testing.assert_array_equal(loader.denormalize(images), arrays["image"][:8])
+    assert loader.denormalize(np.zeros((5, 3))).shape == (5, 3)
+
+
+def test_a_range_is_not_taken_for_a_mean_and_a_deviation(toy):
+    with pytest.raises(ValueError, match="normalize='symmetric'"):
+        jaxdata.load(toy, normalize=(-1, 1))
+
+
+@pytest.mark.parametrize("batches", [lambda each: each, lambda each: each.stream()])
+def test_unpacking_a_batch_as_a_pair_is_explained(toy, batches):
+    with pytest.raises(TypeError, match="A batch is a dict"):
+        for _images, _labels in batches(jaxdata.load(toy, batch_size=8)):
+            pass
+
+
+@pytest.mark.parametrize("shape", [(6, 7), (1, 6, 7), (3, 4), (3, 3, 2), (12, 14)])
+def test_a_field_of_pixels_is_not_left_behind_in_any_layout(toy, shape):
+    data = toy.with_fields(depth=np.zeros((101, *shape), "f4"))
+    with pytest.raises(ValueError, match="'depth' has a value for each pixel"):
+        jaxdata.load(data, augment=[jaxdata.Flip()])

@@ -99,6 +99,36 @@ def test_exit_and_ctrl_c_neither_hang_nor_crash(toy_dir):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("residency", ["host", "store"])
+def test_an_interrupt_at_any_moment_leaves_the_iterator_usable(toy_dir, residency):
+    script = """
+        import random, signal, sys, jax, jaxdata
+
+        def interrupt(number, frame):
+            if "/jaxdata/" in frame.f_code.co_filename or "/lib/python" in frame.f_code.co_filename:
+                if "site-packages/jax/" not in frame.f_code.co_filename:
+                    raise KeyboardInterrupt
+            signal.setitimer(signal.ITIMER_REAL, 1e-4)
+
+        signal.signal(signal.SIGALRM, interrupt)
+        loader = jaxdata.load("toy", data_dir=sys.argv[1], batch_size=8, residency=sys.argv[2])
+        list(loader)
+        steps, pause = loader.stream(), random.Random(0).uniform
+        for _ in range(1500):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, pause(1e-5, 2e-3))
+                while True:
+                    next(steps)
+            except KeyboardInterrupt:
+                pass
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        step = steps.get_state()["step"]
+        print(next(steps)["index"].tolist() == loader.batch(step)["index"].tolist())
+    """
+    assert run(script, toy_dir, residency) == "True\n"
+
+
+@pytest.mark.slow
 def test_fork_gets_a_clear_error_and_spawn_works(toy_dir, toy):
     script = """
         import multiprocessing, operator, os, sys, jaxdata

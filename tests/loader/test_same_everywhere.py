@@ -200,7 +200,23 @@ def test_the_default_is_the_current_mesh_or_else_one_auto_axis(toy):
         Mesh(DEVICES, ("data",), axis_types=(AUTO,)), P("data")
     )
     with jax.set_mesh(mesh := _grid(EXPLICIT, EXPLICIT)):
-        assert jaxdata.load(toy).batch(0)["image"].sharding == NamedSharding(mesh, P("data"))
+        assert jaxdata.load(toy, batch_size=8).batch(0)["image"].sharding == NamedSharding(
+            mesh, P("data")
+        )
+
+
+def test_the_default_mesh_has_the_order_of_make_mesh(toy, monkeypatch):
+    """On eight TPU chips, that is a ring."""
+    ring = [0, 1, 2, 3, 7, 6, 5, 4]
+    monkeypatch.setattr(
+        "jax._src.mesh_utils.create_device_mesh",
+        lambda shape, devices, **_: np.array(devices)[ring],
+    )
+    mesh = jax.make_mesh((8,), ("data",), axis_types=(AUTO,))
+    assert list(mesh.devices) == list(DEVICES[ring])
+    one = jax.device_put(1, NamedSharding(mesh, P()))
+    batch = jaxdata.load(toy, batch_size=8, shuffle=False).batch(0)
+    assert jax.jit(jax.numpy.add)(one, batch["index"]).tolist() == list(range(1, 9))
 
 
 def test_pmap_takes_the_batch_without_a_copy(toy):

@@ -66,13 +66,15 @@ def test_take_inside_jit_scan_and_vmap_masks_what_is_out_of_range(toy):
 
 
 def test_a_jax_key_is_a_seed(toy):
-    wanted = jax.device_get(jaxdata.load(toy, seed=7).batch(0))
+    wanted = jax.device_get(jaxdata.load(toy, seed=7, pad_remainder=True).batch(0))
     data = jaxdata.load(toy, seed=jax.random.PRNGKey(7)).on_device()
     assert_same(data.batch(0), wanted)
     keys = jax.random.split(jax.random.key(7), 3)
     orders = jax.jit(jax.vmap(lambda data, key: data.batch(0, key)["index"], (None, 0)))(data, keys)
     assert len(np.unique(orders, axis=0)) == 3
-    np.testing.assert_array_equal(orders[2], jaxdata.load(toy, seed=keys[2]).batch(0)["index"])
+    np.testing.assert_array_equal(
+        orders[2, :101], jaxdata.load(toy, seed=keys[2]).batch(0)["index"]
+    )
 
 
 def _live_bytes():

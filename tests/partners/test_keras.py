@@ -60,7 +60,9 @@ def test_what_keras_would_cut_short_is_refused(keras):
     with pytest.raises(ValueError, match="once for each epoch"):
         _model(keras).fit(growing.as_keras(), epochs=2, verbose=0)
     with pytest.raises(ValueError, match="cannot mask Poisson"):
-        jaxdata.load("fashion_sample", sampler=jaxdata.Poisson(0.1)).as_keras()
+        jaxdata.load(
+            "fashion_sample", sampler=jaxdata.Poisson(0.1), seed=1, normalize="unit"
+        ).as_keras()
 
 
 def test_a_held_out_part_must_say_whether_it_is_shuffled(keras):
@@ -69,3 +71,24 @@ def test_a_held_out_part_must_say_whether_it_is_shuffled(keras):
     held_out = jaxdata.load("fashion_sample", "train[90%:]", shuffle=False)
     labels = np.concatenate([labels for _, labels in held_out.as_keras()])
     assert np.array_equal(labels, held_out.dataset.labels)
+
+
+def test_rows_that_are_shuffled_only_by_default_must_say_so_too(keras):
+    unsplit = jaxdata.create("mine", {"image": np.zeros((30, 4, 4), "u1"), "label": np.arange(30)})
+    with pytest.raises(ValueError, match="shuffle=False to evaluate or predict"):
+        jaxdata.load(unsplit).as_keras()
+
+
+def test_a_batch_that_a_distribution_cannot_divide_is_explained(keras):
+    batches = jaxdata.load("fashion_sample", "test").as_keras()
+    distribution = keras.distribution.DataParallel()
+    with distribution.scope(), pytest.raises(ValueError, match="116 rows.*8 devices"):
+        batches[3]
+
+
+def test_a_torchvision_transform_is_explained():
+    from torchvision import transforms
+
+    for step in (transforms.RandomHorizontalFlip(), transforms.Compose([transforms.ToTensor()])):
+        with pytest.raises(TypeError, match="is torchvision's"):
+            jaxdata.load("fashion_sample", augment=[step])

@@ -18,9 +18,8 @@ SHUFFLED = Candidate("shuffled", True, Verdict("differs", False, "shuffled", is_
 ALTERED = Candidate("altered", True, Verdict("differs", False, "other labels"))
 TRIAL = Candidate("trial", False, Verdict("differs", False, "10 rows"))
 
-ONLINE = Call(download=True, can_fetch=True, is_last_resort=False)
+ONLINE = Call(can_fetch=True, is_last_resort=False)
 OFFLINE = ONLINE._replace(can_fetch=False)
-NO_DOWNLOAD = OFFLINE._replace(download=False)
 HUGE_DOWNLOAD = ONLINE._replace(is_last_resort=True)
 
 
@@ -37,9 +36,13 @@ HUGE_DOWNLOAD = ONLINE._replace(is_last_resort=True)
         ([SHUFFLED], HUGE_DOWNLOAD, Action.USE, (0,)),
         ([ALTERED], HUGE_DOWNLOAD, Action.DOWNLOAD, ()),
         ([ALTERED], OFFLINE, Action.REFUSE_AS_MISSING, ()),
-        ([ALTERED], NO_DOWNLOAD, Action.USE, (0,)),
-        ([TRIAL], NO_DOWNLOAD, Action.REFUSE_AS_MISSING, ()),
-        ([ALTERED, TRIAL, SHUFFLED], NO_DOWNLOAD, Action.REFUSE_AS_AMBIGUOUS, (0, 2)),
+        ([TRIAL], OFFLINE, Action.REFUSE_AS_MISSING, ()),
+        (
+            [SHUFFLED, TRIAL, SHUFFLED._replace(fingerprint="other")],
+            OFFLINE,
+            Action.REFUSE_AS_AMBIGUOUS,
+            (0, 2),
+        ),
     ],
 )
 def test_the_choice(candidates, call, action, positions):

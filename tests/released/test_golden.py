@@ -32,7 +32,8 @@ def digest(batches):
 
 def _stream(**arguments):
     loader = jaxdata.load(
-        "fashion_sample", **{"batch_size": 16, "seed": 7, "normalize": None} | arguments
+        "fashion_sample",
+        **{"batch_size": 16, "seed": 7, "pad_remainder": True, "normalize": None} | arguments,
     )
     return digest(map(loader.batch, (0, 124, 125, 10**9)))
 
@@ -160,6 +161,7 @@ def test_what_a_release_stored_opens_whole(release, residency, store, published_
         "all",
         batch_size=8,
         seed=3,
+        pad_remainder=True,
         normalize=None,
         augment=AUGMENT[:2],
         residency=residency,
@@ -181,3 +183,29 @@ def test_what_a_release_stored_opens_whole(release, residency, store, published_
     one_row = jaxdata.dataset("cifar100", "test", download=False)
     assert digest([one_row.read()]) == saved["cifar100"]
     assert main(["verify"]) == 0 and snapshot(store) == before
+
+
+@pytest.mark.parametrize("name", ["deep", "latents"])
+def test_a_store_of_format_2_opens_whole(name, store):
+    folder = ROOT / "tests/released/0.2"
+    before = snapshot(shutil.copytree(folder / "store", store))
+    data = jaxdata.dataset(name)
+    assert json.loads((folder / "stored.json").read_text())[name] == {
+        "digest": digest([data.read()]),
+        "fingerprint": data.fingerprint,
+        "std": data.stats.std.tolist(),
+        "held_out": data.partition([2 / 3, 1 / 3])[1].index.tolist(),
+    }
+    assert data.class_names == ("a", "b", "é")
+    assert main(["verify"]) == 0 and snapshot(store) == before
+
+
+@pytest.mark.parametrize("case", ["views", "nested"])
+def test_a_state_of_version_1_over_joined_views_opens(case):
+    data, join = jaxdata.dataset("fashion_sample"), jaxdata.concatenate
+    nested = join([join([data[:20], data[:5]])[3:], data[7:9]]).with_fields(w=np.arange(24))
+    view = {"views": join([data[:20], data[10:40]]), "nested": nested[::2]}[case]
+    saved = json.loads((ROOT / "tests/released/joined-states.json").read_text())[case]
+    steps = jaxdata.load(view, batch_size=8, pad_remainder=True).stream()
+    steps.set_state(saved["state"])
+    assert next(steps)["label"].tolist() == saved["labels"]

@@ -13,8 +13,7 @@ from jaxdata._loader import host_table
 
 
 @pytest.fixture
-def data(arrays, small_shards, monkeypatch):
-    monkeypatch.setattr("jaxdata._store.local_shards._MAX_OPEN_FILES", 2)
+def data(arrays, small_shards):
     return jaxdata.create("mine", {"train": arrays})
 
 
@@ -85,15 +84,62 @@ def test_batches_are_the_same_before_while_and_after_the_table_fills(data, halti
 def test_a_fault_in_the_background_is_raised_at_its_step_and_the_thread_ends(data, halting, store):
     loader = jaxdata.load(data, batch_size=16, residency="host", shuffle=False)
     _shard(store, 1).unlink()
-    filler = _filler()
     halting.release(100)
-    filler.join()
     assert loader.batch(1)["index"][0] == 16
     with pytest.raises(DataError, match="image is damaged"):
         loader.batch(2)
     del loader
     gc.collect()
     assert _filler() is None
+
+
+def test_filling_goes_on_after_a_fault_that_passes(data, arrays, monkeypatch, store):
+    monkeypatch.setattr(host_table, "BACKGROUND_BYTES", 0)
+    faults, read = [DataError("A hiccup.")] * 2, host_table.Records.read
+
+    def flaky(*arguments):
+        if faults:
+            raise faults.pop()
+        return read(*arguments)
+
+    monkeypatch.setattr(host_table.Records, "read", flaky)
+    loader = jaxdata.load(data, batch_size=16, residency="host", shuffle=False, normalize=None)
+    if filler := _filler():
+        filler.join(20)
+    _shard(store, 1).unlink()
+    np.testing.assert_array_equal(joined(loader)["image"], arrays["image"])
+    assert not faults
+
+
+def test_a_split_that_was_overwritten_is_not_called_damaged(data, arrays):
+    fewer = {name: values[:50] for name, values in arrays.items()}
+    jaxdata.create("mine", {"train": fewer}, overwrite=True)
+    with pytest.raises(DataError, match="removed or replaced since it was opened") as raised:
+        data[45]
+    assert "damaged" not in str(raised.value) and "jaxdata remove" not in str(raised.value)
+
+
+@pytest.mark.slow
+def test_the_reader_needs_few_open_files_and_does_not_call_their_lack_damage(small_shards):
+    images = np.random.default_rng(0).integers(0, 256, (6000, 16, 16, 1), np.uint8)
+    jaxdata.create("many", {"train": {"image": images}})
+    script = """
+        import os, resource, jaxdata
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+        loader = jaxdata.load("many", batch_size=500, residency="store", prefetch=64)
+        print(sum(len(batch["index"]) for _ in range(3) for batch in loader))
+        try:
+            while True:
+                os.open(os.devnull, os.O_RDONLY)
+        except OSError:
+            try:
+                loader.dataset[3]
+            except jaxdata.DataError as error:
+                print(error)
+    """
+    rows, message = run(script).splitlines()
+    assert rows == "18000" and "Too many open files" in message
+    assert "Nothing shows that it is damaged" in message and "jaxdata remove" not in message
 
 
 @pytest.mark.slow

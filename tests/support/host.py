@@ -105,6 +105,9 @@ def disagreements(me, folder, toy_dir):
         "seed": lambda: jaxdata.load(toy, seed=me),
         "data": lambda: jaxdata.load(toy[me : 50 + me]),
         "closure": lambda: jaxdata.load(toy, augment=[lambda key, image: image + me]),
+        "later epoch": lambda: list(
+            jaxdata.load(toy, batch_size=8, sampler=lambda n: np.arange(8) + me * n).stream(0, 3)
+        ),
         "argument": lambda: jaxdata.load(toy, batch_size=8 + me),
         "source": lambda: jaxdata.load("fashion_sample", source=folder if me == 0 else None),
         "damage": lambda: jaxdata.load("toy", data_dir=folder if me else toy_dir),

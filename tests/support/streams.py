@@ -70,8 +70,6 @@ def _with_one_draw(step):
 def upgraded(case):
     """A case's arguments after the changelog's upgrade steps, which give the released batches."""
     arguments = CASES[case][1]
-    if case == "colour in order":
-        return arguments | {"pad_remainder": True}
     if case == "colour views":
         return {"augment": [stacked, *map(_with_one_draw, arguments["augment"][1:])]}
     if case == "colour mixup":
@@ -102,9 +100,9 @@ def _flat(batch):
 
 def digest(data, arguments, **where):
     """Of every field's name, type, shape and bits. Mixed labels count to three decimals."""
-    loader = jaxdata.load(
-        data, **{"batch_size": 16, "seed": 7, "normalize": None} | arguments | where
-    )
+    padding = {} if arguments.get("drop_remainder") else {"pad_remainder": True}
+    common = {"batch_size": 16, "seed": 7, "normalize": None} | padding
+    loader = jaxdata.load(data, **common | arguments | where)
     total = hashlib.sha256()
     for step in STEPS:
         for name, array in sorted(_flat(jax.device_get(loader.batch(step))).items()):

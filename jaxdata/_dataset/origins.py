@@ -1,0 +1,55 @@
+"""Which rows are copies of one another, whatever has been done to them since.
+
+A row's origin is a number that stands for a row of the split in which it was first stored.
+`map`, and `create` of a view, store it with the new row.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import scipy  # Its parts load when first used.
+
+from jaxdata._dataset.rows import COPY_OF, ORIGIN, Rows
+from jaxdata._store.memory_split import Split
+
+
+def _first_number(copy: Split) -> int:
+    return int(copy.manifest.fingerprint[:8], 16) << 31
+
+
+def origins_of(rows: Rows) -> np.ndarray:
+    """Returns int64 numbers, which are equal for rows that were made from one row."""
+    origins = np.empty(len(rows), np.int64)
+    for copy, places, own in rows.by_copy(rows.index):
+        if ORIGIN in copy.titles:
+            origins[places] = copy.cells(ORIGIN)[own]
+        else:
+            origins[places] = _first_number(copy) + _first_copies(copy)[own]
+    return origins
+
+
+def _first_copies(copy: Split) -> np.ndarray:
+    """A split without origins may still tell its copies by the field `copy_of`."""
+    if COPY_OF not in copy.manifest.fields:
+        return np.arange(copy.manifest.rows, dtype=np.int64)
+    return _first_equal(copy.column(COPY_OF))
+
+
+def _first_equal(keys: np.ndarray) -> np.ndarray:
+    _, firsts, distinct = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    return firsts[distinct.reshape(-1)].astype(np.int64)
+
+
+def first_copies(rows: Rows) -> np.ndarray:
+    """Returns, for each position, the first with the same origin or the same `copy_of`."""
+    keys = [origins_of(rows), *([rows.read(COPY_OF)] if COPY_OF in rows.fields else [])]
+    return _first_equal(keys[0] if len(keys) == 1 else _linked(keys))
+
+
+def _linked(keys: Sequence[np.ndarray]) -> np.ndarray:
+    """Returns a number for each group of positions that any of the keys links."""
+    count = len(keys[0])
+    starts = np.tile(np.arange(count), len(keys))
+    ends = np.concatenate(list(map(_first_equal, keys)))
+    links = scipy.sparse.coo_matrix((np.ones(len(starts), bool), (starts, ends)), (count, count))
+    return scipy.sparse.csgraph.connected_components(links, directed=False)[1]
