@@ -92,7 +92,7 @@ def lowered(loader, devices, scan=False, max_steps=1, rows=None):
     def steps(data, numbers):
         return jax.lax.scan(lambda _, step: (None, data.batch(step)), None, numbers)[1]
 
-    data = OnDevice(program, type(feed), len(loader), loader.num_classes, tables, {})
+    data = OnDevice(program, type(feed), len(loader), loader.num_classes, False, tables, {})
     return jax.jit(steps).lower(data, moved(np.arange(3, dtype=np.uint32)))
 
 

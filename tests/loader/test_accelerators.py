@@ -43,6 +43,8 @@ CASES = {  # Between them, every built-in step, sampler and normalization.
     "positions": {"sampler": np.arange(4 * BATCH).reshape(4, -1), "normalize": "dequantize"},
     "poisson": {
         "sampler": jaxdata.Poisson(1e-4),
+        "seed": 1,
+        "normalize": "unit",
         "augment": [jaxdata.Stack(2, jaxdata.RandomCrop(8), jaxdata.QuarterTurn("turns"))],
     },
     "repeated": {
