@@ -4,9 +4,27 @@ import contextlib
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
 
-from jaxdata._base.errors import DataError
+from jaxdata._base.errors import DataError, some
 
 Answer = Mapping[str, object]  # Arguments of `create`.
+_MAX_SHOWN = 8  # Values in a placeholder.
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Placeholder:
+    """Stands in a call for a value that only the user can choose, so that the call cannot run.
+
+    >>> Placeholder(("dx", 2)), str(Placeholder(("dx", 2)))
+    (<one of 'dx', 2>, '<one of dx, 2>')
+    """
+
+    values: tuple[object, ...]
+
+    def __repr__(self) -> str:
+        return f"<one of {some(map(repr, self.values), _MAX_SHOWN)}>"
+
+    def __str__(self) -> str:
+        return f"<one of {some(self.values, _MAX_SHOWN)}>"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,10 +34,21 @@ class Question:
         text: What is open, and how to settle it.
         answers: Each would settle it, and the likeliest comes first. There are none if only other
             files or another kind of call would.
+        has_favourite: False if nothing speaks for the first answer more than for the next.
     """
 
     text: str
     answers: tuple[Answer, ...] = ()
+    has_favourite: bool = True
+
+    @property
+    def proposal(self) -> Answer:
+        """What a call to paste holds: the likeliest answer, or else a placeholder."""
+        if self.has_favourite:
+            return self.answers[0]
+        argument = next(iter(self.answers[0]))
+        values = tuple(answer[argument] for answer in self.answers if argument in answer)
+        return {argument: Placeholder(values)}
 
 
 def choices(argument: str, *values: object) -> tuple[Answer, ...]:

@@ -66,6 +66,7 @@ class TableReader:
         self.used: set[str] = set()
         self._spec = spec
         self._has_label_zero = False
+        self._has_held_out_split = False  # Among those that have been examined.
 
     def raw_shape(self, edition: Edition) -> Shape | None:
         """Of pixels that have no header. A size that images are resized to says nothing of them."""
@@ -89,6 +90,9 @@ class TableReader:
         return interpret(portion.table, portion.inner, portion.edition, self._known(portion))
 
     def show_to(self, doubts: SplitDoubts, portion: Portion) -> None:
+        """Shows the further columns, unless a column or another split holds rows out already."""
+        if self._has_held_out_split:
+            return
         roles = self.roles_of(portion)
         if roles.rows.split_column is None:
             is_labelled = not roles.labelled.questions
@@ -132,6 +136,7 @@ class TableReader:
 
     def examine(self, portion: Portion, decodes: bool = True) -> None:
         """Raises with all that the table and its first images leave open."""
+        self._has_held_out_split |= portion.split != "train"
         questions: list[Question] = []
         with gathering(questions):
             self.open(portion)

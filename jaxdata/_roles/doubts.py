@@ -9,7 +9,7 @@ import numpy as np
 from jaxdata._base.errors import some
 from jaxdata._base.questions import Answer, Question
 from jaxdata._formats.table import Column, Table
-from jaxdata._roles import cells, splits, titles
+from jaxdata._roles import cells, downloads, splits, titles
 from jaxdata._roles.hints import NONE
 
 _MAX_SPLITS = 3
@@ -44,7 +44,8 @@ class SplitDoubts:
         self._tallies: dict[str | int, _Tally] = {}
 
     def see(self, table: Table, further: Sequence[Column], label: Column | None) -> None:
-        for column in filter(self._may_divide, further):
+        record = downloads.record_in(table)
+        for column in (each for each in further if self._may_divide(each) and each not in record):
             key = titles.argument_for(table, column)
             tally = self._tallies.setdefault(key, _Tally(table.name))
             if tally.has_few_values and column.values.ndim == 1:
@@ -57,11 +58,13 @@ class SplitDoubts:
         title = titles.leaf(column.title)
         if column.row_shape or column.pictures:
             return False
+        if self._is_split_named:
+            return titles.is_dividing(title)
         if titles.may_divide(title):
             return True
         is_known = titles.is_label(title) or titles.MEASURE.fullmatch(title)
         may_be_anything = (not title or titles.could_be_label(title)) and not is_known
-        return may_be_anything and not (self._is_split_named or column.is_field)
+        return may_be_anything and not column.is_field
 
     @property
     def is_settled(self) -> bool:
@@ -80,8 +83,10 @@ class SplitDoubts:
             f"stand for. If all rows are for training, pass split_column={NONE!r}."
         )
         answers = [_answer(key, doubtful[key]) for key in keys]
-        answers.insert(titles.may_divide(str(keys[0])), {"split_column": NONE})
-        return [Question(text, tuple(answers))]
+        suspects = [str(key) for key in keys if titles.may_divide(str(key))]
+        answers.insert(len(suspects), {"split_column": NONE})
+        has_favourite = len(suspects) <= 1 and all(map(titles.is_dividing, suspects))
+        return [Question(text, tuple(answers), has_favourite)]
 
 
 def _is_doubtful(key: str | int, tally: _Tally) -> bool:

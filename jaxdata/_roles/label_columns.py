@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from jaxdata._base.errors import DataError
 from jaxdata._base.questions import Question, choices
+from jaxdata._files import naming
 from jaxdata._formats.table import Column, Table
-from jaxdata._roles import cells, titles
+from jaxdata._roles import cells, downloads, titles
 from jaxdata._roles.hints import NONE, Hints, Known
 
 
@@ -33,7 +34,8 @@ def label_column(table: Table, others: Sequence[Column], hints: Hints, known: Kn
         return _by_argument(table, others, by_title.label, hints.label_column, known)
     if by_title.label:
         return by_title
-    candidates = [each for each in others if _could_be_label(each)]
+    record = downloads.record_in(table)
+    candidates = [each for each in others if _could_be_label(each) and each not in record]
     with_names = [each for each in candidates if each.class_names]  # Such as a `ClassLabel`.
     if len(with_names) == 1:
         return Labelled(with_names[0], with_names)
@@ -59,20 +61,26 @@ def _by_title(table: Table, columns: Sequence[Column]) -> Labelled:
             each for each in columns if usual in (titles.plain(each.title), titles.leaf(each.title))
         ]
         if found:
-            return _one_of(table, found)
+            return _one_of(table, found, columns)
     has_x = any(titles.leaf(each.title) == "x" for each in columns)  # Then `y` is a coordinate.
     short = [each for each in columns if titles.leaf(each.title) == "y" and not has_x]
-    return _one_of(table, [*short, *(each for each in columns if titles.is_label(each.title))])
+    found = [*short, *(each for each in columns if titles.is_label(each.title))]
+    return _one_of(table, found, columns)
 
 
-def _one_of(table: Table, found: Sequence[Column]) -> Labelled:
+def _one_of(table: Table, found: Sequence[Column], columns: Sequence[Column]) -> Labelled:
     """Of several that agree, the label is the one with numbers."""
     if len(found) <= 1:
         return Labelled(found[0], found) if found else Labelled()
     first, *rest = sorted(found, key=lambda each: each.values.dtype == object)
     if all(agree(first, other) for other in rest):
         return Labelled(first, [first])
-    return _in_doubt(table, found, "which disagree")
+    rivals = [each for each in columns if each in found or _has_a_label_word(each)]
+    return _in_doubt(table, rivals, "which disagree")
+
+
+def _has_a_label_word(column: Column) -> bool:
+    return any(map(titles.is_label, naming.words(column.title)))
 
 
 def agree(first: Column, second: Column) -> bool:
@@ -120,24 +128,32 @@ def _in_doubt(
         f"if any, is the label. Pass its title or position as label_column= (--label_column), or "
         f"{NONE!r}."
     )
-    unlikely = [each for each in candidates if _is_unlikely(each)]
-    likely = [each for each in candidates if each not in unlikely]
-    answers = [
+    likely = sorted((each for each in candidates if not _is_unlikely(each)), key=_is_id_or_constant)
+    answers = choices(
+        "label_column",
         *(titles.argument_for(table, each) for each in likely),
         NONE,
-        *(titles.argument_for(table, each) for each in unlikely),
-    ]
-    question = Question(text, choices("label_column", *answers))
+        *(titles.argument_for(table, each) for each in candidates if each not in likely),
+    )
+    has_favourite = len(likely) <= 1 and not any(map(_is_id_or_constant, likely))
     if len(candidates) > 1 and all(titles.is_made_up(each.title) for each in candidates):
         text += " If they are all one label, pass label_type='class' or 'multi' (--label_type)."
         whole = choices("label_type", "class", "multi")
         are_words = candidates[0].values.dtype == object
-        question = Question(
-            text, whole + question.answers if are_words else question.answers + whole
-        )
+        answers = whole + answers if are_words else answers + whole
+    question = Question(text, answers, has_favourite)
     return Labelled(next(iter(likely), None), likely[:1], [question], is_certain=False)
 
 
 def _is_unlikely(column: Column) -> bool:
     title = titles.leaf(column.title)
-    return bool(titles.MEASURE.fullmatch(title)) or titles.may_divide(title)
+    return bool(titles.MEASURE.fullmatch(title)) or titles.is_dividing(title)
+
+
+def _is_id_or_constant(column: Column) -> bool:
+    """Returns whether it seems not to group the rows. It still may, as in a shard of one class."""
+    if _has_a_label_word(column) or column.row_shape:
+        return False
+    distinct = len(set(map(str, column.values.tolist())))
+    never_repeats = column.values.dtype == object and distinct == len(column.values)
+    return naming.words(column.title)[-1:] == ("id",) or never_repeats or distinct == 1

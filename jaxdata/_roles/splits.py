@@ -122,7 +122,7 @@ def split_column(
         "make one column of them."
     )
     arguments = [titles.argument_for(table, each) for each in found]
-    return found[0], [Question(text, choices("split_column", *arguments))]
+    return found[0], [Question(text, choices("split_column", *arguments), has_favourite=False)]
 
 
 def _are_classes(found: Sequence[Column], others: Sequence[Column]) -> bool:

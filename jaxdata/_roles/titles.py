@@ -23,6 +23,7 @@ _PROSE = re.compile(
 )
 MEASURE = re.compile(r"(original_)?(width|height)|size|bytes|weight|format|channels")
 _DIVIDING = {*naming.ALL_SPLITS, "split", "splits", "partition", "subset", "heldout", "held"}
+_BESIDE_DIVIDING = ("is", "in", "out", "set", "data")
 # The fields that no further column may become.
 RESERVED = ("image", "label", "labels", "target", "index", "mask", "file")
 WHOLE_NUMBER = re.compile(r"([-+]?\d{1,18})([.,]0*)?")
@@ -54,6 +55,15 @@ def could_be_label(title: str) -> bool:
 def may_divide(title: str) -> bool:
     """Returns whether a title has a word such as `test` or `split`."""
     return not _DIVIDING.isdisjoint(naming.words(title))
+
+
+def is_dividing(title: str) -> bool:
+    """Returns whether a title says nothing but such a word.
+
+    >>> is_dividing("holdout"), is_dividing("is_held_out"), is_dividing("test_time")
+    (True, True, False)
+    """
+    return may_divide(title) and set(naming.words(title)) <= {*_DIVIDING, *_BESIDE_DIVIDING}
 
 
 def is_made_up(title: str) -> bool:

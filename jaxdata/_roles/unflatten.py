@@ -125,11 +125,16 @@ def _about_layout(
 
 
 def _likely_shapes(size: int, differences: dict[int, float]) -> list[Shape]:
+    """The square comes first, unless the pixels are clearly smoother at another width."""
     square = square_shape(size)
-    shapes = [square] if square else []
-    if differences:
-        width = min(differences, key=differences.__getitem__)
-        is_of_square = square and square[2] == 3 and width in (square[1], 3 * square[1])
-        if not is_of_square:
-            shapes.insert(0, (size // width, width, 1))
-    return list(dict.fromkeys(shapes))
+    if not differences:
+        return [square] if square else []
+    width = min(differences, key=differences.__getitem__)
+    smoothest = size // width, width, 1
+    if not square:
+        return [smoothest]
+    strides = [layout.stride for layout in layouts(square, None)]
+    if width in strides:
+        return [square]
+    of_square = min(differences.get(stride, np.inf) for stride in strides)
+    return [smoothest, square] if _MARGIN * differences[width] < of_square else [square, smoothest]
