@@ -92,6 +92,7 @@ class Supply:
 
     def _with_files(self, table: Table) -> Table:
         names = listed.column_of_paths(table, self._hints, self._finder.has_roots)
-        return (
-            listed.with_images(Listing(table, names), self._finder, self._hints) if names else table
-        )
+        if names is None:
+            return table
+        listing = Listing(table, names)
+        return listed.with_images(listing, self._finder, self._hints, self.is_one_table)

@@ -14,7 +14,9 @@ from jaxdata._formats.table import Column, Table
 from jaxdata._roles import cells, titles
 from jaxdata._roles.hints import Hints
 
-FILE_TITLE = re.compile(r"(.*[ _-])?(file|image|img|path|name|id|index|photo|picture)\w*( \w+)?|")
+FILE_TITLE = re.compile(
+    r"(.*[ _-])?(file|image|img|path|name|id|index|photo|picture)\w*( \w+)?|key|"
+)
 _LABELS_NAME = re.compile(r"label|annotation|ground.?truth|solution|\.cls$|^y[_.]|_y\.")
 _ROW_TITLES = ("", "index", "unnamed: 0")
 _MAX_COLUMNS_TRIED = 64
@@ -69,6 +71,10 @@ def _scores(rows: Sequence[Row], is_image: Callable[[str], bool]) -> dict[int, t
         hits = sum(map(is_image, {_cell(row, column) for row in rows} - {""}))
         if hits and not any(titles.is_label(_cell(row, column)) for row in rows[:5]):
             scores[column] = has_suffix(_cell(rows[-1], column)), hits
+    # A downloader names each file by its key, so an address ends in such a name only by chance.
+    by_title = {titles.plain(_cell(rows[0], column)): column for column in scores}
+    if "key" in by_title and "url" in by_title:
+        del scores[by_title["url"]]
     return scores
 
 
@@ -97,7 +103,7 @@ def _file_column(name: str, header: Row, rows: Sequence[Row], best: list[int]) -
             f"{name} has the columns {some(listed)}, and each could name the images. Pass one as "
             "image_column= (--image_column)."
         )
-        raise asking(Question(text, choices("image_column", *listed)))
+        raise asking(Question(text, choices("image_column", *listed), has_favourite=False))
     return (rivals or best)[0], bool(rivals)
 
 

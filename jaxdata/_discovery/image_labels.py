@@ -43,7 +43,10 @@ def choose_labels(splits: Sequence[ImageSplit], evidence: Evidence) -> list[Ques
             "with that column." + (f" The tables have {some(sorted(titles))}." if titles else "")
         )
     in_folders = _InFolders(splits, evidence)
-    questions = [question for split in splits for question in _label(split, in_folders, evidence)]
+    questions: list[Question] = []
+    for split in splits:
+        asked = [question.answers for question in questions]  # Each split would ask the same.
+        questions += [q for q in _label(split, in_folders, evidence) if q.answers not in asked]
     is_labelled = any(split.labels for split in splits)
     is_settled = edition.label_column is not None or edition.class_depth is not None
     if evidence.survey.is_for_create and not (is_labelled or is_settled or questions):

@@ -4,10 +4,12 @@ import collections
 import itertools
 from collections.abc import Sequence
 
+import numpy as np
+
 from jaxdata._base.errors import DataError, some
 from jaxdata._base.questions import Question, asking, choices, gathering
 from jaxdata._catalog import class_names
-from jaxdata._discovery import folders, row_files, table_columns
+from jaxdata._discovery import captions, folders, row_files, table_columns
 from jaxdata._discovery.evidence import Evidence
 from jaxdata._discovery.folders import Place
 from jaxdata._discovery.image_labels import ImageSplit, are_the_tables_numbers, choose_labels
@@ -219,16 +221,24 @@ def _part(
     needs_tables = split.table or any(evidence.place(each).split != split.name for each in images)
     labels_from = "the files' names" if split.is_by_name else "class folders"
     labels_from = split.table.entry.name if split.table else labels_from
+    sidecars = tuple(name for name in used if needs_tables or used[name] in further.tables)
+    columns: dict[str, np.ndarray] = {}
+    if evidence.survey.is_for_create:
+        columns |= further.of(images)
+        beside = captions.captions_of(images, evidence.survey.unknown)
+        if beside and captions.TITLE not in columns:
+            columns[captions.TITLE] = beside.texts
+            sidecars += beside.files
     return ImagePart(
         tuple(image.name for image in images),
-        sidecars=tuple(name for name in used if needs_tables or used[name] in further.tables),
+        sidecars=sidecars,
         rows=len(images),
         class_names={"label": names} if names and split.labels else {},
         labels_from=labels_from if split.labels else None,
         labels=tuple(split.labels.values()),
         label_type=label_type,
         missing=tuple(missing) if needs_tables else (),
-        columns=further.of(images) if evidence.survey.is_for_create else {},
+        columns=columns,
         used=_arguments_used(evidence),
     )
 

@@ -1,7 +1,9 @@
 """Accounts for each of a user's files that no split reads."""
 
 import functools
+import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from jaxdata._base.errors import DataError, some
 from jaxdata._base.questions import Answer, Question
@@ -10,17 +12,19 @@ from jaxdata._discovery import tables
 from jaxdata._discovery.class_lists import is_class_list, read_class_list
 from jaxdata._discovery.grid_layout import is_named_for_labels
 from jaxdata._discovery.image_index import ImageIndex
+from jaxdata._discovery.image_part import ImagePart
 from jaxdata._discovery.opening import for_table, open_part
 from jaxdata._discovery.options import SourceOptions
 from jaxdata._discovery.plan import SplitPlan, by_reason
 from jaxdata._discovery.readings import describe
-from jaxdata._discovery.side_files import SideFiles, is_named_for_splits
+from jaxdata._discovery.side_files import Doubt, SideFiles, is_named_for_splits
 from jaxdata._discovery.source import Source
 from jaxdata._discovery.survey import PASS_A_TABLE, Reading
 from jaxdata._files.scan import Entry
 from jaxdata._formats import FORMATS
 from jaxdata._formats.base import Part
 from jaxdata._formats.others import RARE_IMAGE, WORKBOOK
+from jaxdata._roles.cells import Cell, cells_of
 from jaxdata._roles.hints import NONE, Known
 from jaxdata._roles.roles import Roles, interpret
 
@@ -28,7 +32,15 @@ _MISFIT = "does not belong with the other files of its split"
 _NO_IMAGES = "holds no images, and may give the rows labels or splits"
 _OTHER_TABLE = "is a table, and lists none of the images"
 _MAX_REASONS = 10
-_MAX_IGNORED = 20  # More files are not listed in a call.
+_MAX_IGNORED = 20  # More files and folders are not listed in a call.
+
+
+class _Facts(NamedTuple):
+    """What a part holds."""
+
+    rows: int
+    has_labels: bool
+    classes: Collection[Cell] = ()
 
 
 class Ledger:
@@ -83,13 +95,15 @@ class Ledger:
         wanted = self._options.format
         is_sought = kind and kind.name in (wanted, *(each.format for each in CREATE_EDITIONS))
         reason, could_be_data = describe(entry, self._source, _MISFIT if is_sought else "")
-        bearing = self._bearing_of(entry, side_files, could_be_data)
+        doubt = self._bearing_of(entry, side_files, could_be_data)
         is_other_format = wanted and kind and kind.name != wanted
         if is_other_format and entry not in self._source.faults:
             self.left_out[entry.name] = f"is not in format={wanted!r}"
-        elif bearing:
-            self.unexplained[entry.name] = reason if could_be_data and not is_sought else bearing
-            self._bearing.add(entry.name)
+        elif doubt:
+            is_described = could_be_data and not is_sought
+            self.unexplained[entry.name] = reason if is_described else doubt.reason
+            if doubt.may_bear:
+                self._bearing.add(entry.name)
         elif self._is_settled(entry):
             self.left_out[entry.name] = "holds no images, and no labels or splits are wanted"
         elif tables.is_a_table(entry) and tables.may_be_table(entry) and kind in (None, WORKBOOK):
@@ -109,11 +123,11 @@ class Ledger:
         has_no_splits = self._options.split_column == NONE or self._options.split is not None
         return is_table and has_no_labels and (has_no_splits or is_named_for_labels(entry.base))
 
-    def _bearing_of(self, entry: Entry, side_files: SideFiles, could_be_data: bool) -> str | None:
+    def _bearing_of(self, entry: Entry, side_files: SideFiles, could_be_data: bool) -> Doubt | None:
         """Returns why a file may hold labels or splits, or None if it surely holds neither."""
         kind = self._source.kind(entry)
         if is_class_list(entry):
-            return None if read_class_list(entry) or self._is_settled(entry) else _NO_IMAGES
+            return None if read_class_list(entry) or self._is_settled(entry) else Doubt(_NO_IMAGES)
         if kind is None and not could_be_data:
             return side_files.bearing_of_text(entry)
         if self._is_settled(entry) or kind in (FORMATS["images"], RARE_IMAGE):
@@ -123,42 +137,50 @@ class Ledger:
         )
         is_named = is_named_for_labels(entry.base) or is_named_for_splits(entry.base)
         may_bear = self._holds_no_images(entry) or is_foreign or (is_named and kind is None)
-        return _NO_IMAGES if could_be_data and may_bear else None
+        return Doubt(_NO_IMAGES) if could_be_data and may_bear else None
 
     def _side_files(self, plans: Mapping[str, SplitPlan]) -> SideFiles:
         parts = [(plan, part) for plan in plans.values() for part in plan.parts]
         entries = self._source.entries
+        facts = self._facts
+        names = {name for _, part in parts for name in part.class_names.get("label", ())}
 
         def index() -> ImageIndex:
-            names = (name for plan in plans.values() for name in plan.images)
-            return ImageIndex(entries[name] for name in names)
+            return ImageIndex(entries[name] for plan in plans.values() for name in plan.images)
 
         def row_counts() -> set[int]:
-            counts = [
-                sum(self._facts(plan, each)[0] for each in plan.parts) for plan in plans.values()
-            ]
+            counts = [sum(facts(plan, each).rows for each in plan.parts) for plan in plans.values()]
             return {*counts, sum(counts)}
+
+        def has_labels() -> bool:
+            return any(facts(plan, plan.parts[0]).has_labels for plan in plans.values())
+
+        def class_count() -> int:
+            classes = {cell for plan, part in parts for cell in facts(plan, part).classes}
+            return len(names or classes - {"", "-1"})
 
         return SideFiles(
             self._options,
-            list(plans),
-            {name for _, part in parts for name in part.class_names.get("label", ())},
+            plans,
+            names,
             functools.cache(index),
-            functools.cache(lambda: any(self._facts(p, p.parts[0])[1] for p in plans.values())),
+            functools.cache(has_labels),
             functools.cache(row_counts),
+            functools.cache(class_count),
         )
 
-    def _facts(self, plan: SplitPlan, part: Part) -> tuple[int, bool]:
-        """Returns how many rows a part has, and whether they have labels."""
-        if plan.format == "images":
-            return len(part.files), bool(part.labels_from)
+    def _facts(self, plan: SplitPlan, part: Part) -> _Facts:
+        if isinstance(part, ImagePart):
+            return _Facts(len(part.files), bool(part.labels_from), part.labels)
         shape = self._options.raw_shape
         try:
             with open_part(self._source, plan.edition, part, shape) as table:
                 roles = interpret(table, part.split, for_table(plan.edition), Known(shape))
-                return _count(roles, part), bool(roles.labels)
+                label = roles.labels.get("label")
+                classes = cells_of(label.values) if label else ()
+                return _Facts(_count(roles, part), bool(roles.labels), classes)
         except DataError:  # Reading it will say what is wrong.
-            return 0, True
+            return _Facts(0, True)
 
     def questions(self) -> list[Question]:
         bearing = {name: why for name, why in self.unexplained.items() if name in self._bearing}
@@ -173,20 +195,33 @@ class Ledger:
                 "they belong, or leave them out with ignore= (--ignore), which takes the names of "
                 "files and folders, and globs such as '*.pdf'."
             )
-            questions += map(Question, by_reason(others)[:_MAX_REASONS])
-            questions.append(Question(advice, self._ignoring(others)))
+            answers = self._ignoring(others)
+            lines = [*by_reason(others)[:_MAX_REASONS], advice]
+            questions += [Question(line, answers) for line in lines]
         return questions + self._about_idle_globs()
 
     def _ignoring(self, names: Collection[str]) -> tuple[Answer, ...]:
-        if len(names) > _MAX_IGNORED:
-            return ()
-        return ({"ignore": [*self._options.ignore, *names]},)
+        """Returns the answer that leaves these files out. It names a folder that holds no other."""
+        source = self._source
+        rest = source.entries.keys() - names - {entry.name for entry in source.ignored}
+        parents = {os.path.dirname(name) for name in (*rest, *source.paths)}
+        needed = parents.union(*map(_folders_above, parents))
+        paths = dict.fromkeys(
+            next((folder for folder in _folders_above(name) if folder not in needed), name)
+            for name in names
+        )
+        return ({"ignore": [*self._options.ignore, *paths]},) if len(paths) <= _MAX_IGNORED else ()
 
     def _about_idle_globs(self) -> list[Question]:
         """Hidden files are never listed, so a glob for those is not held to match."""
         idle = sorted(glob for glob in self._source.idle_globs if not glob.startswith((".", "__")))
         text = f"ignore= has no effect, as no file matches {some(map(repr, idle))}. Check that."
         return [Question(text)] if idle else []
+
+
+def _folders_above(name: str) -> list[str]:
+    """Returns the paths of the folders and archives that a file lies in, from the top down."""
+    return [name[:at] for at, sign in enumerate(name) if at and sign in ("/", os.sep)]
 
 
 def _count(roles: Roles, part: Part) -> int:

@@ -91,6 +91,16 @@ class Finder:
             )
         return found[0].file if found else None
 
+    def about_no_files(self, table: str, cell: str) -> DataError:
+        """Returns the error for a table that names no file which is there. `cell` is one."""
+        places = some(self._roots) or f"the working directory, {os.getcwd()}"
+        remedy = "Pass the folder or archive in which its paths start as source=."
+        if self._roots and os.path.isfile(cell):
+            remedy = "Its paths start in the working directory, so leave source= out."
+        return MissingError(
+            f"{table} names files such as {cell!r}, and none of them is in {places}. {remedy}"
+        )
+
     def path_of(self, file: File) -> str:
         """Returns a file's path within the source or, if it lies outside, as it was given."""
         inside = (root + os.sep for root in self._roots if file.name.startswith(root + os.sep))
@@ -136,15 +146,21 @@ def column_of_paths(table: Table, hints: Hints, has_source: bool) -> Column | No
             f"{table.name} has {titles.described(table, candidates or table.columns)}, and does "
             "not show which names the images. Pass its title as image_column= (--image_column)."
         )
-        raise asking(Question(text, choices("image_column", *(each.title for each in candidates))))
+        answers = choices("image_column", *(each.title for each in candidates))
+        raise asking(Question(text, answers, has_favourite=len(answers) == 1))
     return found[0] if found else None
 
 
-def with_images(listing: Listing, finder: Finder, hints: Hints) -> Table:
-    """Returns the table with the files in place of their names, and with their paths."""
+def with_images(listing: Listing, finder: Finder, hints: Hints, is_whole: bool = True) -> Table:
+    """Returns the table with the files in place of their names, and with their paths.
+
+    Unless it `is_whole`, the table is only a block of a split, all of whose files may be missing.
+    """
     table, names = listing
     cells = [cell if isinstance(cell, str) else _as_id(cell) for cell in names.values.tolist()]
     files = finder.files(cells)
+    if is_whole and any(cells) and not any(files):
+        raise finder.about_no_files(table.name, next(cell for cell in cells if cell))
 
     def pictures() -> Iterator[Picture]:
         for row, (cell, file) in enumerate(zip(cells, files, strict=True)):

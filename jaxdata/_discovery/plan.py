@@ -51,7 +51,7 @@ class SplitPlan:
     def title(self) -> str:
         if self.format != "images" or self.labels_from == "class folders":
             return self.edition.name
-        if self.parts[0].sidecars and self.labels_from:
+        if self.labels_from in self.parts[0].sidecars:
             return "images and a table"
         return "images named by class" if self.labels_from else "unlabelled images"
 

@@ -61,10 +61,11 @@ def about_holding_out(splits: Sequence[ImageSplit], evidence: Evidence) -> list[
     names = [split.name for split in splits]
     if evidence.edition.split_column is not None or evidence.survey.is_split_stated:
         return []
+    if not set(names) <= {None, "train"}:  # Rows are held out already.
+        return []
     doubts = SplitDoubts(is_split_named=names != [None])
     labelling = _labelling(splits, evidence)
-    trained = [split for split in splits if split.name in (None, "train")]
-    for table, labels in _labels_by_row(trained, evidence).items():
+    for table, labels in _labels_by_row(splits, evidence).items():
         if not table.splits:
             roles = table.roles
             further = roles.further if table in labelling or table.is_certain else roles.rows.others

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxdata._base.errors import DataError
 from jaxdata._base.questions import Question
+from jaxdata._discovery.folders import without_archives
 from jaxdata._discovery.grid_layout import Grid, Listing, is_named_for_labels, listing_in
 from jaxdata._discovery.image_index import ImageIndex
 from jaxdata._files import naming
@@ -39,12 +40,18 @@ def may_be_table(entry: Entry) -> bool:
 
 
 def tables_among(entries: Iterable[Entry], index: ImageIndex) -> list[Entry]:
-    """Returns the files that may be tables. One named as an image is, describes only that."""
-    return [each for each in entries if may_be_table(each) and not describes_one(each, index)]
+    """Returns the files that may be tables, by path. One named as an image describes only that."""
+    found = [each for each in entries if may_be_table(each) and not describes_one(each, index)]
+    return sorted(found, key=lambda each: (without_archives(each.parts), each.parts))
 
 
 def describes_one(entry: Entry, index: ImageIndex) -> bool:
-    return bool(index.find(entry.base.rpartition(".")[0]))
+    """A table must have the very name, as the shard `00001.parquet` is not about `0000001.jpg`."""
+    stem = entry.base.rpartition(".")[0]
+    found = index.find(stem)
+    if is_a_table(entry):
+        return any(stem in (each.base, each.base.rpartition(".")[0]) for each in found)
+    return bool(found)
 
 
 @dataclasses.dataclass(eq=False)

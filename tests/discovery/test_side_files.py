@@ -70,7 +70,10 @@ HARMLESS = {
     "train.py": "open('cat/im1.png')",
     "labels.txt": "Cat\nDog",
     "config.yaml": "names: [cat, dog]",
-    "cat/im1.txt": "A cat in a train.",
+    "captions/im1.txt": "A cat in a train.",
+    "requirements-dev.txt": "numpy",
+    "test_config.yaml": "rate: 0.1",
+    "label_map.json": '{"0": "Felis", "1": "Canis"}',
 }
 
 
