@@ -85,8 +85,8 @@ CONVERT = """
 """
 
 
-def _check_out_release(folder):
-    code = subprocess.run(["git", "archive", "2848008", "jaxdata"], cwd=ROOT, capture_output=True)
+def _check_out_release(folder, commit="2848008"):
+    code = subprocess.run(["git", "archive", commit, "jaxdata"], cwd=ROOT, capture_output=True)
     if code.returncode:
         pytest.skip("The history of the project is needed, and this is not a full clone")
     with tarfile.open(fileobj=io.BytesIO(code.stdout)) as archive:
@@ -135,6 +135,40 @@ def test_a_reading_that_has_been_corrected_says_so(released):
     with pytest.raises(jaxdata.DataError, match=r"has since been corrected.*overwrite=True"):
         jaxdata.create("pets", **arguments)
     assert jaxdata.create("pets", overwrite=True, **arguments).labels.tolist() == [0, 1, 1]
+
+
+def _listed(src, paths, **files):
+    for path, image in zip(paths, COLOUR[0], strict=False):
+        w.save(src / path, w.png(image))
+    for name, text in files.items():
+        w.save(src / name, text.encode())
+
+
+@pytest.mark.slow
+def test_what_create_stored_in_release_0_2_is_reused_or_only_asked_about(tmp_path):
+    _check_out_release(tmp_path, "a08116e")
+    pets = ["cat/a.png", "cat/b.png", "dog/c.png", "dog/d.png"]
+    table = "file,label\na.png,1\nb.png,0\nc.png,1\nd.png,0"
+    flat = ["a.png", "b.png", "c.png", "d.png"]
+    _listed(tmp_path / "folders", pets, **{"labels.txt": "Felis\nCanis", "cat/a.txt": "A cat"})
+    _listed(tmp_path / "table", flat, **{"train.csv": table, "label_map.json": '["u", "v"]'})
+    _listed(tmp_path / "asked", pets, **{"labels.txt": "Felis\nCanis\nOther"})
+    w.npz(tmp_path / "arrays/all.npz", x=COLOUR[0], y=COLOUR[1])
+    names = ["folders", "table", "arrays"]
+    script = """
+        import sys, jaxdata
+        assert jaxdata.__file__.startswith(sys.argv[1])
+        print(*(jaxdata.create(name, source=name).fingerprint for name in sys.argv[2:]))
+    """
+    store = tmp_path / "old_store"
+    old = run(script, tmp_path, *names, "asked", cwd=tmp_path, env={"JAXDATA_DIR": str(store)})
+    again = [jaxdata.create(name, source=tmp_path / name, data_dir=store) for name in names]
+    arguments = {"source": tmp_path / "asked", "data_dir": store}
+    with pytest.raises(jaxdata.DataError, match="That copy still loads") as refusal:
+        jaxdata.create("asked", **arguments)
+    assert "corrected" not in str(refusal.value)
+    again.append(jaxdata.create("asked", ignore="labels.txt", **arguments))
+    assert [each.fingerprint for each in again] == old.split()
 
 
 @pytest.mark.slow
