@@ -9,7 +9,7 @@ from jaxdata._dataset.storing import stored, summary
 from jaxdata._store.manifest import READING_RULES
 from jaxdata._store.store import Store
 
-_ASKED = "That copy still loads, and is kept if your answers give the same rows."
+_ASKED = "That copy still loads, and is kept if your answers give the same content."
 _CORRECTED = (
     "Unless the data or the arguments have changed, its reading of them has since been corrected. "
     "That copy still loads; to replace it, pass overwrite=True (--overwrite)."

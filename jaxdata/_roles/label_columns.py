@@ -135,7 +135,8 @@ def _in_doubt(
         NONE,
         *(titles.argument_for(table, each) for each in candidates if each not in likely),
     )
-    has_favourite = len(likely) <= 1 and not any(map(_is_id_or_constant, likely))
+    is_odd = any(_is_id_or_constant(each) or titles.may_divide(each.title) for each in likely)
+    has_favourite = len(likely) <= 1 and not is_odd
     if len(candidates) > 1 and all(titles.is_made_up(each.title) for each in candidates):
         text += " If they are all one label, pass label_type='class' or 'multi' (--label_type)."
         whole = choices("label_type", "class", "multi")
