@@ -85,7 +85,7 @@ def _read_state(checkpoints: ocp.CheckpointManager, step: int, like: State) -> S
 def _has_other_shapes(item: epath.Path, like: State) -> bool:
     try:
         saved = ocp.StandardCheckpointHandler().metadata(item)
-    except Exception:  # Then it is damaged.
+    except Exception:  # Then it is damaged, which reading it will say.
         return False
     shapes = [sorted(leaf.shape for leaf in jax.tree.leaves(each)) for each in (saved, like)]
     return shapes[0] != shapes[1]
@@ -158,17 +158,14 @@ def restore(
     run = _read_run(checkpoints, step)
     trainer = Trainer(TrainConfig(**run["model"]), build_model, loader, 1)
     state = trainer.initial()
-    try:
-        model = trainer.model_of(_read_state(checkpoints, step, state))
-    except jaxdata.DataError as error:
-        if not _has_other_shapes(folder / str(step) / "state", state):
-            raise
+    if _has_other_shapes(folder / str(step) / "state", state):
         raise ValueError(
             f"The model in {path} does not fit {loader.dataset.name}. Pass a loader with the image "
             "size and the number of classes that it was trained on."
-        ) from error
+        )
     if check:
         _check_alike(path, run, loader)
+    model = trainer.model_of(_read_state(checkpoints, step, state))
     model.eval()
     return model
 

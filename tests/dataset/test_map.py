@@ -181,7 +181,7 @@ def test_the_shape_of_two_mapped_splits_can_be_changed(toy, toy_dir):
 
 
 def test_stored_deviations_are_not_taken_for_log_variances():
-    means = np.random.default_rng(0).normal(size=(64, 4, 4, 2))
+    means = np.random.default_rng(0).normal(size=(64, 6, 6, 2))
     data = jaxdata.from_arrays(np.concatenate([means, np.full_like(means, 0.001)], -1).astype("f4"))
     plain = {"batch_size": 64, "shuffle": False, "normalize": None}
     with pytest.raises(ValueError, match=r"SampleLatent\(spread='std'\)"):

@@ -102,25 +102,28 @@ def test_exit_and_ctrl_c_neither_hang_nor_crash(toy_dir):
 @pytest.mark.parametrize("residency", ["host", "store"])
 def test_an_interrupt_at_any_moment_leaves_the_iterator_usable(toy_dir, residency):
     script = """
-        import random, signal, sys, jax, jaxdata
+        import faulthandler, random, signal, sys, traceback, jaxdata
+        faulthandler.dump_traceback_later(200, exit=True)
 
         def interrupt(number, frame):
-            if "/jaxdata/" in frame.f_code.co_filename or "/lib/python" in frame.f_code.co_filename:
-                if "site-packages/jax/" not in frame.f_code.co_filename:
-                    raise KeyboardInterrupt
-            signal.setitimer(signal.ITIMER_REAL, 1e-4)
+            callers = (each.f_code.co_name for each, _ in traceback.walk_stack(frame))
+            if "__next__" in callers and "/jax/" not in frame.f_code.co_filename:
+                raise KeyboardInterrupt
 
-        signal.signal(signal.SIGALRM, interrupt)
         loader = jaxdata.load("toy", data_dir=sys.argv[1], batch_size=8, residency=sys.argv[2])
         list(loader)
+        signal.signal(signal.SIGALRM, interrupt)
         steps, pause = loader.stream(), random.Random(0).uniform
         for _ in range(1500):
+            # It repeats, since Python drops an interrupt that lands in a finalizer.
+            signal.setitimer(signal.ITIMER_REAL, pause(1e-5, 2e-3), 0.01)
             try:
-                signal.setitimer(signal.ITIMER_REAL, pause(1e-5, 2e-3))
                 while True:
                     next(steps)
             except KeyboardInterrupt:
                 pass
+            except RuntimeError as error:  # Thread.start can turn it into this.
+                assert isinstance(error.__context__, KeyboardInterrupt)
         signal.setitimer(signal.ITIMER_REAL, 0)
         step = steps.get_state()["step"]
         print(next(steps)["index"].tolist() == loader.batch(step)["index"].tolist())

@@ -49,14 +49,13 @@ def test_poisson_overflows_with_a_chance_below_two_to_the_minus_64(rows, rate):
 @pytest.mark.parametrize("sampler", [Poisson(0.1), Repeated(3)], ids=repr)
 @pytest.mark.slow
 def test_the_host_and_the_devices_agree(toy, sampler):
-    device, host = (
-        jaxdata.load(toy, sampler=sampler, residency=each) for each in ("device", "host")
-    )
+    chosen = {"sampler": sampler, "seed": 0, "normalize": "unit"}
+    device, host = (jaxdata.load(toy, **chosen, residency=each) for each in ("device", "host"))
     assert_same(joined(device.stream(0, 12)), joined(host.stream(0, 12)))
     if isinstance(sampler, Poisson):
         assert len(device) == 10 and len(device.batch(0)["mask"]) == 64
         with pytest.raises(ValueError, match="could overflow batch_size=32.*pass 64 or more"):
-            jaxdata.load(toy, sampler=sampler, batch_size=32)
+            jaxdata.load(toy, **chosen, batch_size=32)
 
 
 @pytest.mark.slow
@@ -83,7 +82,13 @@ def test_a_function_gives_each_epoch_its_own_rows_and_length(toy, arrays, reside
         return batch | {"when": jax.numpy.tile(jax.numpy.stack([epoch, step]), (16, 1))}
 
     loader = jaxdata.load(
-        toy, batch_size=16, sampler=_growing, transform=[stamp], normalize=None, residency=residency
+        toy,
+        batch_size=16,
+        sampler=_growing,
+        pad_remainder=True,
+        transform=[stamp],
+        normalize=None,
+        residency=residency,
     )
     epochs = [joined(loader) for _ in range(3)]
     for number, rows in enumerate(epochs):

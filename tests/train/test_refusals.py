@@ -54,4 +54,4 @@ def test_poissons_filler_has_no_part_in_an_update(toy):
     }
     first, second = (jax.jit(trainer._step)(trainer.initial(), each) for each in (batch, other))
     assert filler.any()
-    np.testing.assert_equal(jax.device_get(first["params"]), jax.device_get(second["params"]))
+    jax.tree.map(np.testing.assert_array_equal, first["params"], second["params"])

@@ -334,6 +334,7 @@ def test_every_config_runs_a_few_steps(src, tmp_path):
             with flagsaver.flagsaver():
                 flags = f"--config={config}", f"--workdir={config}", f"--data_source={sys.argv[1]}"
                 small = "--steps=2", "--data_batch_size=4", "--depth=1", "--width=4"
+                small += ("--eval_on_train",)  # Both splits have the same generated rows.
                 if config not in ("mnist", "imagenet32_tpu"):  # It compiles sooner.
                     small += ("--model=mlp",)
                 trainer.main(jaxdata.flags.parse(["train", *flags, *small]))

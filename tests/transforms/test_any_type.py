@@ -142,5 +142,5 @@ def test_sampled_latents_are_normal_fresh_and_normalized():
     np.testing.assert_allclose(
         [image.mean((0, 1, 2)), image.std((0, 1, 2))], [[0, 0], [1, 1]], atol=0.05
     )
-    with pytest.raises(TypeError, match="means and then as many log-variances"):
+    with pytest.raises(TypeError, match="means and then as many spreads"):
         jaxdata.SampleLatent()(KEY, LEVELS[0])

@@ -18,7 +18,7 @@ slow = pytest.mark.slow
 
 
 def load(data, *augment, **arguments):
-    plain = {"batch_size": 104, "normalize": None, "residency": "host"}
+    plain = {"batch_size": 104, "pad_remainder": True, "normalize": None, "residency": "host"}
     return jaxdata.load(data, augment=augment, **plain | arguments)
 
 

@@ -69,7 +69,7 @@ def test_keys_differ_by_seed_epoch_position_and_place(toy):
         joined(
             jaxdata.load(
                 toy, batch_size=104, seed=seed, normalize=None, augment=[stamp] * 2
-            ).stream(0, 3)
+            ).stream(0, 3, pad_remainder=True)
         )["image"].reshape(-1, 8)
         for seed in (0, 1)
     ]
