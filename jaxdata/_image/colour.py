@@ -1,6 +1,8 @@
 """Operations that leave every pixel in its place. Each takes planes and at most one int32."""
 
 import functools
+from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +13,7 @@ from jaxdata._image.backends.levels import count_below, count_levels, level_rang
 from jaxdata._sampling.tables import look_up, look_up_flat
 
 FACTOR_BITS = 14
+Channels = jax.Array | list[jax.Array]  # Planes, as one array or as one for each channel.
 
 _LEVELS = np.arange(256, dtype=np.int32)
 # Where one of these is a colour's hue exactly, Pillow's floats fall just short and give one less.
@@ -64,16 +67,16 @@ def equalize(planes: jax.Array) -> jax.Array:
     return map_levels(planes, no_fuse(tables, count_levels(planes)))
 
 
-def _rgb(planes: jax.Array) -> list[jax.Array]:
+def _rgb(planes: Channels) -> list[jax.Array]:
     if len(planes) != 3:
         raise ValueError(
             f"Colour operations take grey or RGB images, [..., H, W, 1 or 3]; got {len(planes)} "
             "channels."
         )
-    return list(planes.astype(jnp.int32))
+    return [plane.astype(jnp.int32) for plane in planes]
 
 
-def _grey(planes: jax.Array) -> jax.Array:
+def _grey(planes: Channels) -> jax.Array:
     if len(planes) == 1:
         return planes[0].astype(jnp.int32)
     red, green, blue = _rgb(planes)
@@ -98,12 +101,13 @@ def color(planes: jax.Array, factor: jax.Array) -> jax.Array:
     return _blend(_grey(planes), planes, factor)
 
 
-def contrast(planes: jax.Array, factor: jax.Array) -> jax.Array:
-    def mean(grey: jax.Array) -> jax.Array:
-        total = grey.astype(jnp.uint32).sum(dtype=jnp.uint32)
-        return ((total + grey.size // 2) // grey.size).astype(jnp.int32)
+def _mean(grey: jax.Array) -> jax.Array:
+    total = grey.astype(jnp.uint32).sum(dtype=jnp.uint32)
+    return ((total + grey.size // 2) // grey.size).astype(jnp.int32)
 
-    return _blend(no_fuse(mean, _grey(planes)), planes, factor)
+
+def contrast(planes: jax.Array, factor: jax.Array) -> jax.Array:
+    return _blend(no_fuse(_mean, _grey(planes)), planes, factor)
 
 
 def sharpness(planes: jax.Array, factor: jax.Array) -> jax.Array:
@@ -124,7 +128,7 @@ def _quotient(numerator: jax.Array, denominator: jax.Array | int) -> jax.Array:
     return ((numerator.astype(jnp.float32) + 0.5) / jnp.float32(denominator)).astype(jnp.int32)
 
 
-def _hue_and_saturation(planes: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _hue_and_saturation(planes: Channels) -> tuple[jax.Array, jax.Array]:
     red, green, blue = _rgb(planes)
     top = jnp.maximum(red, jnp.maximum(green, blue))
     span = top - jnp.minimum(red, jnp.minimum(green, blue))
@@ -137,14 +141,66 @@ def _hue_and_saturation(planes: jax.Array) -> tuple[jax.Array, jax.Array]:
     return hue, _quotient(255 * span, jnp.maximum(top, 1))
 
 
+def _channel(number: Any, hues: jax.Array, saturation: jax.Array, planes: Channels) -> jax.Array:
+    """Returns the channel of this number, from pixels that keep the value which `planes` have."""
+    value = functools.reduce(jnp.maximum, planes).astype(jnp.int32)
+    # A channel dims as the hue moves away from its own. A sixth of the wheel is 255 here.
+    away = abs(6 * (hues & 255) - 510 * number)
+    dimming = jnp.clip(jnp.minimum(away, 1530 - away) - 255, 0, 255)
+    kept = (value * (65025 - saturation * dimming) + 32512).astype(jnp.uint32)
+    return (kept // 65025).astype(jnp.uint8)
+
+
 def hue(planes: jax.Array, shift: jax.Array) -> jax.Array:
     """Through Pillow's HSV, whose hue is one byte, to which `shift` is added."""
     if len(planes) == 1:
         return planes
     hues, saturation = no_fuse(_hue_and_saturation, planes)
-    value = jnp.maximum(planes[0], jnp.maximum(planes[1], planes[2])).astype(jnp.int32)
-    # A channel dims as the hue moves away from its own. A sixth of the wheel is 255 here.
-    away = abs(6 * (hues + shift & 255) - 510 * np.arange(3, dtype=np.int32)[:, None, None])
-    dimming = jnp.clip(jnp.minimum(away, 1530 - away) - 255, 0, 255)
-    kept = (value * (65025 - saturation * dimming) + 32512).astype(jnp.uint32)
-    return (kept // 65025).astype(jnp.uint8)
+    return _channel(np.arange(3, dtype=np.int32)[:, None, None], hues + shift, saturation, planes)
+
+
+def jitter(
+    names: Sequence[str], channels: list[jax.Array], order: jax.Array, amounts: jax.Array
+) -> list[jax.Array]:
+    """Runs the operation `names[order[turn]]` with `amounts[turn]`, for each turn.
+
+    The names are some of brightness, contrast, color and hue, and each has one turn. So with no
+    branch, the work is what precedes contrast, one mean, and the rest.
+    """
+    count = len(names)
+
+    def turn_of(name: str) -> Any:
+        if name not in names:
+            return count
+        return sum(turn * (order[turn] == names.index(name)) for turn in range(count))
+
+    def blended(channels: list[jax.Array], turn: int, is_due: Any, mean: Any) -> list[jax.Array]:
+        base = jnp.where(turn == turn_of("contrast"), mean, 0)
+        base = jnp.where(turn == turn_of("color"), _grey(channels), base)
+        factor = jnp.where(is_due, amounts[turn], 1 << FACTOR_BITS)
+        return [_blend(base, each, factor) for each in channels]
+
+    def turned(channels: list[jax.Array], is_due: Any) -> list[jax.Array]:
+        shift = sum(amounts[turn] * (turn == turn_of("hue")) for turn in range(count))
+        hues, saturation = _hue_and_saturation(channels)
+        return [
+            jnp.where(is_due, _channel(number, hues + shift, saturation, channels), each)
+            for number, each in enumerate(channels)
+        ]
+
+    def run(channels: list[jax.Array], turns: range, is_due: Any, mean: Any) -> list[jax.Array]:
+        """Takes the turns that are due: the blends before hue's, that one, and the later blends."""
+        hues_turn = turn_of("hue")
+        for turn in turns[:-1] if "hue" in names else turns:
+            channels = blended(channels, turn, is_due(turn) & (turn < hues_turn), mean)
+        if "hue" in names and len(channels) > 1:
+            channels = turned(channels, is_due(hues_turn))
+        for turn in turns[1:] if "hue" in names else ():
+            channels = blended(channels, turn, is_due(turn) & (turn > hues_turn), mean)
+        return channels
+
+    if "contrast" not in names:
+        return run(channels, range(count), lambda turn: True, 0)
+    middle = turn_of("contrast")
+    channels = run(channels, range(count - 1), lambda turn: turn < middle, 0)
+    return run(channels, range(count), lambda turn: turn >= middle, _mean(_grey(channels)))

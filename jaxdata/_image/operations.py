@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from jaxdata._base.fusion import apply_chosen
+from jaxdata._base.fusion import apply_chosen, usual_promotion
 from jaxdata._base.hashing import namespace
 from jaxdata._image import colour, resampling, warping
-from jaxdata._image.planes import Fill, fixed, on_planes
+from jaxdata._image.planes import Fill, check_is_image, check_levels, fixed, on_planes
 
 Kernel = Callable[..., jax.Array]  # From planes, and the integers of an amount, to planes.
 
@@ -70,3 +71,21 @@ def run_chosen(
     """Runs `operations[choice]` with a row of `integers`, for each of `choices` in turn."""
     functions = [functools.partial(each.run, method=method, fill=fill) for each in operations]
     return on_planes(lambda planes: apply_chosen(functions, planes, choices, integers), image)
+
+
+def run_jitters(
+    names: Sequence[str], image: jax.Array, order: jax.Array, integers: jax.Array
+) -> jax.Array:
+    """As `run_chosen`, for an order that has each of a few colour operations once."""
+
+    @usual_promotion()
+    def straight(image: jax.Array, order: jax.Array, integers: jax.Array) -> jax.Array:
+        if image.ndim > 3:
+            return jax.vmap(straight, (0, None, None))(image, order, integers)
+        channels = list(jnp.unstack(image, axis=-1))
+        return jnp.stack(colour.jitter(names, channels, order, integers[:, 0]), -1)
+
+    check_levels(image)
+    check_is_image(image)
+    branching = functools.partial(run_chosen, [OPERATIONS[name] for name in names])
+    return jax.lax.platform_dependent(image, order, integers, cpu=branching, default=straight)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -13,13 +14,20 @@ from jaxdata._base.errors import check_choice, check_int
 from jaxdata._base.fusion import no_fuse, usual_promotion
 from jaxdata._base.hashing import namespace
 from jaxdata._image.backends.filters import Taps, weigh_pixels, weigh_rows
+from jaxdata._image.backends.pixels import Mirror
 from jaxdata._image.planes import check_is_image, fixed, resampled
 from jaxdata._sampling.tables import look_up
+from jaxdata.jax_compat import varies_by_device
 
 MAX_SIDE = 4096
 MAX_SIGMA = 60  # Then a box of 127 pixels fits beside its ends; see `blur`.
 _WEIGHT_BITS = 15
 _MAX_TAPS_BY_ROWS = 16  # Each is compiled on its own.
+_MAX_REACH_BY_SHIFTS = 4
+_MOST_BYTES_TOGETHER = 1 << 15  # A CPU takes larger images one by one, so that they stay in cache.
+
+# From planes to two sums around each pixel: that of a box's whole pixels, and that of its two ends.
+BoxSums = Callable[[jax.Array], tuple[jax.Array, jax.Array]]
 
 
 def _cubic(x: np.ndarray) -> np.ndarray:
@@ -95,6 +103,8 @@ def _by_products(image: jax.Array, columns: Taps | None, rows: Taps | None) -> j
 def _by_rows(image: jax.Array, columns: Taps | None, rows: Taps | None) -> jax.Array:
     """Sums a few whole rows, which a CPU does many times faster than it multiplies small matrices.
 
+    A GPU then writes only bytes, where products would write floats.
+
     For the columns, it transposes the image as a matrix [H, W × C], and back. The CPU has vector
     code for that, but moves pixels of three bytes one byte at a time.
     """
@@ -121,7 +131,11 @@ def _resized(image: jax.Array, columns: Taps | None, rows: Taps | None) -> jax.A
     count = max((len(each.positions) for each in (columns, rows) if each is not None), default=0)
     if image.dtype != np.uint8 or count > _MAX_TAPS_BY_ROWS:
         return _by_products(image, columns, rows)
-    return jax.lax.platform_dependent(image, columns, rows, cpu=_by_rows, default=_by_products)
+    is_large = image.size > _MOST_BYTES_TOGETHER and not varies_by_device(image)
+    on_cpu = jax.custom_batching.sequential_vmap(_by_rows) if is_large else _by_rows
+    return jax.lax.platform_dependent(
+        image, columns, rows, cpu=on_cpu, tpu=_by_products, default=_by_rows
+    )
 
 
 def resize(image: jax.Array, size: tuple[int, int], method: str) -> jax.Array:
@@ -134,17 +148,28 @@ def resize(image: jax.Array, size: tuple[int, int], method: str) -> jax.Array:
     return _resized(image, columns, rows)
 
 
-def resize_window(image: jax.Array, window: jax.Array, size: Any, method: str) -> jax.Array:
-    """Crops to `window`, which is int32 top, left, height and width, and resizes that."""
+def resize_window(
+    image: jax.Array, window: jax.Array, size: Any, method: str, mirror: Mirror | None = None
+) -> jax.Array:
+    """Crops to `window`, which is int32 top, left, height and width, and resizes that.
+
+    It can mirror the result at no cost, by taking the outputs' taps in reverse.
+    """
     check_is_image(image)
 
-    def taps(window: jax.Array, axis: int) -> Taps:
+    def taps(window: jax.Array, mirror: Mirror | None, axis: int) -> Taps:
         old = image.shape[axis - 3]
         new = size[axis]
         table = jnp.asarray(_taps_of_each(range(1, old + 1), new, method))
-        return _from_table(look_up(table, window[axis + 2] - 1).reshape(-1, new), window[axis])
+        own = look_up(table, window[axis + 2] - 1).reshape(-1, new)
+        if mirror is not None and mirror.axis == axis:
+            own = jnp.where(mirror.on, own[:, ::-1], own)
+        return _from_table(own, window[axis])
 
-    return _resized(image, *no_fuse(lambda window: (taps(window, 1), taps(window, 0)), window))
+    def both(window: jax.Array, mirror: Mirror | None) -> tuple[Taps, Taps]:
+        return taps(window, mirror, 1), taps(window, mirror, 0)
+
+    return _resized(image, *no_fuse(both, window, mirror))
 
 
 def box(sigma: Any) -> Any:
@@ -161,24 +186,68 @@ def box(sigma: Any) -> Any:
     return xp.stack([whole, 2**24 / (2 * (whole + part) + 1)], -1).astype(np.int32)
 
 
-def blur(planes: jax.Array, whole: jax.Array, weight: jax.Array) -> jax.Array:
-    """Pillow's Gaussian: three passes of one box each way, with the edge pixels repeated.
+def _sums_by_product(whole: jax.Array, size: int, axis: int) -> BoxSums:
+    """One product gives both sums: that of the two ends in nine bits, and the rest above them."""
 
-    One product gives both sums: that of the two ends in nine bits, and the rest above them.
-    """
-
-    def matrix(whole: jax.Array, size: int) -> jax.Array:
+    def matrix(whole: jax.Array) -> jax.Array:
         distance = jax.lax.iota(jnp.int32, size) - jax.lax.iota(jnp.int32, size)[:, None]
         up_to = 512 * jnp.clip(distance + whole + 1, 0, 2 * whole + 1)
         up_to = up_to + (distance >= -whole - 1) + (distance > whole)
         up_to = jnp.where(np.arange(size) == size - 1, 512 * (2 * whole + 1) + 2, up_to)
         return jnp.diff(up_to, prepend=np.int32(0))
 
+    def sums(planes: jax.Array) -> tuple[jax.Array, jax.Array]:
+        both = weigh_pixels(planes, weights, axis)
+        return both >> 9, both & 511
+
+    weights = no_fuse(matrix, whole)
+    return sums
+
+
+def _sums_by_shifts(reach: int, whole: jax.Array, size: int, axis: int) -> BoxSums:
+    """Adds shifted copies, for a box whose ends are at most `reach` pixels from its middle."""
+
+    def sums(planes: jax.Array) -> tuple[jax.Array, jax.Array]:
+        first, last = (jax.lax.index_in_dim(planes, at, axis) for at in (0, size - 1))
+        padded = jnp.concatenate([*[first] * reach, planes, *[last] * reach], axis)
+        middle = planes.astype(jnp.int32)
+        ends = jnp.zeros_like(middle)
+        for distance in range(1, reach + 1):
+            before, after = (
+                jax.lax.slice_in_dim(padded, start, start + size, axis=axis).astype(jnp.int32)
+                for start in (reach - distance, reach + distance)
+            )
+            middle += jnp.where(distance <= whole, before + after, 0)
+            ends += jnp.where(distance == whole + 1, before + after, 0)
+        return middle, ends
+
+    return sums
+
+
+def _blurred(make_sums: Callable[..., BoxSums], planes: jax.Array, box: Any) -> jax.Array:
+    whole, weight = box
     end = ((1 << 24) - (2 * whole + 1) * weight) >> 1
     for axis in (2, 1):
-        weights = no_fuse(functools.partial(matrix, size=planes.shape[axis]), whole)
+        sums = make_sums(whole, planes.shape[axis], axis)
         for _ in range(3):
-            sums = weigh_pixels(planes, weights, axis)
-            total = (sums >> 9) * weight + (sums & 511) * end + (1 << 23)
+            middle, ends = sums(planes)
+            total = middle * weight + ends * end + (1 << 23)
             planes = (total >> 24).astype(jnp.uint8)  # The sign bit is a pixel's too.
     return planes
+
+
+def blur(
+    planes: jax.Array, whole: jax.Array, weight: jax.Array, most_sigma: float = MAX_SIGMA
+) -> jax.Array:
+    """Pillow's Gaussian: three passes of one box each way, with the edge pixels repeated.
+
+    Products write each pass out in 32 bits. A GPU avoids that where the box is known to be small.
+    """
+    by_products = functools.partial(_blurred, _sums_by_product)
+    reach = int(box(np.float32(most_sigma))[0]) + 1
+    if reach > _MAX_REACH_BY_SHIFTS:
+        return by_products(planes, (whole, weight))
+    by_shifts = functools.partial(_blurred, functools.partial(_sums_by_shifts, reach))
+    return jax.lax.platform_dependent(
+        planes, (whole, weight), cpu=by_products, tpu=by_products, default=by_shifts
+    )

@@ -13,6 +13,7 @@ from jaxdata._base.fusion import no_fuse
 from jaxdata._base.image_types import is_float, white_of
 from jaxdata._image.backends.pixels import move_pixels
 from jaxdata._transforms.draws import subkey
+from jaxdata._transforms.geometry import RandomResizedCrop, resized_crop
 from jaxdata._transforms.stages import (
     BuiltIn,
     Fields,
@@ -23,6 +24,7 @@ from jaxdata._transforms.stages import (
     nested,
     split_result,
 )
+from jaxdata._transforms.steps import Flip
 
 
 def view_number(name: str) -> int:
@@ -74,17 +76,29 @@ def gathered_views(results: dict[str, Any]) -> Any:
 
 
 def _passes(stages: Sequence[Stage]) -> Iterator[tuple[list[int], Callable[..., Any]]]:
-    """Yields stages' numbers with their `fn(keys, image, row)`. Flips and shifts may share one."""
+    """Yields stages' numbers with their `fn(keys, image, row)`.
 
-    def is_fusable(number: int) -> bool:
-        return stages[number].is_builtin and stages[number].function.is_fusable
-
-    for merged, run in itertools.groupby(range(len(stages)), is_fusable):
-        if merged:
-            numbers = list(run)
-            yield numbers, functools.partial(_moved, [stages[n] for n in numbers])
+    Flips and shifts share a pass, and so do a resized crop and the flip after it.
+    """
+    start = 0
+    while rest := stages[start:]:
+        moves = itertools.takewhile(lambda each: each.is_builtin and each.function.is_fusable, rest)
+        if count := len(list(moves)):
+            run = functools.partial(_moved, rest[:count])
+        elif [type(each.function) for each in rest[:2]] == [RandomResizedCrop, Flip]:
+            count = 2
+            run = functools.partial(_cropped_and_flipped, rest[0].function, rest[1].function)
         else:
-            yield from (([n], functools.partial(_checked, stages[n])) for n in run)
+            count = 1
+            run = functools.partial(_checked, rest[0])
+        yield list(range(start, start + count)), run
+        start += count
+
+
+def _cropped_and_flipped(
+    crop: RandomResizedCrop, flip: Flip, keys: Sequence[Any], image: jax.Array, row: Row
+) -> jax.Array:
+    return resized_crop(crop, keys[0], image, flip.move(keys[1], **row))
 
 
 def _moved(stages: Sequence[Stage], keys: Sequence[Any], image: jax.Array, row: Row) -> jax.Array:

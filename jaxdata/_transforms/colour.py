@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxdata._image import colour, resampling
-from jaxdata._image.operations import OPERATIONS, run_chosen
+from jaxdata._image.operations import OPERATIONS, run_jitters
 from jaxdata._image.planes import check_levels, on_planes
 from jaxdata._transforms.amounts import check_amount, check_range, check_spread, is_traced, shape_of
 from jaxdata._transforms.draws import draw_rows, evenly
@@ -57,7 +57,9 @@ class ColorJitter(BuiltIn):
         orders = np.array(list(itertools.permutations(range(len(names)))), np.int32)
         order, *drawn = draw_rows(key, orders, *amounts)
         in_order = sum(jnp.where(order[:, None] == n, each, 0) for n, each in enumerate(drawn))
-        return run_chosen(operations, image, order, jnp.asarray(in_order))
+        return run_jitters(
+            [_JITTERS[name][0] for name in names], image, order, jnp.asarray(in_order)
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,7 +103,8 @@ class Blur(BuiltIn):
     @jitted
     def __call__(self, key: jax.Array, image: jax.Array) -> jax.Array:
         (box,) = draw_rows(key, resampling.box(evenly(self.sigma)))
-        return on_planes(lambda planes: resampling.blur(planes, *box), image)
+        most = resampling.MAX_SIGMA if is_traced(self.sigma) else self.sigma[1]
+        return on_planes(lambda planes: resampling.blur(planes, box[0], box[1], most), image)
 
 
 @dataclasses.dataclass(frozen=True)

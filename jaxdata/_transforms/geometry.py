@@ -11,7 +11,7 @@ from jaxdata._base.errors import check_bool, check_choice, check_int
 from jaxdata._base.fusion import usual_promotion
 from jaxdata._base.hashing import namespace
 from jaxdata._image import resampling, warping
-from jaxdata._image.backends.pixels import crop_pixels
+from jaxdata._image.backends.pixels import Mirror, crop_pixels
 from jaxdata._image.planes import Fill, check_fill, check_fill_fits, fill_pixel, fixed, resampled
 from jaxdata._image.resampling import MAX_SIDE, check_method, check_size, height_and_width
 from jaxdata._transforms.amounts import check_amount, check_range, check_spread, is_traced, shape_of
@@ -192,9 +192,16 @@ class RandomResizedCrop(_Geometry):
 
     @jitted
     def __call__(self, key: jax.Array, image: jax.Array) -> jax.Array:
-        window = self.window(key, *image.shape[-3:-1])
-        size = height_and_width(self.size)
-        return resampling.resize_window(image, window, size, self.interpolation)
+        return resized_crop(self, key, image)
+
+
+@usual_promotion()
+def resized_crop(
+    crop: RandomResizedCrop, key: jax.Array, image: jax.Array, mirror: Mirror | None = None
+) -> jax.Array:
+    window = crop.window(key, *image.shape[-3:-1])
+    size = height_and_width(crop.size)
+    return resampling.resize_window(image, window, size, crop.interpolation, mirror)
 
 
 @dataclasses.dataclass(frozen=True)

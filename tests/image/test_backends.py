@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import run
+from helpers import UNOPTIMIZED, run
 
 from jaxdata._base import fusion, hashing
 from jaxdata._image.backends import filters, levels
@@ -191,3 +191,33 @@ def test_the_tpus_whole_program_gives_the_same_heavy_augmentations(tmp_path):
             print(streams.digest(data, heavy.CASES[case], residency="host") == heavy.DIGESTS[case])
     """
     assert run(script, tmp_path, "policies", "geometry", "colour").split() == ["True"] * 3
+
+
+@pytest.mark.slow
+def test_a_gpus_heavy_steps_give_the_cpus_pixels():
+    """The CPU's are tested against Pillow."""
+    script = """
+        import jax, numpy as np, jaxdata
+        from jaxdata import Blur, ColorJitter, Flip, RandomResizedCrop
+
+        def images(shape, steps):
+            pixels = np.random.default_rng(0).integers(0, 256, (4, *shape), np.uint8)
+            data = jaxdata.from_arrays(pixels, channels="last")[np.arange(192) % 4]
+            loader = jaxdata.load(data, batch_size=192, normalize=None, augment=steps)
+            return np.asarray(loader.batch(0)["image"])
+
+        cases = [
+            ((9, 7, 3), [RandomResizedCrop(6), Flip(), ColorJitter(0.9, 0.9, 0.9, 0.5), Blur()]),
+            ((5, 6, 1), [ColorJitter(0.9, 0.9, 0.9, 0.5), Blur((2.0, 4.0))]),
+            ((5, 6, 3), [ColorJitter(0.9, None, 0.9), ColorJitter(None, 0.9, None, 0.5)]),
+            ((120, 110, 3), [RandomResizedCrop((40, 50)), Flip(vertical=True)]),
+        ]
+        together = [images(*case) for case in cases]
+        jax.lax.platform_dependent = lambda *arguments, default, **tuned: default(*arguments)
+        jaxdata._transforms.chain.Flip = None  # Then the crop and the flip are two passes.
+        jaxdata._loader.compiling._compiled.cache_clear()
+        jax.clear_caches()
+        for case, wanted in zip(cases, together):
+            print(np.array_equal(images(*case), wanted))
+    """
+    assert run(script, env=UNOPTIMIZED).split() == ["True"] * 4

@@ -163,6 +163,15 @@ def test_a_gpu_launches_few_kernels_for_one_step(data, augment, most):
 
 
 @pytest.mark.compiler
+def test_a_gpu_writes_little_for_a_crop_a_flip_and_a_jitter():
+    images = jaxdata.from_arrays(np.zeros((2000, 32, 32, 3), np.uint8))
+    steps = [jaxdata.RandomResizedCrop(32), Flip(), JITTER]
+    loader = jaxdata.load(images, batch_size=512, augment=steps, shuffle=True, normalize="unit")
+    found = facts(lowered(loader, described("gpu")[:1]).compile())
+    assert found.kernels <= 14 and found.written_bytes < 3 * (512 * 32 * 32 * 3 * 4)
+
+
+@pytest.mark.compiler
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
 @pytest.mark.parametrize("platform", PLATFORMS)
 def test_latents_and_chosen_rows_need_no_loop_and_no_copy(platform, dtype):
