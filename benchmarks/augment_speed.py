@@ -1,46 +1,71 @@
-"""Times the heavy augmentations against torchvision, Albumentations, FFCV and, on a GPU, Kornia.
+"""Times the heavy augmentations against DALI, FFCV, Albumentations, torchvision and Kornia.
 
-    python benchmarks/augment_speed.py        # With benchmarks/requirements.txt. Linux only.
+    python benchmarks/augment_speed.py        # With benchmarks/requirements.txt.
 
-Batches are 512 normalized float32 images of 32×32×3, with a draw for each image. Each contender
-has a process of its own. A peer is left out of the recipes that it lacks a step of.
+Batches are normalized float32 images, with a draw for each. Each contender has a process of its
+own, and they take turns. A peer is left out of the recipes that it lacks a step of.
 """
 
 import argparse
+import collections
 import itertools
 import multiprocessing
 import os
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 
 import contenders
 import numpy as np
 from common import MEAN, STD, cifar_shaped, machine
 
-BATCH, JITTER = 512, (0.4, 0.4, 0.4, 0.1)
-RECIPES = {
-    "Resized crop and flip": "random_resized_crop:32, flip",
-    "The same and colour jitter": "random_resized_crop:32, flip, color_jitter:0.4:0.4:0.4:0.1",
-    "RandAugment": "rand_augment",
-}
-CROP, JITTERED, POLICY = RECIPES
+Case = collections.namedtuple("Case", "recipe stored side batch")
+CROP, JITTERED, POLICY = "crop", "crop and jitter", "RandAugment"
+JITTER = 0.4, 0.4, 0.4, 0.1
+SIZES = (32, 32, 512), (64, 64, 256), (256, 224, 32)
+CASES = [Case(recipe, *size) for recipe in (CROP, JITTERED) for size in SIZES]
+CASES.append(Case(POLICY, *SIZES[0]))
+DATASET_BYTES = 50_000 * 32 * 32 * 3
 
 
-def ours_on_one_core(*arguments):
-    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-    return ours(*arguments)
-
-
-def ours(recipe, images, labels):
+def ours(case, images, labels):
     import jaxdata
 
-    steps = RECIPES[recipe]
+    steps = [jaxdata.RandomResizedCrop(case.side), jaxdata.Flip()]
+    steps += [jaxdata.ColorJitter(*JITTER)] * (case.recipe == JITTERED)
+    steps = [jaxdata.RandAugment()] if case.recipe == POLICY else steps
     with tempfile.TemporaryDirectory() as store:
-        data = jaxdata.create("rows", {"train": {"image": images, "label": labels}}, data_dir=store)
-        yield None
-        for batch in jaxdata.load(data, batch_size=BATCH, augment=steps).stream(pad_remainder=True):
-            yield batch["image"].block_until_ready()
+        data = jaxdata.create("rows", {"train": (images, labels)}, data_dir=store)
+        loader = jaxdata.load(data, batch_size=case.batch, augment=steps, drop_remainder=True)
+        yield from _waited(loader.stream())
+
+
+def _waited(batches):
+    return (batch["image"].block_until_ready() for batch in batches)
+
+
+def dali(case, images, labels):
+    """Its `color_twist` is one colour matrix, which is less work than torchvision's jitter."""
+    import jax
+    from nvidia.dali import fn
+    from nvidia.dali.auto_aug.rand_augment import rand_augment
+
+    def augment(image):
+        if case.recipe == POLICY:
+            return rand_augment(image, n=2, m=9, shape=[case.side, case.side])
+        image = fn.random_resized_crop(image, size=[case.side, case.side])
+        image = fn.flip(image, horizontal=fn.random.coin_flip())
+        if case.recipe == CROP:
+            return image
+        names = "brightness", "contrast", "saturation"
+        factors = {name: fn.random.uniform(range=[0.6, 1.4]) for name in names}
+        return fn.color_twist(image, hue=fn.random.uniform(range=[-36.0, 36.0]), **factors)
+
+    on_gpu = jax.default_backend() == "gpu"
+    return _waited(contenders.dali_batches(images, labels, case.batch, case.side, augment, on_gpu))
+
+
+def ffcv(case, images, labels):
+    return _waited(contenders.ffcv_loader(images, labels, case.batch, True, case.side))
 
 
 def torchvision_loader(images, labels, transform, form, **settings):
@@ -64,128 +89,127 @@ def torchvision_loader(images, labels, transform, form, **settings):
     return torch.utils.data.DataLoader(rows, shuffle=True, collate_fn=batch, **settings)
 
 
-def _torchvision(recipe, images, labels, form):
-    from torchvision import transforms
-    from torchvision.transforms import v2
-
-    api = transforms if form == "Pillow" else v2  # The faster for each form.
-    steps = [api.RandAugment()]
-    if recipe != POLICY:
-        steps = [api.RandomResizedCrop(32), api.RandomHorizontalFlip()]
-        steps += [api.ColorJitter(*JITTER)] * (recipe == JITTERED)
-    return _on_every_core(images, labels, api.Compose(steps), form)
-
-
-def _on_every_core(images, labels, transform, form):
+def _on_every_core(case, images, labels, transform, form):
     settings = {"num_workers": os.cpu_count(), "multiprocessing_context": "fork"}
-    yield None
-    yield from torchvision_loader(
-        images, labels, transform, form, batch_size=BATCH, drop_last=True, **settings
+    loader = torchvision_loader(
+        images, labels, transform, form, batch_size=case.batch, drop_last=True, **settings
     )
+    while True:
+        yield from loader
 
 
-def albumentations(recipe, images, labels):
+def torchvision_on_pillow(case, images, labels):
+    """For single images, Pillow's are faster than tensors."""
+    from torchvision import transforms
+
+    steps = [transforms.RandomResizedCrop(case.side), transforms.RandomHorizontalFlip()]
+    steps += [transforms.ColorJitter(*JITTER)] * (case.recipe == JITTERED)
+    steps = [transforms.RandAugment()] if case.recipe == POLICY else steps
+    return _on_every_core(case, images, labels, transforms.Compose(steps), "Pillow")
+
+
+def albumentations(case, images, labels):
     os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # Or importing it asks the internet.
     import albumentations as api
     import cv2
 
     cv2.setNumThreads(0)  # There is a worker on each core.
-    steps = [api.RandomResizedCrop((32, 32)), api.HorizontalFlip()]
-    transform = api.Compose(steps + [api.ColorJitter(*JITTER, p=1)] * (recipe == JITTERED))
-    return _on_every_core(images, labels, lambda image: transform(image=image)["image"], "arrays")
+    steps = [api.RandomResizedCrop((case.side, case.side)), api.HorizontalFlip()]
+    steps = api.Compose(steps + [api.ColorJitter(*JITTER, p=1)] * (case.recipe == JITTERED))
+    return _on_every_core(case, images, labels, lambda image: steps(image=image)["image"], "arrays")
 
 
-def ffcv(recipe, images, labels):
-    yield None
-    for batch in contenders.ffcv_loader(images, labels, BATCH, True, resized=True):
-        yield batch["image"].block_until_ready()
-
-
-def torchvision_on_pillow(*arguments):
-    return _torchvision(*arguments, "Pillow")
-
-
-def torchvision_on_tensors(*arguments):
-    return _torchvision(*arguments, "tensors")
-
-
-def kornia_on_the_device(recipe, images, labels):
+def kornia_on_the_device(case, images, labels):
     """Its RandAugment picks the operations once for a whole batch, which is less work."""
     import kornia.augmentation as api
     import torch
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
     planes = torch.from_numpy(images).permute(0, 3, 1, 2).contiguous().to(device)
-    steps = [api.auto.RandAugment(2, 9)]
-    if recipe != POLICY:
-        steps = [
-            api.RandomResizedCrop((32, 32), cropping_mode="resample"),
-            api.RandomHorizontalFlip(),
-        ]
-        steps += [api.ColorJitter(*JITTER)] * (recipe == JITTERED)
+    steps = [api.RandomResizedCrop((case.side, case.side), cropping_mode="resample")]
+    steps += [api.RandomHorizontalFlip()] + [api.ColorJitter(*JITTER)] * (case.recipe == JITTERED)
+    steps = [api.auto.RandAugment(2, 9)] if case.recipe == POLICY else steps
     transform = torch.nn.Sequential(*steps, api.Normalize(list(MEAN), list(STD))).to(device)
-    yield None
     with torch.no_grad():
         while True:
-            batch = transform(planes[torch.randint(len(planes), (BATCH,), device=device)] / 255)
-            yield batch[0, 0, 0, 0].item()  # Waits for it.
+            rows = torch.randint(len(planes), (case.batch,), device=device)
+            yield transform(planes[rows] / 255)[0, 0, 0, 0].item()  # Waits for it.
 
 
-def _measure(contender, recipe, seconds):
-    """Returns images a second."""
-    batches = contender(recipe, *cifar_shaped())
-    next(batches)  # Its data is ready.
+EVERY_RECIPE = CROP, JITTERED, POLICY
+CONTENDERS = {
+    "jaxdata": (ours, EVERY_RECIPE),
+    "FFCV": (ffcv, [CROP]),
+    "DALI": (dali, EVERY_RECIPE),
+    "Albumentations": (albumentations, [CROP, JITTERED]),
+    "torchvision": (torchvision_on_pillow, EVERY_RECIPE),
+    "kornia": (kornia_on_the_device, EVERY_RECIPE),  # Worth timing only on a GPU.
+}
+
+
+def _images_per_second(contender, case, seconds):
+    rows = DATASET_BYTES // (3 * case.stored**2)
+    batches = contender(case, *cifar_shaped(rows, side=case.stored))
     group = os.cpu_count()  # Workers finish in groups.
-    list(itertools.islice(batches, 3 * group))
-    count, start = 0, time.perf_counter()
+    collections.deque(itertools.islice(batches, 3 * group), 0)
+    count = 0
+    start = time.perf_counter()
     while (elapsed := time.perf_counter() - start) < seconds:
-        if len(list(itertools.islice(batches, group))) < group:
-            break
+        collections.deque(itertools.islice(batches, group), 0)
         count += group
     batches.close()
-    return count * BATCH / elapsed
+    return count * case.batch / elapsed
+
+
+def _serve(connection, name, seconds):
+    while case := connection.recv():
+        connection.send(_images_per_second(CONTENDERS[name][0], Case(*case), seconds))
+    os._exit(0)  # Some peers' threads never end.
+
+
+def _launch(names, seconds):
+    """Returns images a second, as [contenders, cases]."""
+    context = multiprocessing.get_context("spawn")
+    pipes = [context.Pipe() for _ in names]
+    for name, (_, theirs) in zip(names, pipes, strict=True):
+        context.Process(target=_serve, args=(theirs, name, seconds)).start()
+        theirs.close()
+    speeds = np.full((len(names), len(CASES)), np.nan)
+    for (column, case), (row, name) in itertools.product(enumerate(CASES), enumerate(names)):
+        if case.recipe in CONTENDERS[name][1]:
+            pipes[row][0].send(tuple(case))
+            speeds[row, column] = pipes[row][0].recv()
+    for connection, _ in pipes:
+        connection.send(None)
+    return speeds
+
+
+def _print_row(title, cells, form):
+    """A cell is the median of its launches, then the least."""
+    texts = ["" if np.isnan(c[0]) else form.format(np.median(c), c.min()) for c in cells]
+    print(f"| {title} | {' | '.join(texts)} |")
 
 
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
+    peers = list(CONTENDERS)[1:]
+    parser.add_argument("--peers", nargs="*", choices=peers, default=peers[:-1])
     parser.add_argument("--launches", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=2)
-    parser.add_argument("--kornia", action="store_true", help="worth it only on a GPU")
+    parser.add_argument("--seconds", type=float, default=1)
     options = parser.parse_args()
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    able = dict.fromkeys(
-        [ours, ours_on_one_core, torchvision_on_pillow, torchvision_on_tensors], RECIPES
-    )
-    able |= {albumentations: [CROP, JITTERED], ffcv: [CROP]}
-    if options.kornia:
-        able = dict.fromkeys(
-            [ours, ours_on_one_core, torchvision_on_pillow, kornia_on_the_device], RECIPES
-        )
-    speeds = np.full((len(able), len(RECIPES), options.launches), np.nan)
-    for launch, (column, recipe) in itertools.product(range(options.launches), enumerate(RECIPES)):
-        for row, contender in enumerate(able):
-            if recipe in able[contender]:
-                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                    work = process.submit(_measure, contender, recipe, options.seconds)
-                    speeds[row, column, launch] = work.result()
-    print(
-        machine(),
-        f"| Thousand images/s | {' | '.join(RECIPES)} |",
-        "|---|---:|---:|---:|",
-        sep="\n",
-    )
-    for contender, row in zip(able, speeds / 1000, strict=True):
-        _print_row(contender.__name__.replace("_", " "), row, "{:.1f} ({:.1f})")
-    _print_row("ours ÷ the fastest peer", speeds[0] / np.nanmax(speeds[2:], 0), "{:.2f}× ({:.2f})")
-    _print_row("ours ÷ ours on one core", speeds[0] / speeds[1], "{:.2f}× ({:.2f})")
-
-
-def _print_row(title, row, form):
-    """A cell is the median of the launches, then the least."""
-    cells = ["" if np.isnan(each[0]) else form.format(np.median(each), each.min()) for each in row]
-    print(f"| {title} | {' | '.join(cells)} |")
+    names = ["jaxdata", *options.peers]
+    speeds = np.stack([_launch(names, options.seconds) for _ in range(options.launches)], -1)
+    titles = [f"{case.recipe}, {case.stored} to {case.side}" for case in CASES]
+    print(machine())
+    print(f"| Thousand images/s | {' | '.join(titles)} |")
+    print("|---|" + "---:|" * len(CASES))
+    for name, cells in zip(names, speeds / 1000, strict=True):
+        _print_row(name, cells, "{:.3g} ({:.3g})")
+    for name, cells in zip(names[1:], speeds[1:], strict=True):
+        _print_row(f"jaxdata ÷ {name}", speeds[0] / cells, "{:.2f} ({:.2f})")
 
 
 if __name__ == "__main__":

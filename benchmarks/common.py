@@ -12,9 +12,9 @@ import numpy as np
 MEAN, STD = np.float32([0.49, 0.48, 0.45]), np.float32([0.25, 0.24, 0.26])
 
 
-def cifar_shaped(rows=50_000, seed=0):
+def cifar_shaped(rows=50_000, seed=0, side=32):
     rng = np.random.default_rng(seed)
-    images = rng.integers(0, 256, (rows, 32, 32, 3), np.uint8)
+    images = rng.integers(0, 256, (rows, side, side, 3), np.uint8)
     return images, rng.integers(0, 10, rows, np.int32)
 
 
@@ -42,6 +42,7 @@ def machine():
     model = re.search(r"model name\s*: (.*)", cpu.read_text() if cpu.exists() else "")
     wanted = {"jax", "numpy", "tensorstore", "tensorflow-cpu", "grain", "mlx-data"}
     wanted |= {"torch", "torchvision", "kornia", "pillow", "ffcv", "albumentations"}
+    wanted |= {"nvidia-dali-cuda120"}
     installed = {d.name.replace("_", "-"): d.version for d in importlib.metadata.distributions()}
     return {
         "cpu": f"{os.cpu_count()} cores of {model[1] if model else platform.processor()}",

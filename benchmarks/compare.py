@@ -83,8 +83,8 @@ def table(results):
     peers = [name for name in names if name not in contenders.OURS | contenders.BY_HAND]
     for ours in contenders.OURS if peers else ():
         add(f"{ours} ÷ the fastest peer", ours, peers, "{:.2f}× ({:.2f})")
-    if "FFCV" in names:
-        add("jaxdata, device ÷ FFCV", "jaxdata, device", ["FFCV"], "{:.2f}× ({:.2f})")
+    for ours in contenders.OURS if "FFCV" in names else ():
+        add(f"{ours} ÷ FFCV", ours, ["FFCV"], "{:.2f}× ({:.2f})")
     for ours, by_hand in contenders.EQUIVALENT.items():
         add(f"{ours} ÷ {by_hand}", ours, [by_hand], "{:.2f}× ({:.2f})")
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)

@@ -4,6 +4,7 @@ A peer library does the work with its own operators, on whole batches, and may p
 images beforehand. Handing uint8 to a jitted function instead is the hand-written JAX contender.
 """
 
+import collections
 import contextlib
 import functools
 import io
@@ -169,24 +170,70 @@ def mlx_data(images, labels, size, augmented):
     return (_to_jax(each["x"], each["y"]) for each in stream.prefetch(4, 2))
 
 
-def ffcv_loader(images, labels, size, augmented, resized=False):
+def _normalizing(side):
+    """Returns a jitted function from a peer's uint8 images and its labels to a batch."""
+    scale, shift = np.tile(1 / (255 * STD), side), np.tile(-MEAN / STD, side)
+
+    @jax.jit
+    def normalized(pixels, label):
+        lines = pixels.reshape(-1, 3 * side).astype(jnp.float32) * scale + shift
+        return {"image": lines.reshape(pixels.shape), "label": label.ravel()}
+
+    return normalized
+
+
+def dali_batches(images, labels, size, side, augment, on_gpu=False):
+    """Whole batches come from `external_source`. `augment` gives images of this side."""
+    from nvidia import dali
+
+    fed = collections.deque(maxlen=8)  # DALI does not copy them, so they must stay alive.
+
+    def source():
+        for rows in _index_batches(len(images), size):
+            fed.append((images.take(rows, 0), labels.take(rows)[:, None]))
+            yield fed[-1]
+
+    @dali.pipeline_def(enable_conditionals=True)
+    def graph():
+        image, label = dali.fn.external_source(source, 2, no_copy=True, layout=["HWC", ""])
+        return augment(image.gpu() if on_gpu else image), label
+
+    pipeline = graph(batch_size=size, num_threads=os.cpu_count(), device_id=0 if on_gpu else None)
+    normalized = _normalizing(side)
+    while True:
+        image, label = pipeline.run()
+        pixels = jax.dlpack.from_dlpack(image.as_tensor()) if on_gpu else image.as_array()
+        yield normalized(pixels, label.as_array())
+
+
+def dali_loader(images, labels, size, augmented, on_gpu=False):
+    from nvidia.dali import fn, types
+
+    def moved(image):
+        left, top = (fn.random.uniform(values=np.linspace(0, 1, 9).tolist()) for _ in range(2))
+        window = {"crop": (32, 32), "crop_pos_x": left, "crop_pos_y": top}
+        return fn.crop_mirror_normalize(
+            image, mirror=fn.random.coin_flip(), dtype=types.UINT8, output_layout="HWC", **window
+        )
+
+    images, augment = (_padded(images), moved) if augmented else (images, lambda image: image)
+    return dali_batches(images, labels, size, 32, augment, on_gpu)
+
+
+def ffcv_loader(images, labels, size, augmented, resized_to=None):
     """Raw images in the system's cache, a worker for each core, and normalizing under `jit`."""
     import ffcv
     from ffcv.fields import decoders
 
-    if resized:
-        steps = [decoders.RandomResizedCropRGBImageDecoder((32, 32))]
+    if resized_to:
+        steps = [decoders.RandomResizedCropRGBImageDecoder((resized_to, resized_to))]
         steps += [ffcv.transforms.RandomHorizontalFlip()]
     else:
         steps = [decoders.SimpleRGBImageDecoder()]
         moves = ffcv.transforms.RandomHorizontalFlip(), ffcv.transforms.RandomTranslate(4)
         steps += moves * augmented
 
-    @jax.jit
-    def normalized(pixels, label):
-        flat = pixels.reshape(size, -1).astype(jnp.float32) * SCALE + SHIFT
-        return {"image": flat.reshape(pixels.shape), "label": label[:, 0]}
-
+    normalized = _normalizing(resized_to or 32)
     with tempfile.TemporaryDirectory() as folder:
         path = f"{folder}/rows.beton"
         fields = {"image": ffcv.fields.RGBImageField("raw"), "label": ffcv.fields.IntField()}
@@ -219,5 +266,6 @@ PEERS = {
     "Grain": grain_loader,
     "mlx-data": mlx_data,
     "FFCV": ffcv_loader,
+    "DALI": dali_loader,
 }
 ALL = OURS | BY_HAND | PEERS

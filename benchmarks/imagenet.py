@@ -19,7 +19,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import tensorstore as ts
-from common import machine
+from common import machine, seconds_per_batch
 
 import jaxdata
 
@@ -122,7 +122,20 @@ def iterate(store, residency):
         [np.asarray(batch["index"])[np.asarray(batch["mask"])] for batch in loader]
     )
     assert np.array_equal(np.sort(index), np.arange(sum(SIZES)))
-    return _peak_mib() - idle, ready, len(index) / (time.perf_counter() - start - ready)
+    first = time.perf_counter() - start - ready
+    later = seconds_per_batch(loader.stream(len(loader), pad_remainder=True), 2) * len(loader)
+    return _peak_mib() - idle, ready, first, later
+
+
+def plain_read(store):
+    """Seconds to read the images' shards into new memory, with no checks."""
+    paths = list(Path(store).glob("imagenet32/train/*/image/c/*/0/0/0"))
+    start = time.perf_counter()
+    memory = np.empty((len(paths), max(path.stat().st_size for path in paths)), np.uint8)
+    for path, part in zip(paths, memory, strict=True):
+        with path.open("rb", buffering=0) as file:
+            file.readinto(part)
+    return time.perf_counter() - start
 
 
 def report(edition, source, store):
@@ -136,12 +149,13 @@ def report(edition, source, store):
     print(f"{edition}, ten files: {seconds:.1f} s, peak {peak} MiB", flush=True)
     if edition == "npz":
         for residency in ("auto", "store", "device"):
-            (memory, ready, speed), _ = _child(iterate, store, residency)
+            (memory, ready, first, later), _ = _child(iterate, store, residency)
             share = memory / (sum(SIZES) * 3072 / 2**20)
             print(
                 f"{residency}: {memory} MiB above idle ({share:.2f}× the pixels), first batch in "
-                f"{ready:.1f} s, {speed:,.0f} images/s"
+                f"{ready:.1f} s, first epoch in {first:.1f} s, a later one in {later:.1f} s"
             )
+        print(f"a plain read of the shards: {_child(plain_read, store)[0]:.1f} s")
         shutil.rmtree(store)
         plain, _ = _child(plain_script, source, store)
         print(

@@ -3,8 +3,8 @@
     python benchmarks/real_device.py cuda              # With the test extra.
     python benchmarks/real_device.py tpu --wheels DIR  # First installs what is missing, offline.
 
-Set JAXDATA_REAL_DATA to compare the digests of real CIFAR-10 too. PyTorch is timed if it is there,
-and the heavy augmentations if torchvision and Kornia are too.
+Set JAXDATA_REAL_DATA to compare the digests of real CIFAR-10 too. PyTorch, Kornia and DALI are
+timed if they are there; on a GPU, the last two run on it.
 Each stage is a process of its own, and one runs at a time, since a TPU admits only one.
 """
 
@@ -47,11 +47,16 @@ def tests(options):
     )
 
 
+def _has_dali():
+    return bool(importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.dali"))
+
+
 def speed(options):
+    env = {"JAX_PLATFORMS": options.platform, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
     for size in options.batch_sizes:
-        _python(__file__, options.platform, "--time", size, JAX_PLATFORMS=options.platform)
-    if all(map(importlib.util.find_spec, ("torchvision", "kornia"))):
-        _python("benchmarks/augment_speed.py", "--kornia", JAX_PLATFORMS=options.platform)
+        _python(__file__, options.platform, "--time", size, **env)
+    peers = ["kornia"] * bool(importlib.util.find_spec("kornia")) + ["DALI"] * _has_dali()
+    _python("benchmarks/augment_speed.py", "--peers", *peers, **env)
 
 
 def _time(size):
@@ -68,6 +73,10 @@ def _time(size):
             batches = contenders.pytorch(images, labels, size, augmented, **settings)
             streams[augmented, "PyTorch, pinned"] = batches
     for augmented in (False, True):
+        if _has_dali():
+            on_gpu = jax.default_backend() == "gpu"
+            batches = contenders.dali_loader(images, labels, size, augmented, on_gpu)
+            streams[augmented, "DALI"] = batches
         for name, make in (contenders.OURS | contenders.BY_HAND).items():
             streams[augmented, name] = iter(make(images, labels, size, augmented))
     for (augmented, _), batches in streams.items():
