@@ -43,7 +43,6 @@ _FLAGS: dict[str, tuple[Any, Any, str]] = {
     "sharding": (_STRING, None, "pmap; by default, the current mesh or else all devices."),
     "residency": (_STRING, "auto", "Where rows wait: auto, device, sharded, host or store."),
     "prefetch": (_INTEGER, 2, "Transfers made to the devices ahead of use."),
-    "reuse": (_INTEGER, None, "How many training batches you hold at a time."),
     "source": (flags.DEFINE_list, None, "Files, folders or archives that hold the dataset."),
     "dir": (_STRING, None, "The store: a path, gs://… or s3://…. By default, $JAXDATA_DIR."),
     "download": (_BOOLEAN, True, "Whether a missing dataset may be downloaded."),
@@ -60,7 +59,6 @@ _FOR_EVALUATION = {
     "sampler": None,
     "transform": (),
     "drop_remainder": False,
-    "reuse": None,  # Evaluation often collects its batches' labels.
 }
 
 
@@ -101,7 +99,7 @@ class DataFlags:
     def eval(self, split: str | None = None, **overrides: Any) -> Loader:
         """Returns a loader for evaluation, of `split` or else of `--data_eval_split`.
 
-        It has no shuffle, sampler, transform, `reuse`, dropped rows or padding, and only the
+        It has no shuffle, sampler, transform, dropped rows or padding, and only the
         augmentations of `--data_eval_augment`. `overrides` are arguments of `jaxdata.load`.
         """
         batch_size = self._flag("eval_batch_size") or self._flag("batch_size")

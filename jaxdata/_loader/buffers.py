@@ -39,10 +39,8 @@ class Buffers:
     be finished before it is lent.
     """
 
-    def __init__(self, batch_sharding: BatchSharding, reuse: int | None) -> None:
-        sizes = sizes_for(batch_sharding.mesh.devices.flat[0])
-        self.least_bytes = min(sizes.fresh_pages, sizes.least_reused if reuse else math.inf)
-        self._max_lent = _SPARE_BATCHES + (reuse or 0)
+    def __init__(self, batch_sharding: BatchSharding) -> None:
+        self.least_bytes = sizes_for(batch_sharding.mesh.devices.flat[0]).fresh_pages
         self._lock = threading.Lock()
         self._lent: list[tuple[Donors, list[Callable[[], object]]]] = []
 
@@ -72,7 +70,7 @@ class Buffers:
         with jax.transfer_guard("allow") if is_guarded else contextlib.nullcontext():
             batch = jax.tree.map(lent, batch)
         with self._lock:
-            self._lent = [*self._lent, (owners, views)][-self._max_lent :]
+            self._lent = [*self._lent, (owners, views)][-_SPARE_BATCHES:]
         return batch
 
     def rest(self) -> None:

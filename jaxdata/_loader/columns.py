@@ -5,7 +5,7 @@ device has all the rows, or each has an equal part of them.
 """
 
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import jax
@@ -21,6 +21,7 @@ from jaxdata._sampling.tables import look_up, row_width, shared_length
 
 Fields = Iterable[tuple[str, FieldSpec]]
 INDEX = FieldSpec(np.dtype(np.int32), ())
+PLACE = "/place"  # A column that gives each position's row in the others, if they are out of order.
 
 _ALWAYS_SHARED_BYTES = 256 << 20  # Larger splits are shared only by views of most of their rows.
 _shared_columns = weakref.WeakValueDictionary[Any, jax.Array]()
@@ -79,20 +80,32 @@ def specs(
     }
 
 
-def read(rows: Rows, names: Iterable[str], length: int) -> dict[str, np.ndarray]:
-    columns = {
+def empty(rows: Rows, names: Iterable[str], length: int) -> dict[str, np.ndarray]:
+    return {
         name: aligned(spec.shape, spec.dtype, np.zeros)
         for name, spec in specs(rows, names, length).items()
     }
-    for name, column in columns.items() if len(rows) else ():
-        values = column[: len(rows)]
+
+
+def values_in(columns: Mapping[str, np.ndarray], rows: Rows) -> dict[str, np.ndarray]:
+    """Returns views of the columns without their padding, in the fields' own types and shapes."""
+
+    def values(column: np.ndarray, spec: FieldSpec) -> np.ndarray:
+        if spec.shape:
+            column = column.view(np.uint8)[:, : spec.nbytes].view(spec.dtype)
+        return column[: len(rows)].reshape(len(rows), *spec.shape)
+
+    fields = rows.fields | {"index": INDEX}
+    return {name: values(column, fields[name]) for name, column in columns.items()}
+
+
+def read(rows: Rows, names: Iterable[str], length: int) -> dict[str, np.ndarray]:
+    columns = empty(rows, names, length)
+    for name, values in values_in(columns, rows).items() if len(rows) else ():
         if name == "index":
             values[:] = rows.index
-            continue
-        spec = rows.fields[name]
-        if spec.shape:
-            values = values.view(np.uint8)[:, : spec.nbytes].view(spec.dtype)
-        rows.read(name, out=values.reshape(len(rows), *spec.shape))
+        else:
+            rows.read(name, out=values)
     return columns
 
 
@@ -113,6 +126,7 @@ def gather(
     own: Arrays, shared: Arrays, fields: Fields, positions: jax.Array
 ) -> dict[str, jax.Array]:
     """Returns `index` and each field at these positions."""
+    positions = look_up(own[PLACE], positions) if PLACE in own else positions
     batch = {"index": look_up(own["index"], positions)}
     for name, spec in fields:
         cells = (
@@ -156,19 +170,21 @@ def exchange(part: Arrays, fields: Fields, wanted: jax.Array, mesh: Mesh) -> dic
     """Returns this device's rows of `wanted`, which is [devices, rows], inside a `shard_map`.
 
     Each device gives the bytes of the rows that it owns and zeros for the rest, and one collective
-    adds them.
+    adds them. They go as 32-bit words, since adding uint8 across TPUs has crashed them.
     """
     length = len(part["index"])
     own = wanted.ravel() - jax.lax.axis_index(mesh.axis_names) * length
     is_mine = (own >= 0) & (own < length)
     found = gather(part, {}, fields, jnp.where(is_mine, own, 0))
     pieces = [values.reshape(len(own), -1).view(np.uint8) for values in found.values()]
-    given = jnp.where(is_mine[:, None], jnp.concatenate(pieces, 1), np.uint8(0))
-    received = jax.lax.psum_scatter(given, mesh.axis_names, tiled=True)
     ends = np.cumsum([piece.shape[1] for piece in pieces])
+    spare = jnp.zeros((len(own), -ends[-1] % 4), np.uint8)
+    words = jnp.concatenate([*pieces, spare], 1).view(np.uint32)
+    given = jnp.where(is_mine[:, None], words, np.uint32(0))
+    received = jax.lax.psum_scatter(given, mesh.axis_names, tiled=True).view(np.uint8)
     return {
         name: from_bytes(raw, FieldSpec(values.dtype, values.shape[1:]))
         for (name, values), raw in zip(
-            found.items(), jnp.split(received, ends[:-1], 1), strict=True
+            found.items(), jnp.split(received, ends, 1)[:-1], strict=True
         )
     }

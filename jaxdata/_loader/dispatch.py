@@ -24,9 +24,7 @@ _MAX_IN_FLIGHT = 1  # Dispatches that are not waited for, on devices that can de
 
 
 class Dispatcher:
-    def __init__(
-        self, program: Program, feed: Feed, buffers: Buffers, max_steps: int, epochs: Epochs
-    ) -> None:
+    def __init__(self, program: Program, feed: Feed, max_steps: int, epochs: Epochs) -> None:
         recipe = program.recipe
         # Other steps take far longer than a dispatch, and a user's may have side effects.
         if (
@@ -35,9 +33,9 @@ class Dispatcher:
             or isinstance(epochs, SampledEpochs)
         ):
             max_steps = 1
-        tuning = Tuning(max_steps, buffers.least_bytes)
         self.feed = feed
-        self.buffers = buffers
+        self.buffers = Buffers(program.batch_sharding)
+        tuning = Tuning(max_steps, self.buffers.least_bytes)
         self._program = program
         self.epochs = epochs
         self._in_flight: collections.deque[jax.Array] = collections.deque()
@@ -55,10 +53,8 @@ class Dispatcher:
         different threads side by side. Several devices must be given theirs in one order.
         """
         program = self._program
-        devices = program.batch_sharding.mesh.devices
-        is_one_cpu = devices.size == 1 and devices.flat[0].platform == "cpu"
         if (
-            not is_one_cpu
+            not program.batch_sharding.is_one_cpu
             or program.recipe.is_cheap
             or program.has_callbacks
             or self.feed.is_sequential

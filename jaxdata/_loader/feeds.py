@@ -13,7 +13,7 @@ import numpy as np
 from jaxdata._base.errors import warn
 from jaxdata._dataset.rows import Rows
 from jaxdata._loader import columns
-from jaxdata._loader.host_table import HostTable
+from jaxdata._loader.filling import Filling
 from jaxdata._loader.program import Program
 from jaxdata._loader.records import STEP, aligned
 from jaxdata._loader.sharding import LocalShards
@@ -24,6 +24,8 @@ from jaxdata._sampling.orders import Choice, Order
 from jaxdata._transforms.stages import Batch
 
 _MAX_THREADS = 8
+_MAX_STEPS = 4
+_MAX_EXCHANGED_BYTES = 16 << 20
 _POSITIONS_AT_ONCE = 16384  # Enough to spread NumPy's cost per call, few enough to stay in cache.
 
 
@@ -31,7 +33,6 @@ class Feed(abc.ABC):
     """Making one is cheap, so that its program can compile while `fill` reads the rows."""
 
     max_threads: int  # That may run `input` ahead of use.
-    max_steps = 4  # In one dispatch.
     is_sequential = False  # It is quick only if steps are asked for in order.
     tables: Tables  # On the devices, once filled.
 
@@ -39,6 +40,11 @@ class Feed(abc.ABC):
         self._program = program
         self._host_tables = tables
         self._rows = rows
+
+    @staticmethod
+    def max_steps(program: Program) -> int:
+        """Returns how many steps may share a dispatch."""
+        return _MAX_STEPS
 
     @staticmethod
     @abc.abstractmethod
@@ -115,10 +121,63 @@ class DeviceFeed(Feed):
         return self
 
 
+class InPlaceFeed(DeviceFeed):
+    """The rows wait in this process's memory, where a lone CPU device can read them itself.
+
+    Its tables share that memory, so it can start before they are full.
+    """
+
+    def table_specs(self) -> Tables:
+        specs = columns.specs(self._rows, columns.own_names(self._rows), len(self._rows))
+        specs = {**specs, columns.PLACE: specs["index"]}
+        return dataclasses.replace(self._host_tables, columns=specs)
+
+    def fill(self) -> None:
+        rows = self._rows
+        sharding = self._program.batch_sharding
+        own = columns.empty(rows, columns.own_names(rows), len(rows))
+        self._filling = Filling(rows, columns.values_in(own, rows))
+        own[columns.PLACE] = self._filling.places
+        tables = dataclasses.replace(self._host_tables, columns=own)
+        self._positions = _Positions(
+            self._program.recipe.order, tables, LocalShards(sharding).slots
+        )
+        self.tables = sharding.replicate(tables)
+        placed = self.tables.columns
+        if any(placed[name].unsafe_buffer_pointer() != own[name].ctypes.data for name in own):
+            self._filling.finish()  # JAX has made a copy, which no later row would reach.
+            self.tables = sharding.replicate(tables)
+
+    def input(self, first: int, steps: int) -> np.ndarray:
+        if not self._filling.is_finished:
+            self._filling.ensure(self._positions.at(first, steps)[0].ravel())
+        return super().input(first, steps)
+
+    def chosen_input(self, program: Program, choice: Choice, step: int) -> np.ndarray:
+        slots = np.arange(len(choice.positions), dtype=np.uint32)
+        self._filling.ensure(_chosen_rows(program, choice, step, slots)[0])
+        return super().input(step, 1)
+
+    def resident(self) -> Feed:
+        self.refill_if_donated()
+        self._filling.finish()
+        return self
+
+
 class ShardedFeed(DeviceFeed):
     """Each device holds an equal part of the rows, and a dispatch exchanges them once."""
 
     batches = staticmethod(Program.from_shards)
+
+    @staticmethod
+    def steps_that_fit(program: Program) -> int:
+        """Every device handles the rows of all in an exchange, so few of them fit in one."""
+        batch_bytes = program.batch_sharding.rows * program.records.dtype.itemsize
+        return _MAX_EXCHANGED_BYTES // batch_bytes
+
+    @staticmethod
+    def max_steps(program: Program) -> int:
+        return max(1, min(_MAX_STEPS, ShardedFeed.steps_that_fit(program)))
 
     def table_specs(self) -> Tables:
         specs = columns.spread_specs(self._rows, self._program.batch_sharding.mesh)
@@ -158,9 +217,7 @@ class _RecordFeed(Feed):
     def chosen_input(self, program: Program, choice: Choice, step: int) -> jax.Array:
         is_usual = program.batch_sharding == self._program.batch_sharding
         shards = self._shards if is_usual else LocalShards(program.batch_sharding)
-        order = program.recipe.order.with_sizes({"within": choice.within})
-        place = order.locate(0, step, shards.slots[:, None])
-        positions, mask = order.at({"positions": choice.positions}, place)
+        positions, mask = _chosen_rows(program, choice, step, shards.slots[:, None])
         return shards.put(self._records(step, positions, mask, self._gather))
 
     def _records(self, first: int, positions: np.ndarray, mask: np.ndarray, gather: Any) -> Any:
@@ -189,17 +246,26 @@ class HostFeed(_RecordFeed):
 
     def fill(self) -> None:
         super().fill()
-        self._table = HostTable(self._rows, self._program.records)
+        self._table = aligned((len(self._rows), self._record.itemsize))
+        records = self._table.view(self._record)[:, 0]
+        names = columns.own_names(self._rows)
+        self._filling = Filling(self._rows, {name: records[name] for name in names})
 
     def _gather(self, step: int, positions: np.ndarray, out: np.ndarray) -> None:
-        self._table.gather(positions, out)
+        self._filling.ensure(positions)
+        places = self._filling.places[positions]
+        self._table.take(places, axis=0, out=out, mode="clip")  # "raise" would buffer.
 
 
 class StoreFeed(_RecordFeed):
     """The rows are read from the store at every step."""
 
     max_threads = _MAX_THREADS
-    max_steps = 1  # Reading is the whole cost, and a fault must be raised at its own step.
+
+    @staticmethod
+    def max_steps(program: Program) -> int:
+        """Reading is the whole cost, and a fault must be raised at its own step."""
+        return 1
 
     def fill(self) -> None:
         super().fill()
@@ -231,7 +297,7 @@ def _say_once(advice: str) -> None:
 class WindowFeed(StoreFeed):
     """The store is read a run at a time, for an order that goes through windows of runs."""
 
-    max_threads = max_steps = 1  # The reads of a window all start at once.
+    max_threads = 1  # The reads of a window all start at once.
     is_sequential = True
 
     def fill(self) -> None:
@@ -257,6 +323,14 @@ def feed_for(residency: str, order: Order) -> type[Feed]:
     return (
         WindowFeed if residency == "store" and isinstance(order, BlockOrder) else FEEDS[residency]
     )
+
+
+def _chosen_rows(
+    program: Program, choice: Choice, step: int, slots: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the rows and the mask at these slots, for a program with a `ChosenOrder`."""
+    order = program.recipe.order.with_sizes({"within": choice.within})
+    return order.at({"positions": choice.positions}, order.locate(0, step, slots))
 
 
 class _Positions:

@@ -15,9 +15,8 @@ from jaxdata._base.stats import Stats
 from jaxdata._dataset.dataset import Dataset, Inside, dataset
 from jaxdata._discovery.source import SourceArgument
 from jaxdata._loader import residency as residencies
-from jaxdata._loader.buffers import Buffers
 from jaxdata._loader.dispatch import Dispatcher
-from jaxdata._loader.feeds import feed_for
+from jaxdata._loader.feeds import InPlaceFeed, feed_for
 from jaxdata._loader.hosts import Hosts, check_alike
 from jaxdata._loader.iterator import refuse_if_unsafe
 from jaxdata._loader.loader import Loader
@@ -54,7 +53,6 @@ def load(
     sharding: ShardingArgument = None,
     residency: str = "auto",
     prefetch: int = 2,
-    reuse: int | None = None,
     source: SourceArgument = None,
     data_dir: str | os.PathLike[str] | None = None,
     download: bool = True,
@@ -88,8 +86,6 @@ def load(
         prefetch: How many transfers, of one to four steps each, are made to the devices ahead of
             use. On one CPU device, heavy augmentations run on a batch ahead for each core. 0 uses
             no thread.
-        reuse: How many batches you hold at a time. On the CPU, the memory of those that nothing
-            refers to any more then takes the next outputs.
         source: A file, folder or archive, or a list of them, that holds the dataset. For a name
             only.
         data_dir: The store: a path, `gs://…` or `s3://…`. By default `$JAXDATA_DIR`, else
@@ -125,7 +121,6 @@ def load(
             sharding=sharding,
             residency=residency,
             prefetch=prefetch,
-            reuse=reuse,
         )
         if hosts.leading and isinstance(backend_at(data_dir), Bucket):
             open_data()  # A bucket has no locks, so one host converts before the others look.
@@ -134,7 +129,7 @@ def load(
         rows, constants = open_data()
         options.fit_batch_size(len(rows))
         plan = plan_stream(rows, constants, options)
-        choice = residencies.choose(Inside(rows).rows, options.batch_sharding.mesh)
+        choice = residencies.choose(Inside(rows).rows, plan.program)
         notes.mine = {"alike": plan.shared_by_hosts, "choice": choice}
 
     check_alike({process: note["alike"] for process, note in notes.everyone.items()})
@@ -157,11 +152,14 @@ def _start(
     if recipe.is_cheap:  # Then the images' shape is known, and this compiles sooner.
         spread = normalizing.spread(tables.normalize, data.image_shape)
         tables = dataclasses.replace(tables, normalize=spread)
-    feed = feed_for(residency, recipe.order)(plan.program, tables, Inside(data).rows)
+    kind = feed_for(residency, recipe.order)
+    if (options.residency, residency) == ("auto", "host") and options.batch_sharding.is_one_cpu:
+        kind = InPlaceFeed
+    feed = kind(plan.program, tables, Inside(data).rows)
     # All hosts must run one program, so the slowest kind of feed sets the steps in a dispatch.
-    max_steps = min(feed_for(each, recipe.order).max_steps for each in residency_of.values())
-    buffers = Buffers(options.batch_sharding, options.reuse)
-    dispatcher = Dispatcher(plan.program, feed, buffers, max_steps, plan.epochs)
+    feeds = [feed_for(each, recipe.order) for each in residency_of.values()]
+    max_steps = min(each.max_steps(plan.program) for each in feeds)
+    dispatcher = Dispatcher(plan.program, feed, max_steps, plan.epochs)
     return Loader(data, plan, dispatcher, residency, options)
 
 

@@ -38,7 +38,6 @@ class LoadOptions:
     sharding: ShardingArgument
     residency: str
     prefetch: int
-    reuse: int | None
 
     def __post_init__(self) -> None:
         self.batch_sharding: BatchSharding = resolve_sharding(self.batch_size, self.sharding)
@@ -51,8 +50,6 @@ class LoadOptions:
         self.checked_sampler = _checked_sampler(self.sampler)
         self.seed = check_seed(self.seed)
         self.prefetch = check_int("prefetch", self.prefetch, 0, 1024)
-        if self.reuse is not None:
-            self.reuse = check_int("reuse", self.reuse, 1)
         self.drop_remainder = check_bool("drop_remainder", self.drop_remainder)
         check_choice("residency", self.residency, RESIDENCIES)
         self._check_shuffle()

@@ -49,15 +49,8 @@ class Records:
             "itemsize": spans["mask"][1] + 4,
         })  # fmt: skip
 
-    def read(self, rows: Rows, table: np.ndarray) -> None:
-        """Writes all the rows' fields and `index` to uint8 [rows, bytes]."""
-        records = table.view(self.dtype)[:, 0]
-        records["index"] = rows.index
-        for name in rows.fields:
-            rows.read(name, out=records[name])
-
     def take(self, rows: Rows, positions: np.ndarray, table: np.ndarray) -> None:
-        """As `read`, for a batch of scattered positions."""
+        """Writes the fields and `index` of some positions to uint8 [rows, bytes]."""
         records = table.view(self.dtype)[:, 0]
         records["index"] = rows.index[positions]
         reads = {name: rows.take(name, positions) for name in rows.fields}

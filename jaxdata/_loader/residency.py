@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import psutil
-from jax.sharding import Mesh
 
 from jaxdata._dataset.rows import Rows
 from jaxdata._loader import columns
-from jaxdata._loader.feeds import FEEDS
-from jaxdata._loader.records import Records
+from jaxdata._loader.feeds import FEEDS, ShardedFeed
+from jaxdata._loader.program import Program
 
 RESIDENCIES = ("auto", *FEEDS)
 
@@ -56,15 +55,17 @@ def device_memory(devices: Sequence[Any], host_bytes: int) -> int:
     return min((device.memory_stats() or {}).get("bytes_limit", shared) for device in devices)
 
 
-def choose(rows: Rows, mesh: Mesh) -> str:
+def choose(rows: Rows, program: Program) -> str:
     """Returns the residency for this host alone."""
+    mesh = program.batch_sharding.mesh
     total, free = host_memory()
     memory = device_memory(mesh.local_devices, total)
     if columns.nbytes(rows, columns.shared_names(rows)) <= _DEVICE_SHARE * memory:
         return "device"
-    if columns.nbytes(rows) / mesh.size <= _DEVICE_SHARE * memory:
+    does_part_fit = columns.nbytes(rows) / mesh.size <= _DEVICE_SHARE * memory
+    if does_part_fit and ShardedFeed.steps_that_fit(program):
         return "sharded"
-    nbytes = len(rows) * Records(tuple(rows.fields.items())).dtype.itemsize
+    nbytes = len(rows) * program.records.dtype.itemsize
     return "host" if nbytes <= _FREE_MEMORY_SHARE * free else "store"
 
 

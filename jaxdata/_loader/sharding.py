@@ -41,6 +41,10 @@ class BatchSharding:
         return NamedSharding(self.mesh, PartitionSpec())
 
     @property
+    def is_one_cpu(self) -> bool:
+        return self.mesh.size == 1 and self.mesh.devices.flat[0].platform == "cpu"
+
+    @property
     def stacked(self) -> NamedSharding:
         """Of several steps' batches, along a leading axis."""
         return NamedSharding(self.mesh, PartitionSpec(None, *self.sharding.spec))

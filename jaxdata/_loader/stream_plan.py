@@ -74,7 +74,6 @@ def plan_stream(data: Dataset, constants: Arrays, options: LoadOptions) -> Strea
         "pad_remainder": is_padded,
         "sharding": sharding.describe(),
         "residency": options.residency,
-        "reuse": options.reuse,
         "num_classes": data.num_classes,
         "what the augmentations compute": [*step_keys, program.users_code],
         "the sampler's first epoch": epochs.key,

@@ -6,10 +6,11 @@ files are read and not mapped, since a mapped file that is cut short would end t
 signal.
 """
 
-import collections
+import itertools
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import google_crc32c
 import numpy as np
@@ -21,6 +22,11 @@ IS_SUPPORTED = hasattr(os, "preadv")  # Not on Windows.
 _CRC_BYTES = 4
 _CRC_OF_CHECKED = 0x48674BC7  # Of any bytes that are followed by their own CRC.
 _COLD_SECONDS = 30e-6  # A read that takes longer has gone to the disk.
+
+
+class Reads(NamedTuple):
+    memory: list[memoryview]  # Where each read's bytes go.
+    offsets: list[int]  # In the file.
 
 
 def _crcs(rows: np.ndarray) -> np.ndarray:
@@ -94,39 +100,56 @@ class LocalShards:
         if (offsets < 0).any():
             raise ValueError("a chunk is missing")
         values = np.empty((len(offsets), length), np.uint8)
-        reads: dict[int, list[tuple[np.ndarray, int]]] = collections.defaultdict(list)
-        for shard, row, start in zip(shards.tolist(), values, offsets.tolist(), strict=True):
-            reads[shard].append((row, start))
+        reads = _reads(shards, offsets, values)
         began = time.perf_counter()
         if self._is_cold and hasattr(os, "posix_fadvise"):  # macOS lacks it.
-            self._for_each_read(reads, _ask_ahead)
-        size = self._for_each_read(reads, _read_into)
+            self._in_each_file(reads, _ask_ahead)
+        size = self._in_each_file(reads, _read_into)
         self._is_cold = time.perf_counter() - began > _COLD_SECONDS * (len(offsets) + len(reads))
         if size != values.size:
             raise ValueError("a shard is cut short")
         return values
 
-    def _for_each_read(
-        self,
-        reads: Mapping[int, Sequence[tuple[np.ndarray, int]]],
-        action: Callable[[int, np.ndarray, int], int],
-    ) -> int:
+    def _in_each_file(self, reads: Mapping[int, Reads], action: Callable[[int, Reads], int]) -> int:
         """Returns the sum of the results. A thread has only one file open at a time."""
         total = 0
         for shard, own in reads.items():
             descriptor = os.open(self._paths[shard], os.O_RDONLY)
             try:
-                total += sum([action(descriptor, row, start) for row, start in own])
+                total += action(descriptor, own)
             finally:
                 os.close(descriptor)
         return total
 
 
-def _read_into(descriptor: int, row: np.ndarray, start: int) -> int:
-    return os.preadv(descriptor, [row], start)  # type: ignore[list-item]
+def _reads(shards: np.ndarray, offsets: np.ndarray, values: np.ndarray) -> dict[int, Reads]:
+    """Returns each shard's reads. Rows of `values` that follow one another in a file make one.
+
+    Each read gives up the interpreter's lock, and getting it back may take milliseconds.
+    """
+    length = values.shape[1]
+    is_edge = np.ones(len(values) + 1, bool)
+    is_edge[1:-1] = (shards[1:] != shards[:-1]) | (offsets[1:] - offsets[:-1] != length)
+    edges = np.flatnonzero(is_edge)
+    by_shard = np.argsort(shards[edges[:-1]], kind="stable")
+    firsts = edges[by_shard]
+    spans = map(slice, (firsts * length).tolist(), (edges[by_shard + 1] * length).tolist())
+    memory = list(map(values.reshape(-1).data.__getitem__, spans))
+    starts = offsets[firsts].tolist()
+    distinct, places = np.unique(shards[firsts], return_index=True)
+    parts = itertools.starmap(slice, itertools.pairwise([*places.tolist(), len(firsts)]))
+    return {
+        shard: Reads(memory[part], starts[part])
+        for shard, part in zip(distinct.tolist(), parts, strict=True)
+    }
 
 
-def _ask_ahead(descriptor: int, row: np.ndarray, start: int) -> int:
-    """Has the system start a read, so that the reads of a batch do not wait for each other."""
-    os.posix_fadvise(descriptor, start, len(row), os.POSIX_FADV_WILLNEED)
+def _read_into(descriptor: int, reads: Reads) -> int:
+    return sum(map(os.preadv, itertools.repeat(descriptor), zip(reads.memory), reads.offsets))
+
+
+def _ask_ahead(descriptor: int, reads: Reads) -> int:
+    """Has the system start the reads, so that those of a batch do not wait for each other."""
+    for memory, offset in zip(reads.memory, reads.offsets, strict=True):
+        os.posix_fadvise(descriptor, offset, len(memory), os.POSIX_FADV_WILLNEED)
     return 0

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import re
 import warnings
 
 import jax
@@ -56,7 +57,9 @@ def test_a_loader_on_the_device_knows_its_own_length(toy):
 @slow
 def test_other_steps_on_the_device_may_change_the_size(toy):
     crop = [jaxdata.CenterCrop(4)]
-    wanted = jax.device_get(jaxdata.load(toy, augment=crop, residency="host").batch(1))
+    wanted = jax.device_get(
+        jaxdata.load(toy, augment=crop, pad_remainder=True, residency="host").batch(1)
+    )
     assert_same(jaxdata.load(toy).on_device().batch(1, augment=crop), wanted)
     with pytest.raises(TypeError, match="pixels must be a plain number"):
         jax.jit(jaxdata.Pad)(1)
@@ -169,3 +172,12 @@ def test_a_bucket_gets_one_request_a_run_and_advice_otherwise(gcs):
     assert np.array_equal(rows["image"], images[rows["index"]])
     sizes = collections.Counter(size // images[:128].nbytes for size in gcs.reads)
     assert sizes[1] <= 16 + 4 and sizes[0] < 8, sizes  # Besides runs: the index and two probes.
+
+
+def test_auto_spreads_rows_only_if_a_batch_is_small_to_exchange(toy, monkeypatch):
+    monkeypatch.setattr("jaxdata._loader.residency.device_memory", lambda *_: 400_000)
+    monkeypatch.setattr("jaxdata._loader.feeds._MAX_EXCHANGED_BYTES", 4000)
+    small, large = (jaxdata.load(toy, batch_size=size) for size in (16, 32))
+    assert (small.residency, large.residency) == ("sharded", "host")
+    program = small._dispatcher.compiled.lowered.as_text()
+    assert re.search(r"(?s)reduce_scatter.*?: \(tensor<(\w+)>", program)[1].endswith("xui32")

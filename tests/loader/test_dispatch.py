@@ -2,7 +2,6 @@
 
 import collections
 import gc
-from unittest import mock
 
 import jax
 import numpy as np
@@ -67,34 +66,6 @@ def test_a_users_function_runs_only_for_the_steps_asked_for(long):
     assert calls == [1]
 
 
-@pytest.fixture
-def reusing(monkeypatch):
-    """Treats an image batch of a few kilobytes as `reuse` treats one of 8 MiB."""
-    if jax.default_backend() != "cpu":
-        pytest.skip("An accelerator's allocator keeps its own pool")
-    monkeypatch.setattr(sizes, "_CPU", sizes._CPU._replace(least_reused=256))
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("residency", "rows"), [("device", 805), ("host", 101)])
-@pytest.mark.parametrize("reuse", [pytest.param(1, marks=pytest.mark.slow), 3])
-def test_reuse_writes_over_only_what_is_no_longer_held(long, reusing, residency, rows, reuse):
-    loader, owning = (
-        jaxdata.load(long[:rows], batch_size=8, residency=residency, reuse=n) for n in (reuse, None)
-    )
-    made, compiled = [], loader._dispatcher.compiled
-    new = compiled.new_donors
-    expected, held = jax.device_get(list(owning.stream(0, 80))), collections.deque(maxlen=reuse)
-    with mock.patch.object(compiled, "new_donors", lambda: made.append(1) or new()):
-        for step, batch in enumerate(loader.stream(0, 80)):
-            held.append((step, batch))
-            for number, each in held:
-                _exactly(each, expected[number])
-    assert 1 <= len(made) <= 30
-    for batch, wanted in zip(list(loader.stream(0, 80)), expected, strict=True):
-        _exactly(batch, wanted)
-
-
 ALIASES = {
     "numpy": lambda array: np.asarray(array.addressable_data(0)),
     "device_put": jax.device_put,
@@ -113,29 +84,19 @@ def _alias(name, array):
 
 
 @pytest.mark.slow(versions=True)
-@pytest.mark.parametrize("alias", ALIASES)
-def test_under_reuse_what_is_kept_stays_whole(toy, reusing, alias):
-    loader, owning = (jaxdata.load(toy, batch_size=64, reuse=n, **ONE) for n in (1, None))
-    kept = [_alias(alias, batch["image"]) for batch in loader.stream(0, 12)]
-    for step, each in enumerate(kept):
-        assert np.array_equal(each, owning.batch(step)["image"])
-
-
-@pytest.mark.slow(versions=True)
 def test_a_view_of_one_shard_outlives_the_donation_of_its_batch():
     run(
         """
         import jax, numpy as np, jaxdata
-        loader, owning = (
-            jaxdata.load("fashion_sample", batch_size=6000, reuse=n) for n in (2, None)
-        )
+        loader = jaxdata.load("fashion_sample", batch_size=22_000, pad_remainder=True)
+        assert loader._dispatcher.compiled.new_donors
         consume = jax.jit(lambda batch: batch["image"] * 2, donate_argnums=0)
         kept = []
-        for batch in loader.stream(0, 12):
+        for batch in loader.stream(0, 8):
             kept.append(np.asarray(batch["image"].addressable_data(0)))
             consume(batch)
         for step, view in enumerate(kept):
-            assert np.array_equal(view, owning.batch(step)["image"][:3000])
+            assert np.array_equal(view, loader.on_device().batch(step)["image"][:11_000])
         """,
         env={"JAX_NUM_CPU_DEVICES": "2"},
     )
@@ -162,13 +123,13 @@ def test_the_value_of_on_device_may_be_donated(toy, residency):
         assert_same(step(data, 3)[1], other.batch(3))
 
 
-def test_under_reuse_the_caller_may_donate_or_empty_a_batch(toy, reusing):
-    loader, owning = (jaxdata.load(toy, batch_size=64, reuse=n, **ONE) for n in (2, None))
+def test_the_caller_may_donate_or_empty_a_batch_that_is_lent(toy, recycling):
+    loader = jaxdata.load(toy, batch_size=64, pad_remainder=True, **ONE)
     consume = jax.jit(lambda image: image * 2, donate_argnums=0)
     for step in range(9):
         image = loader.batch(step).pop("image")
         doubled = consume(jax.device_put(image) if step % 2 else image) if step % 3 else image * 2
-        assert np.array_equal(doubled, owning.batch(step)["image"] * 2)
+        assert np.array_equal(doubled, loader.on_device().batch(step)["image"] * 2)
 
 
 @pytest.fixture
@@ -183,7 +144,7 @@ def recycling(monkeypatch):
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize("where", [ONE, {}], ids=["one device", "all"])
 def test_large_outputs_go_to_memory_that_nothing_holds(toy, recycling, dtype, where, monkeypatch):
-    loader, made = jaxdata.load(toy, batch_size=64, dtype=dtype, **where), []
+    loader, made = jaxdata.load(toy, batch_size=64, pad_remainder=True, dtype=dtype, **where), []
     compiled = loader._dispatcher.compiled
     new = compiled.new_donors
     monkeypatch.setattr(compiled, "new_donors", lambda: made.append(1) or new())
@@ -198,8 +159,8 @@ def test_large_outputs_go_to_memory_that_nothing_holds(toy, recycling, dtype, wh
 
 @pytest.mark.slow(versions=True)
 @pytest.mark.parametrize("alias", ALIASES)
-def test_without_reuse_whatever_is_kept_stays_whole(toy, recycling, alias):
-    loader = jaxdata.load(toy, batch_size=64, **ONE)
+def test_whatever_is_kept_stays_whole(toy, recycling, alias):
+    loader = jaxdata.load(toy, batch_size=64, pad_remainder=True, **ONE)
     kept = [_alias(alias, batch["image"]) for batch in loader.stream(0, 12)]
     resident = loader.on_device()
     consume = jax.jit(lambda image: image * 0, donate_argnums=0)

@@ -100,6 +100,7 @@ def test_an_epoch_counts_every_row_once(toy, arrays, rows, per_device, devices, 
         sharding=mesh,
         residency=residency,
         shuffle=shuffle,
+        pad_remainder=shuffle,
         normalize=None,
     )
     seen = joined(loader)
@@ -271,8 +272,6 @@ GRID = Mesh(np.array(jax.devices()).reshape(4, 2), ("x", "y"))
         ({"batch_size": 8.0}, TypeError, "batch_size"),
         ({"seed": 2**32}, ValueError, "seed"),
         ({"prefetch": -1}, ValueError, "prefetch"),
-        ({"reuse": 0}, ValueError, "reuse"),
-        ({"reuse": True}, TypeError, "reuse"),
         ({"shuffle": "no"}, TypeError, "shuffle"),
         ({"residency": "hots"}, ValueError, "Did you mean 'host'"),
         ({"normalize": "chanel"}, ValueError, "Did you mean 'channel'"),

@@ -1,15 +1,17 @@
 """Rows that are read straight from local shards, and a host table that fills while it is used."""
 
+import functools
 import gc
 import threading
 
+import jax
 import numpy as np
 import pytest
 from helpers import assert_same, joined, run
 
 import jaxdata
 from jaxdata import DataError
-from jaxdata._loader import host_table
+from jaxdata._loader import filling
 
 
 @pytest.fixture
@@ -54,24 +56,38 @@ def test_damage_is_never_served_even_after_a_row_has_been_read(data, store, dama
 
 @pytest.fixture
 def halting(monkeypatch):
-    """Has a host table fill in the background, ten rows at each release of the semaphore."""
-    monkeypatch.setattr(host_table, "BACKGROUND_BYTES", 0)
-    monkeypatch.setattr(host_table, "_PIECE_BYTES", 1700)
-    turns, read = threading.Semaphore(0), host_table.Records.read
-    monkeypatch.setattr(
-        host_table.Records, "read", lambda *each: turns.acquire(timeout=20) and read(*each)
-    )
+    """Has a table fill in the background, ten rows at each release of the semaphore."""
+    monkeypatch.setattr(filling, "BACKGROUND_BYTES", 0)
+    monkeypatch.setattr(filling, "_PIECE_BYTES", 1500)
+    turns, read_on = threading.Semaphore(0), filling._Reader.read_on
+
+    def halted(reader, count):
+        if threading.current_thread() is not _filler() or turns.acquire(timeout=20):
+            read_on(reader, count)
+
+    monkeypatch.setattr(filling._Reader, "read_on", halted)
     yield turns
     turns.release(100)
+
+
+@pytest.fixture(params=["sent", "in place"])
+def load(request, monkeypatch):
+    """Makes loaders whose rows wait in the host's memory."""
+    monkeypatch.setattr("jaxdata._loader.residency._DEVICE_SHARE", 0)
+    where = {"sent": {"residency": "host"}, "in place": {"sharding": jax.devices()[0]}}
+    return functools.partial(jaxdata.load, batch_size=16, **where[request.param])
 
 
 def _filler():
     return next((each for each in threading.enumerate() if each.name == "jaxdata-fill"), None)
 
 
-def test_batches_are_the_same_before_while_and_after_the_table_fills(data, halting, store):
-    wanted = joined(jaxdata.load(data, batch_size=16, residency="store").epoch(0))
-    loader = jaxdata.load(data, batch_size=16, residency="host")
+def test_batches_are_the_same_before_while_and_after_the_table_fills(data, load, halting, store):
+    stored = load(data[::-1], residency="store", pad_remainder=True)
+    wanted = joined(stored.epoch(0))
+    loader = load(data[::-1], pad_remainder=True)
+    assert loader.residency == "host"
+    assert_same(loader.take([99, -1, 5], 0), stored.take([99, -1, 5], 0))
     for turns in (4, 100):
         assert_same(joined(loader.epoch(0)), wanted)
         filler = _filler()
@@ -81,8 +97,22 @@ def test_batches_are_the_same_before_while_and_after_the_table_fills(data, halti
     assert_same(joined(loader.epoch(0)), wanted)
 
 
-def test_a_fault_in_the_background_is_raised_at_its_step_and_the_thread_ends(data, halting, store):
-    loader = jaxdata.load(data, batch_size=16, residency="host", shuffle=False)
+def test_on_device_has_every_row_while_the_table_fills(data, arrays, load, halting):
+    loader = load(data, shuffle=False, normalize=None)
+    np.testing.assert_array_equal(loader.on_device().batch(5)["image"], arrays["image"][80:96])
+    halting.release(100)
+
+
+def test_a_lone_cpu_device_reads_the_hosts_table_itself(data, monkeypatch):
+    monkeypatch.setattr("jaxdata._loader.residency._DEVICE_SHARE", 0)
+    loader = jaxdata.load(data, batch_size=16, sharding=jax.devices()[0])
+    table = loader._dispatcher.feed._filling._reader.arrays["image"]
+    pointers = [each.unsafe_buffer_pointer() for each in jax.tree.leaves(loader.on_device())]
+    assert table.ctypes.data in pointers
+
+
+def test_a_fault_in_the_background_is_raised_at_its_step(data, load, halting, store):
+    loader = load(data, shuffle=False)
     _shard(store, 1).unlink()
     halting.release(100)
     assert loader.batch(1)["index"][0] == 16
@@ -93,17 +123,17 @@ def test_a_fault_in_the_background_is_raised_at_its_step_and_the_thread_ends(dat
     assert _filler() is None
 
 
-def test_filling_goes_on_after_a_fault_that_passes(data, arrays, monkeypatch, store):
-    monkeypatch.setattr(host_table, "BACKGROUND_BYTES", 0)
-    faults, read = [DataError("A hiccup.")] * 2, host_table.Records.read
+def test_filling_goes_on_after_a_fault_that_passes(data, arrays, load, monkeypatch, store):
+    monkeypatch.setattr(filling, "BACKGROUND_BYTES", 0)
+    faults, read_on = [DataError("A hiccup.")] * 2, filling._Reader.read_on
 
-    def flaky(*arguments):
+    def flaky(reader, count):
         if faults:
             raise faults.pop()
-        return read(*arguments)
+        read_on(reader, count)
 
-    monkeypatch.setattr(host_table.Records, "read", flaky)
-    loader = jaxdata.load(data, batch_size=16, residency="host", shuffle=False, normalize=None)
+    monkeypatch.setattr(filling._Reader, "read_on", flaky)
+    loader = load(data, shuffle=False, normalize=None)
     if filler := _filler():
         filler.join(20)
     _shard(store, 1).unlink()
@@ -146,9 +176,9 @@ def test_the_reader_needs_few_open_files_and_does_not_call_their_lack_damage(sma
 def test_python_exits_while_a_table_fills(data):
     script = """
         import time, jaxdata
-        from jaxdata._loader import host_table
-        host_table.BACKGROUND_BYTES = host_table._PIECE_BYTES = 0
-        host_table.Records.read = lambda *each: time.sleep(0.5) or print("piece")
+        from jaxdata._loader import filling
+        filling.BACKGROUND_BYTES = 0
+        filling._Reader.read_on = lambda *each: time.sleep(0.5) or print("piece")
         loader = jaxdata.load("mine", batch_size=16, residency="host")
     """
     assert run(script).count("piece") < 50

@@ -85,7 +85,7 @@ def local_work(me, toy_dir):
     own = jaxdata.load(toy, sharding=jax.local_devices()[0]) if me else None  # Needs no partner.
     reads = list(read)
     shared = {
-        each: whole(jaxdata.load(long, batch_size=4, residency=each, reuse=1).stream(97, 103))
+        each: whole(jaxdata.load(long, batch_size=4, residency=each).stream(97, 103))
         for long in [toy[np.arange(404) % 101]]
         for each in ("device", "host", "store")
     }

@@ -40,7 +40,6 @@ def test_flags_give_the_loader_that_the_arguments_do(values, toy_dir):
         "--data_transform=mixup:0.2",
         "--data_residency=store",
         "--data_prefetch=0",
-        "--data_reuse=1",
         "--nodata_download",
         "--data_shuffle",
     )
