@@ -117,6 +117,8 @@ def _enter(reading: Reading, splits: Sequence[ImageSplit], evidence: Evidence) -
     lists = cells.as_lists(listed) if label_type == "multi" else {}
     for split in splits:
         with reading.noting_fault_of(split.name):
+            if split.table:
+                _check_not_listed_twice(split)
             if split.table and decided:
                 is_numbered = not (names or evidence.survey.has_class_names)
                 _check_cells(split, split.table, label_type, in_folders if is_numbered else ())
@@ -165,11 +167,7 @@ def _check_no_two_copies(split: ImageSplit, evidence: Evidence) -> None:
         path = folders.without_archives(image.parts)
         is_apart = path[:-1] != folders.without_archives(first.parts)[:-1]
         if path in seen or (is_apart and image in split.labels):
-            raise DataError(
-                f"{first.name} and {image.name} lie in two folders for one class or split, as two "
-                "copies would. Put them together, or leave one out, as with "
-                f"ignore={_own_folder(first, image)!r} (--ignore)."
-            )
+            raise _two_copies(first, image)
         if is_apart and may_be_classes:
             text = (
                 f"{first.name} and {image.name} lie in two folders of one split. Pass "
@@ -177,6 +175,23 @@ def _check_no_two_copies(split: ImageSplit, evidence: Evidence) -> None:
             )
             raise asking(Question(text, choices("class_depth", 1, 0)))
         seen.add(path)
+
+
+def _check_not_listed_twice(split: ImageSplit) -> None:
+    """Archives may each number their files from 0, so only the same bytes show a copy."""
+    first, *others = split.images
+    path = folders.without_archives(first.parts)
+    for other in (image for image in others if image.base == first.base):
+        if folders.without_archives(other.parts) == path and other.head() == first.head():
+            raise _two_copies(first, other)
+
+
+def _two_copies(first: Entry, second: Entry) -> DataError:
+    return DataError(
+        f"{first.name} and {second.name} lie in two folders for one class or split, as two copies "
+        "would. Put them together, or leave one out, as with "
+        f"ignore={_own_folder(first, second)!r} (--ignore)."
+    )
 
 
 def _own_folder(*images: Entry) -> str:

@@ -72,6 +72,8 @@ def test_tables_are_joined_in_the_order_of_their_paths(src, step):
         members[f"0000{row}/GT.csv"] = f"Filename;ClassId\n{FILES[row]};{row}".encode()
     data = jaxdata.create("mine", source=w.archive(src / "signs.zip", members))
     assert_rows(data, IMAGES[:3], [0, 1, 2])
+    copies = [src / "signs.zip", w.archive(src / "again.zip", members)]
+    assert "as two copies would" in _refusal(source=copies)[0]
 
 
 @pytest.mark.parametrize("splits", [["train"], ["train", "val"]])
