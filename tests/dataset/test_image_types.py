@@ -124,7 +124,9 @@ WRITERS = {
 }
 
 
-@pytest.mark.parametrize("kind", WRITERS)
+@pytest.mark.parametrize(  # LZW needs imagecodecs, which the quick tests go without.
+    "kind", [pytest.param(kind, marks=[pytest.mark.slow] * (kind == "LZW")) for kind in WRITERS]
+)
 def test_image_files_keep_their_bands_and_bits(kind, src):
     dtype, bands, write = WRITERS[kind]
     images = _images("uint16" if dtype == "uint8" else dtype, (4, 6, 7, bands)).astype(dtype)
