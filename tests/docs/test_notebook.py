@@ -57,8 +57,8 @@ def test_it_runs_on_eight_devices_as_written_and_with_its_other_choices(tmp_path
     (tmp_path / "google").mkdir()
     (tmp_path / "google/colab.py").write_text(COLAB)
     images, labels = w.rows(8, (32, 32, 3), 10)
-    for name in ("train_data_batch_1", "val_data"):
-        w.pickled(tmp_path / "unmounted/MyDrive/imagenet32" / name, images, labels + 1)
+    for name, own in {"train_data_batch_1": images, "val_data": ~images}.items():
+        w.pickled(tmp_path / "unmounted/MyDrive/imagenet32" / name, own, labels + 1)
 
     def cell(text, chosen=None):
         (source,) = (each.source for each in notebook.cells if f"\n{text}" in f"\n{each.source}")

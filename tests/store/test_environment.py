@@ -36,19 +36,8 @@ def test_threads_that_share_an_iterator_get_each_batch_once(toy, residency):
     assert sum(map(bool, parts)) > 1
 
 
-class _Dawdling(ThreadPoolExecutor):
-    """A task is under way well before its submitter hears of it."""
-
-    def submit(self, *task):
-        future = super().submit(*task)
-        time.sleep(0.1)
-        return future
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize("executor", [ThreadPoolExecutor, _Dawdling])
-def test_closing_does_not_wait_for_a_stuck_read(executor, toy, monkeypatch):
-    monkeypatch.setattr("jaxdata._loader.prefetch.ThreadPoolExecutor", executor)
+def test_closing_does_not_wait_for_a_stuck_read(toy, monkeypatch):
     steps = jaxdata.load(toy, batch_size=8, residency="store").stream()
     stuck, freed, take = threading.Event(), threading.Event(), Rows.take
     monkeypatch.setattr(

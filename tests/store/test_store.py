@@ -109,9 +109,10 @@ def test_a_copy_with_other_pixels_is_served_only_on_request(src):
     rows = w.rows(10000, (28, 28, 1), 10)
     with says("as many rows, but its images and labels"):
         jaxdata.dataset("mnist", "test", source=w.idx(src, *rows, "t10k"))
-    with pytest.raises(jaxdata.DataError, match="source=, or download=False"):
-        jaxdata.dataset("mnist", "test")
-    assert_rows(jaxdata.dataset("mnist", "test", download=False), *rows)
+    for download in (True, False):  # The tests are offline either way.
+        with pytest.raises(jaxdata.DataError, match="To use it, pass that source="):
+            jaxdata.dataset("mnist", "test", download=download)
+    assert_rows(jaxdata.dataset("mnist", "test", source=src), *rows)
 
 
 @pytest.mark.parametrize("archive", [None, "mnist.tar"])

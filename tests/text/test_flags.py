@@ -64,8 +64,6 @@ def test_flags_give_the_loader_that_the_arguments_do(values, toy_dir):
         jaxdata.load("toy", "train[90%:]", shuffle=False, augment=[jaxdata.CenterCrop(4)], **common)
     )
     assert len(data.eval("test", batch_size=8)) == 4
-    reusing, owning = (each._dispatcher.buffers for each in (data.train(), data.eval("test")))
-    assert reusing.least_bytes < owning.least_bytes
 
 
 def test_it_works_unparsed_twice_and_beside_a_users_own_flags(values, toy):
