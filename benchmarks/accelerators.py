@@ -14,18 +14,29 @@ import numpy as np
 from compilers import described, facts, lowered
 
 import jaxdata
-from jaxdata import ColorJitter, Cutout, Flip, RandAugment, RandomResizedCrop, Translate
+from jaxdata import (
+    Blur,
+    ColorJitter,
+    Cutout,
+    Flip,
+    Grayscale,
+    Maybe,
+    RandAugment,
+    RandomResizedCrop,
+    Translate,
+)
 
 CIFAR = 50_000, 32, 32, 3
+CROP = [RandomResizedCrop(32), Flip()]
+JITTERED = [*CROP, ColorJitter(0.4, 0.4, 0.4, 0.1)]
 CASES = {
     "CIFAR, plain": (CIFAR, []),
     "CIFAR, flip and translate": (CIFAR, [Flip(), Translate(4)]),
     "CIFAR, flip, reflect and cutout": (CIFAR, [Flip(), Translate(2, "reflect"), Cutout(12)]),
     "CIFAR, RandAugment": (CIFAR, [RandAugment()]),
-    "CIFAR, crop, flip and jitter": (
-        CIFAR,
-        [RandomResizedCrop(32), Flip(), ColorJitter(0.4, 0.4, 0.4, 0.1)],
-    ),
+    "CIFAR, crop and flip": (CIFAR, CROP),
+    "CIFAR, crop, flip and jitter": (CIFAR, JITTERED),
+    "CIFAR, those, greyscale and blur": (CIFAR, [*JITTERED, Maybe(0.2, Grayscale()), Blur()]),
     "MNIST": ((60_000, 28, 28, 1), []),
     "400,000 rows of 8×8×3": ((400_000, 8, 8, 3), []),
     "100,000 rows of 20×25×3, translate": ((100_000, 20, 25, 3), [Translate(3)]),
