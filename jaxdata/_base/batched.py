@@ -1,6 +1,7 @@
 """Runs a user's function over blocks of rows, on all of this process's devices."""
 
 import collections
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -16,10 +17,6 @@ Rows = dict[str, np.ndarray]
 _IN_FLIGHT = 1  # Blocks that the devices work on while the next is read and the last is stored.
 
 
-def _apply(function: Callable[..., Any], batch: Any) -> Any:
-    return function(batch)
-
-
 def run_batched(
     function: Callable[..., Any], blocks: Iterable[Rows], batch_size: int
 ) -> Iterator[tuple[Rows, Any]]:
@@ -31,13 +28,13 @@ def run_batched(
     length = batch_size + -batch_size % mesh.size
     function = function if isinstance(function, Partial) else Partial(function)
     function = jax.device_put(function, NamedSharding(mesh, PartitionSpec()))
-    call = jax.jit(lambda function, batch: _apply(function, batch))
+    call = jax.jit(lambda function, batch: function(batch))
 
     def start(block: Rows, is_first: bool) -> Any:
         filled = {name: each[np.arange(length) % len(each)] for name, each in block.items()}
         with jax.set_mesh(mesh):
             batch = jax.device_put(filled, NamedSharding(mesh, PartitionSpec("data")))
-            if is_first and not is_pure(lambda: text_of(_apply, function, batch)):
+            if is_first and not is_pure(lambda: text_of(operator.call, function, batch)):
                 raise ValueError(
                     "map's function draws from random or NumPy, or does something else each time "
                     "that it is called. It is traced once, so every batch would get one draw. Draw "

@@ -14,13 +14,12 @@ from jaxdata._dataset import memory_tables, object_classes, objects
 from jaxdata._dataset.concatenate import shared_classes
 from jaxdata._dataset.content import Content, content_of
 from jaxdata._dataset.dataset import Dataset, Inside
-from jaxdata._dataset.origins import origins_of
-from jaxdata._dataset.rows import ORIGIN
+from jaxdata._dataset.origins import with_columns
 from jaxdata._dataset.splits import in_order
 from jaxdata._dataset.supplies import Supply
 from jaxdata._discovery.listed import Finder, lone_table
 from jaxdata._discovery.options import SourceOptions
-from jaxdata._formats.arrays import ASIDE, Block
+from jaxdata._formats.arrays import Block
 from jaxdata._pictures.decoders import Decoders
 from jaxdata._pictures.pixel_types import PixelType
 from jaxdata._prepare.numbering import Names, Numbering
@@ -218,10 +217,8 @@ class Given:
     def _blocks_of_view(self, view: Dataset) -> Generator[Block, None, None]:
         pixel_type = PixelType(self._options.image_dtype)
         rows = Inside(view).rows
-        origins = origins_of(rows)
-        for block in rows.blocks(with_columns=True):
-            own, origins = np.split(origins, [len(block["image"])])
-            yield block | {"image": pixel_type(view.name, block["image"]), ASIDE + ORIGIN: own}
+        for block in with_columns(rows.blocks(), rows):
+            yield block | {"image": pixel_type(view.name, block["image"])}
 
     def _check_at_end(self) -> None:
         refuse_if_open([*self._doubts.questions(), *self._about_numbering()])
@@ -256,14 +253,13 @@ class Given:
 
     def rows_in(self, split: str) -> int | None:
         """Returns how many rows a split has, if that is known without reading them."""
-        counts = [
-            self.reader.open(next(self._portions(supply, split, inner))).count
-            if supply.is_one_table
-            else None
-            if inner
-            else supply.rows
-            for supply, inner in self.members[split]
-        ]
+
+        def count(supply: Supply, inner: str | None) -> int | None:
+            if supply.is_one_table:
+                return self.reader.open(next(self._portions(supply, split, inner))).count
+            return None if inner else supply.rows
+
+        counts = [count(supply, inner) for supply, inner in self.members[split]]
         return None if None in counts else sum(filter(None, counts))
 
     def content(

@@ -10,8 +10,8 @@ from jaxdata._base.errors import DataError
 from jaxdata._base.progress import say
 from jaxdata._dataset.content import Content
 from jaxdata._dataset.fields import as_field, check_rows
-from jaxdata._dataset.origins import origins_of
-from jaxdata._dataset.rows import COPY_OF, ORIGIN, Rows
+from jaxdata._dataset.origins import with_columns
+from jaxdata._dataset.rows import COPY_OF, Rows
 from jaxdata._dataset.storing import holds_other_content, store_content, summary
 from jaxdata._formats.arrays import ASIDE, Block, Shape
 from jaxdata._pictures.channels import channels_last
@@ -53,10 +53,10 @@ class Mapped:
             yield block | {"index": self.rows.index[number * self._batch :][: self._batch]}
 
     def blocks(self) -> Iterator[Block]:
+        return with_columns(self._results(), self.rows)
+
+    def _results(self) -> Iterator[Block]:
         pixel_type = PixelType(None)
-        columns = {ASIDE + title: self.rows.column(title) for title in self.rows.titles}
-        columns[ASIDE + ORIGIN] = origins_of(self.rows)
-        start = 0
         for block, result in run_batched(self._function, self._inputs(), self._batch):
             if not isinstance(result, Mapping):
                 if not isinstance(result, np.ndarray) or result.ndim != 4:
@@ -73,10 +73,7 @@ class Mapped:
             if "image" in result:
                 channels = self._channels_of(result["image"].shape, block["image"].shape)
             image = pixel_type("map's result", _as_images(fields.pop("image"), channels))
-            stop = start + len(image)
-            aside = {key: column[start:stop] for key, column in columns.items()}
-            yield {"image": image} | {n: as_field(n, each) for n, each in fields.items()} | aside
-            start = stop
+            yield {"image": image} | {n: as_field(n, each) for n, each in fields.items()}
 
     def _channels_of(self, shape: Shape, before: Shape) -> str:
         """Raises if square images have become ones that are square only with channels first."""

@@ -4,12 +4,13 @@ A row's origin is a number that stands for a row of the split in which it was fi
 `map`, and `create` of a view, store it with the new row.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import scipy  # Its parts load when first used.
 
 from jaxdata._dataset.rows import COPY_OF, ORIGIN, Rows
+from jaxdata._formats.arrays import ASIDE, Block
 from jaxdata._store.memory_split import Split
 
 
@@ -26,6 +27,17 @@ def origins_of(rows: Rows) -> np.ndarray:
         else:
             origins[places] = _first_number(copy) + _first_copies(copy)[own]
     return origins
+
+
+def with_columns(blocks: Iterable[Block], rows: Rows) -> Iterator[Block]:
+    """Yields blocks that were made of these rows, in order, with their columns and origins."""
+    columns = {ASIDE + title: rows.column(title) for title in rows.titles}
+    columns[ASIDE + ORIGIN] = origins_of(rows)
+    start = 0
+    for block in blocks:
+        stop = start + len(block["image"])
+        yield block | {key: column[start:stop] for key, column in columns.items()}
+        start = stop
 
 
 def _first_copies(copy: Split) -> np.ndarray:

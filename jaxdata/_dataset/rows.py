@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxdata._base.digests import digest_of
-from jaxdata._formats.arrays import ASIDE, Block, block_rows
+from jaxdata._formats.arrays import Block, block_rows
 from jaxdata._store.arrays import as_slice
 from jaxdata._store.columns import as_column
 from jaxdata._store.manifest import digest
@@ -149,15 +149,12 @@ class Rows:
                 cells[places] = as_column(copy.take(title, rows)().tolist())
         return as_column(cells.tolist())
 
-    def blocks(self, length: int | None = None, with_columns: bool = False) -> Iterator[Block]:
+    def blocks(self, length: int | None = None) -> Iterator[Block]:
         """Yields every field, `length` rows at a time; by default, a few megabytes."""
         length = length or block_rows(sum(spec.nbytes for spec in self.fields.values()))
-        columns = {ASIDE + title: self.column(title) for title in self.titles if with_columns}
         for start in range(0, len(self), length):
-            rows = slice(start, start + length)
-            part = self.select(rows)
-            aside = {key: column[rows] for key, column in columns.items()}
-            yield {field: part.read(field) for field in self.fields} | aside
+            part = self.select(slice(start, start + length))
+            yield {field: part.read(field) for field in self.fields}
 
     @functools.cached_property
     def fingerprint(self) -> str:

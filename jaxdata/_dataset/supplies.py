@@ -59,9 +59,7 @@ class Supply:
 
     @property
     def rows(self) -> int | None:
-        """If that is known without reading them."""
-        if self.is_one_table:
-            return self.first.columns[0].rows if self.first and self.first.columns else None
+        """Of a dataset object, if that is known without reading them."""
         return objects.length_of(self.given) if objects.is_dataset_object(self.given) else None
 
     def _read(self) -> Iterator[Table]:
